@@ -1,0 +1,1 @@
+"""The page shell and the plot style of every report."""

@@ -1,0 +1,1 @@
+"""The ways to run an app: command line, container, MoveApps and batch."""

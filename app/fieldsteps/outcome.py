@@ -34,6 +34,8 @@ class Outcome:
     #: Makes the app's own artifacts, ``report.html`` among them, by file name. It is called only
     #: when they are wanted.
     make_artifacts: Callable[["Outcome"], dict[str, bytes]]
+    #: Makes a GeoSeries for a table that has coordinates but no geometry, to write a GeoPackage.
+    make_geometry: Callable[[], pd.Series] | None = None
 
     def summary(self) -> dict[str, Any]:
         """The content of ``summary.json``."""

@@ -1,0 +1,3 @@
+from fieldsteps.runners.command import main
+
+raise SystemExit(main())

@@ -1,0 +1,47 @@
+"""Filling in the page shell."""
+
+import math
+from functools import cache
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from fieldsteps import __version__
+
+
+def render_page(template: str, **context: Any) -> bytes:
+    """Render a template, named from the package's root, that extends ``report/page.html``."""
+    return _templates().get_template(template).render(version=__version__, **context).encode()
+
+
+def show(value: object) -> str:
+    """A value as a person would write it in a table."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if isinstance(value, Real):
+        number = float(value)
+        if math.isnan(number):
+            return "–"
+        return f"{number:,.0f}" if 1000 <= abs(number) < 1e9 else f"{number:.4g}"
+    if isinstance(value, list | tuple):
+        return ", ".join(map(show, value)) or "–"
+    if isinstance(value, dict):
+        return "; ".join(f"{key}: {show(item)}" for key, item in value.items()) or "–"
+    return "–" if value is None or str(value) in {"<NA>", "NaT"} else str(value)
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent.parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["show"] = show
+    return templates

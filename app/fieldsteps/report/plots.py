@@ -1,0 +1,63 @@
+"""The plot style, and figures as text that a page can hold."""
+
+import base64
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay distinct under the usual kinds of colour blindness.
+BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+SKY, PINK, YELLOW = "#56B4E9", "#CC79A7", "#F0E442"
+INK, GREY, PALE = "#1c2530", "#6b7683", "#d5dae0"
+COLOURS = [BLUE, ORANGE, GREEN, VERMILION, SKY, PINK, YELLOW]
+
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.edgecolor": GREY,
+    "axes.formatter.useoffset": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlelocation": "left",
+    "axes.titlesize": 10,
+    "date.converter": "concise",
+    "font.family": "sans-serif",
+    "font.size": 9,
+    "grid.color": "#e8ebee",
+    "legend.frameon": False,
+    "lines.linewidth": 1.4,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fieldsteps",
+    "text.parse_math": False,  # users' names may hold dollar signs
+    "text.usetex": False,
+}
+
+
+@dataclass
+class Plot:
+    """A figure to draw on and, once the ``plot`` block has ended, its HTML."""
+
+    figure: Figure
+    html: str = ""
+
+
+@contextmanager
+def plot(description: str, width: float = 9.0, height: float = 3.4) -> Iterator[Plot]:
+    """Draw one figure, sized in inches, in the reports' style.
+
+    It is saved as SVG, so give ``rasterized=True`` to anything with thousands of marks. On a
+    narrow screen a figure up to 5 inches wide fits, and a wider one scrolls.
+    """
+    with matplotlib.rc_context(_STYLE):
+        made = Plot(Figure(figsize=(width, height), layout="constrained"))
+        yield made
+        image = io.BytesIO()
+        made.figure.savefig(image, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    made.html = Markup(
+        '<div class="plot {}"><img alt="{}" src="data:image/svg+xml;base64,{}"></div>'
+    ).format("wide" if width > 5 else "", description, base64.b64encode(image.getvalue()).decode())

@@ -1,0 +1,84 @@
+"""``fieldsteps avian``, ``divides`` and ``calibrate``: flags made from the app's settings."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from pydantic.fields import FieldInfo
+
+from fieldsteps.errors import InputError
+from fieldsteps.progress import show_progress
+from fieldsteps.runners.apps import APPS
+from fieldsteps.runners.fields import choices, default_text, is_switch, read_json
+
+_SETTING = "setting:"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    app = APPS[parser.get_default("subcommand")]
+    parser.usage = (
+        "%(prog)s INPUT... -o OUTPUT [--settings FILE] [--artifacts DIR] [--SETTING VALUE]..."
+    )
+    parser.add_argument(
+        "inputs", nargs="+", type=Path, metavar="INPUT",
+        help=f"CSV (also gzipped), .xlsx, Parquet or GeoPackage; several are {app.several_inputs}",
+    )  # fmt: skip
+    parser.add_argument(
+        "-o", "--output", required=True, type=Path,
+        help="the annotated table: .csv, .csv.gz, .parquet or .gpkg",
+    )  # fmt: skip
+    parser.add_argument("--settings", type=Path, metavar="FILE", help="JSON; flags override it")
+    parser.add_argument("--artifacts", type=Path, metavar="DIR", help="where to put the report")
+    group = parser.add_argument_group("settings")
+    for name, field in app.settings.model_fields.items():
+        flag = f"--{name.replace('_', '-')}"
+        options = {"dest": _SETTING + name, "default": argparse.SUPPRESS}
+        group.add_argument(flag, **options, **_looks(field))
+        if "_" in name:  # a setting's own spelling works too
+            group.add_argument(
+                f"--{name}", **options, **_looks(field) | {"help": argparse.SUPPRESS}
+            )
+
+
+def run(options: argparse.Namespace) -> int:
+    app = APPS[options.subcommand]
+    values = {}
+    if options.settings is not None:
+        values = app.settings.anchor_files(read_json(options.settings), options.settings.parent)
+    for key, text in vars(options).items():
+        if key.startswith(_SETTING):
+            values[key.removeprefix(_SETTING)] = _flag_value(text)
+    settings = app.settings.parse(values)
+
+    from fieldsteps.runners.job import run_job  # slow to import, and help does not need it
+
+    with show_progress():
+        outcome = run_job(app, options.inputs, settings, options.output, options.artifacts)
+    for warning in outcome.warnings:
+        print(f"Note: {warning}", file=sys.stderr)
+    print(outcome.headline)
+    print(f"Table: {options.output}")
+    if options.artifacts is not None:
+        print(f"Report: {options.artifacts / 'report.html'}")
+    return 0
+
+
+def _looks(field: FieldInfo) -> dict[str, Any]:
+    default = default_text(field)
+    words = f"{field.description} Default: {default}." if default else str(field.description)
+    looks: dict[str, Any] = {"help": words.replace("%", "%%")}
+    if is_switch(field):
+        return looks | {"action": argparse.BooleanOptionalAction}
+    return looks | {"metavar": "|".join(choices(field)) or "VALUE"}
+
+
+def _flag_value(text: str | bool) -> Any:
+    """Flags are text, which the settings convert, except for ``null`` and JSON objects."""
+    if isinstance(text, str) and (text == "null" or text.startswith("{")):
+        try:
+            return json.loads(text)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{text} is not valid JSON: {error.msg}.") from None
+    return text

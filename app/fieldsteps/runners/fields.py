@@ -1,0 +1,61 @@
+"""Settings as runners meet them: fields to describe, and JSON files to read."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from fieldsteps.errors import InputError
+
+
+def kinds(field: FieldInfo) -> list[Any]:
+    """The types that a field's annotation is made of, outermost first."""
+
+    def walk(annotation: Any) -> Iterator[Any]:
+        yield annotation
+        if get_origin(annotation) is not Literal:
+            for inner in get_args(annotation):
+                yield from walk(inner)
+
+    return list(walk(field.annotation))
+
+
+def choices(field: FieldInfo) -> list[str]:
+    """The values that a field is limited to, if it is."""
+    literals = [kind for kind in kinds(field) if get_origin(kind) is Literal]
+    return [value for literal in literals for value in get_args(literal)]
+
+
+def is_switch(field: FieldInfo) -> bool:
+    return field.annotation is bool
+
+
+def default_text(field: FieldInfo) -> str:
+    """A field's default as users would type it; empty if there is none."""
+    default = field.get_default(call_default_factory=True)
+    if default is None or default in ([], {}):
+        return ""
+    return default if isinstance(default, str) else json.dumps(default)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a settings or jobs file."""
+    try:
+        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None
+    if not isinstance(content, dict):
+        raise InputError(f'{path} must hold one JSON object, like {{"name": "value"}}.')
+    return content
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        names = [name for name, _ in pairs]
+        raise ValueError(f"{max(names, key=names.count)!r} is given twice")
+    return values

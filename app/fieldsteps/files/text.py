@@ -106,6 +106,7 @@ def _read_utf8(path: Path) -> bytes:
 
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
     """The rows in these lines, and the line on which each ends."""
+    csv.field_size_limit(max(csv.field_size_limit(), _SAMPLE_BYTES))  # polygons as text are long
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     numbered = [(row, reader.line_num) for row in reader]
     return [row for row, _ in numbered], [end for _, end in numbered]

@@ -1,0 +1,1 @@
+"""Avian clustering: where tracked birds gather."""

@@ -1,0 +1,69 @@
+"""Clustering window after window. Linkage runs on all cores; matching follows in order of time."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fieldsteps.avian.engine.linkage import SMALLEST_GROUP, link_patches
+from fieldsteps.avian.engine.patches import split_into_patches
+from fieldsteps.avian.engine.tracking import GROUP, Tracker, find_centres
+from fieldsteps.progress import stage
+from fieldsteps.threads import thread_count, thread_map
+
+Indices = NDArray[np.int64]
+
+_FIXES_PER_BATCH = 50_000
+
+
+def window_bounds(times: Indices, ends: Indices, window: int) -> Indices:
+    """For each window that could hold a group: first fix, one past the last, and start time."""
+    starts = ends - window
+    bounds = np.column_stack(
+        [times.searchsorted(starts, "left"), times.searchsorted(ends, "right"), starts]
+    )
+    return bounds[bounds[:, 1] - bounds[:, 0] >= SMALLEST_GROUP]
+
+
+def roll(
+    points: NDArray[np.float64],
+    times: Indices,
+    rows: Indices,
+    windows: Indices,
+    *,
+    d: float,
+    match_thresh: float,
+    expiry: int,
+    is_r_app: bool,
+) -> Indices:
+    """Number the clusters among fixes that are in order of time; 0 is no cluster.
+
+    ``rows`` ranks the fixes for numbering and ties, and ``windows`` is from :func:`window_bounds`.
+    """
+    if not len(windows):
+        return np.zeros(len(times), np.int64)
+    tracker = Tracker(points, times, match_thresh, expiry, is_r_app)
+    is_flat = not points[:, 2].any()
+
+    def find_groups(batch: Indices) -> tuple[Indices, Indices, np.ndarray, Indices, Indices]:
+        members, starts = split_into_patches(points, batch, d, is_flat)
+        found = link_patches(points, rows, members, starts, d)
+        window_of = np.cumsum(batch[:, 1] - batch[:, 0]).searchsorted(found[:, 0], "right")
+        groups = np.zeros(len(found), GROUP)
+        groups["start"], groups["stop"] = found[:, 0], found[:, 1]
+        groups["centre"] = find_centres(points, members, found[:, :2])
+        earliest = np.minimum.reduceat(np.append(members, 0), found[:, :2].ravel())[::2]
+        groups["earliest"] = times[earliest]
+        groups = groups[np.lexsort([found[:, 2], window_of])]
+        sweep = np.lexsort([groups["centre"][:, tracker.axis], window_of])
+        return batch, members, groups, window_of.searchsorted(np.arange(len(batch) + 1)), sweep
+
+    work = np.cumsum(windows[:, 1] - windows[:, 0])
+    batches = np.split(windows, np.flatnonzero(np.diff(work // _FIXES_PER_BATCH)) + 1)
+    wave = 8 * thread_count()
+    with stage("Clustering", len(windows)) as advance:
+        for first in range(0, len(batches), wave):
+            for batch, *grouping in thread_map(find_groups, batches[first : first + wave]):
+                tracker.advance(batch, *grouping)
+                advance(len(batch))
+    numbers = tracker.numbers()
+    numbers[np.bincount(numbers)[numbers] == 1] = 0
+    return numbers

@@ -1,0 +1,112 @@
+"""What an earlier run found: reading it, and writing ``previous.parquet`` for the next."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from fieldsteps.avian.fixes import read_fixes, text_labels
+from fieldsteps.avian.settings import AvianSettings
+from fieldsteps.avian.sites import Sites
+from fieldsteps.errors import InputError
+from fieldsteps.files.columns import find_column
+from fieldsteps.files.reading import read_table, reading
+
+FORMAT, VERSION = "fieldsteps-avian-previous", 1
+_KEY = b"fieldsteps"
+
+
+@dataclass(frozen=True)
+class Previous:
+    sites: Sites
+    ids: list[str]
+    #: The highest number given so far, by this run or any before it.
+    highest: int
+    #: When its period ended, in microseconds.
+    end: int
+
+
+def read_previous(path: Path, settings: AvianSettings) -> Previous:
+    """Read ``previous.parquet``, whatever it is now called, or an annotated output."""
+    frame, about = _read_memory(path)
+    if frame is None:
+        frame = read_table(path)
+    # The memory has its own column names, and neither kind is limited to today's period.
+    reading_settings = AvianSettings(rules="r-app") if about else settings
+    column = find_column(frame, ["clust_id"])
+    if column is None:
+        raise InputError(
+            f"Setting previous names {path}, which has no clust_id column. Give an earlier "
+            "run's previous.parquet or its annotated output."
+        )
+    fixes, _ = read_fixes(frame, reading_settings)
+    labels = text_labels(frame[column].iloc[fixes.rows])
+    numbers = [re.search(r"(?:^|\.)(\d{1,15})$", name) for name in labels.names]
+    if None in numbers:
+        raise InputError(
+            f"Column clust_id of {path} holds {labels.names[numbers.index(None)]!r}, which is not "
+            "a cluster ID like A.12."
+        )
+    return Previous(
+        Sites(fixes, labels.codes.astype(np.int64)),
+        labels.names,
+        max([about.get("highest", 0), *(int(number[1]) for number in numbers if number)]),
+        about.get("end", int(fixes.times.max(initial=0))),
+    )
+
+
+def memory_rows(sites: Sites, ids: list[str], chosen: np.ndarray) -> pa.Table:
+    """Some clustered fixes, as rows of ``previous.parquet``."""
+    fixes = sites.fixes
+    longitude, latitude = fixes.space.to_degrees(fixes.points[chosen])
+    tracks = pa.array(["", *fixes.tracks.names], pa.string())
+    return pa.table(
+        {
+            "track_id": pa.DictionaryArray.from_arrays(fixes.tracks.codes[chosen] + 1, tracks),
+            "timestamp": pa.array(fixes.times[chosen], pa.timestamp("us", "UTC")),
+            "lon": longitude.round(7),
+            "lat": latitude.round(7),
+            "clust_id": pa.DictionaryArray.from_arrays(
+                sites.cluster_of[chosen].astype(np.int32), pa.array(ids, pa.string())
+            ),
+        }
+    )
+
+
+def memory_bytes(rows: list[pa.Table], highest: int, end: int) -> bytes:
+    about = {"format": FORMAT, "version": VERSION, "highest": highest, "end": end}
+    table = pa.concat_tables(rows).replace_schema_metadata({_KEY: json.dumps(about)})
+    sink = pa.BufferOutputStream()
+    pyarrow.parquet.write_table(table, sink, use_dictionary=["track_id", "clust_id"])
+    return sink.getvalue().to_pybytes()
+
+
+def _read_memory(path: Path) -> tuple[pd.DataFrame | None, dict[str, int]]:
+    with reading(path):
+        with path.open("rb") as file:
+            if file.read(4) != b"PAR1":
+                return None, {}
+        stamp = (pyarrow.parquet.read_schema(path).metadata or {}).get(_KEY)
+        if stamp is None:
+            return None, {}
+        try:
+            about = json.loads(stamp)
+            kind, version = about["format"], int(about["version"])
+            if kind == FORMAT and version > VERSION:
+                raise InputError(
+                    f"its format is version {version}, and this fieldsteps reads up to "
+                    f"{VERSION}. Upgrade fieldsteps"
+                )
+            numbers = {name: int(about[name]) for name in ["highest", "end"] if kind == FORMAT}
+        except (KeyError, TypeError, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
+            numbers = {}
+        if not numbers:
+            raise InputError("it is not the previous.parquet of an avian run")
+        return pyarrow.parquet.read_table(path).to_pandas(), numbers

@@ -1,0 +1,110 @@
+"""The settings of avian clustering. The first nine are the R app's, by name and default."""
+
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from fieldsteps.settings import DateOrder, Instant, Settings, Whole
+
+MOST_DAYS = 100_000
+#: Up to here a straight line through the earth is within 0.03% of the distance over it.
+MOST_METRES = 500_000
+
+
+class AvianSettings(Settings):
+    """Settings for :func:`fieldsteps.cluster_avian`."""
+
+    model_config = Settings.model_config | {"coerce_numbers_to_str": True}
+
+    clusterstart: Instant | None = Field(
+        None,
+        title="Start of clustering",
+        description="Ignore fixes before this time (UTC). Empty: start at the first fix.",
+    )
+    clusterend: Instant | None = Field(
+        None,
+        title="End of clustering",
+        description="Ignore fixes after this time (UTC). Empty: end at the last fix.",
+    )
+    clusterwindow: Whole = Field(
+        7, ge=1, le=MOST_DAYS,
+        title="Window length", description="Days of fixes that are clustered together.",
+    )  # fmt: skip
+    clusterstep: Whole = Field(
+        1, ge=1, le=MOST_DAYS,
+        title="Window step", description="Days by which the window moves on, at most its length.",
+    )  # fmt: skip
+    clustexpiration: Whole = Field(
+        14, ge=1, le=MOST_DAYS,
+        title="Cluster expiry",
+        description="Days without a fix after which a cluster closes; a return starts a new one.",
+    )  # fmt: skip
+    d: Whole = Field(
+        500, ge=1, le=MOST_METRES,
+        title="Greatest width",
+        description="Metres allowed between any two fixes of a group within one window.",
+    )  # fmt: skip
+    match_thresh: Whole = Field(
+        175, ge=1, le=MOST_METRES,
+        title="Matching distance",
+        description="A group continues a cluster whose centre is nearer than this many metres.",
+    )  # fmt: skip
+    behavsystem: bool = Field(
+        True,
+        title="Use behaviour",
+        description="Leave out fixes whose behav column says STravelling or Unknown.",
+    )
+    clustercode: str | None = Field(
+        "A", max_length=100,
+        title="ID prefix", description="Starts every cluster ID, as in A.12. Empty: numbers alone.",
+    )  # fmt: skip
+    rules: Literal["documented", "r-app"] = Field(
+        "documented",
+        title="Rules",
+        description="documented follows the R app's manual; r-app reproduces what its code does.",
+    )
+    previous: Path | None = Field(
+        None,
+        title="Previous result",
+        description="An earlier run's previous.parquet or annotated output. Clusters that continue "
+        "keep their IDs.",
+    )
+    time_column: str | None = Field(
+        None,
+        title="Time column",
+        description="The time of each fix, if its name is not a usual one.",
+    )
+    track_column: str | None = Field(
+        None, title="Track column", description="The bird's name, if its name is not a usual one."
+    )
+    x_column: str | None = Field(
+        None, title="X column", description="Longitude or easting, if its name is not a usual one."
+    )
+    y_column: str | None = Field(
+        None, title="Y column", description="Latitude or northing, if its name is not a usual one."
+    )
+    crs: str | None = Field(
+        None,
+        title="Coordinate system",
+        description="The system of the x and y columns, such as EPSG:32733. Not needed for "
+        "longitude and latitude, or for a file that states its own.",
+    )
+    date_order: DateOrder = None
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.clusterstep > self.clusterwindow:
+            raise ValueError(
+                f"clusterstep ({self.clusterstep} days) is larger than clusterwindow "
+                f"({self.clusterwindow} days), which would skip fixes. Shorten the step or "
+                "lengthen the window"
+            )
+        if self.clusterstart and self.clusterend and self.clusterstart >= self.clusterend:
+            raise ValueError(
+                f"clusterstart ({self.clusterstart:%Y-%m-%d %H:%M:%S}) must be before clusterend "
+                f"({self.clusterend:%Y-%m-%d %H:%M:%S})"
+            )
+        if (self.x_column is None) != (self.y_column is None):
+            raise ValueError("Set x_column and y_column together, or neither")
+        return self

@@ -32,20 +32,25 @@ class Findings:
         ended = self.succession.ended if self.succession else {}
         return {name: self.ids[heir] if heir >= 0 else None for name, heir in ended.items()}
 
+    def memory(self) -> bytes:
+        """The content of ``previous.parquet``."""
+        rows = [memory_rows(self.sites, self.ids, self.sites.members)]
+        if self.previous and self.succession:
+            dormant = self.succession.dormant
+            rows.append(memory_rows(self.previous.sites, self.previous.ids, dormant))
+        return memory_bytes(rows, self.highest, self.clustering.end)
+
     def artifacts(self, outcome: Outcome) -> dict[str, bytes]:
         from fieldsteps.avian.report import make_report  # matplotlib is slow to import
 
         labels = {"clust_id": self.ids, "status": np.where(self.is_active, "active", "closed")}
-        remembered = [memory_rows(self.sites, self.ids, self.sites.members)]
-        if self.previous and self.succession:
+        if self.succession:
             labels["change"] = self.succession.changes
-            dormant = self.succession.dormant
-            remembered.append(memory_rows(self.previous.sites, self.previous.ids, dormant))
         table = cluster_table(self.sites, labels, self.clustering.end)
         return {
             "clusters.csv": csv_bytes(table),
             "clusters.geojson": as_geojson(table),
-            "previous.parquet": memory_bytes(remembered, self.highest, self.clustering.end),
+            "previous.parquet": self.memory(),
             "report.html": make_report(outcome, table, self.sites),
         }
 

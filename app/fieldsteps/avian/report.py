@@ -44,14 +44,11 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
         "Latitude, longitude": [
             f"{lat:.5f}, {lon:.5f}" for lat, lon in rows[["lat", "lon"]].values
         ],
-        "Radius (m)": rows["radius_m"].round(),
-        "First fix (UTC)": rows["first_time"].dt.strftime("%Y‑%m‑%d %H:%M"),
-        "Last fix (UTC)": rows["last_time"].dt.strftime("%Y‑%m‑%d %H:%M"),
-        "Active days": rows["active_days"],
-        "Fixes": rows["fixes"],
-        "Visits": rows["visits"],
         "Birds": rows["birds"],
-        "Names": [names if len(names) <= 60 else names[:59] + "…" for names in rows["bird_names"]],
+        "Visits": rows["visits"],
+        "Fixes": rows["fixes"],
+        "Active days": rows["active_days"],
+        "Radius (m)": rows["radius_m"].round(),
     }
     if len(shares.columns):
         columns["Behaviour"] = [
@@ -60,6 +57,11 @@ def _for_reading(rows: pd.DataFrame) -> pd.DataFrame:
             )
             for pairs in (zip(row, shares.columns, strict=True) for row in shares.values)
         ]
+    columns |= {
+        "First fix (UTC)": rows["first_time"].dt.strftime("%Y-%m-%d %H:%M"),
+        "Last fix (UTC)": rows["last_time"].dt.strftime("%Y-%m-%d %H:%M"),
+        "Names": [names if len(names) <= 60 else names[:59] + "…" for names in rows["bird_names"]],
+    }
     return pd.DataFrame(columns)
 
 

@@ -73,3 +73,12 @@ def _cell(value):
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     return f"{value:,}" if isinstance(value, int) else "" if value is None else str(value)
+
+
+def run_sections(sections, *arguments):
+    """Call the functions named on the command line, or all of them."""
+    known = {section.__name__: section for section in sections}
+    if unknown := set(sys.argv[1:]) - set(known):
+        sys.exit(f"There is no section {unknown.pop()}. Choose from: {', '.join(known)}.")
+    for name in sys.argv[1:] or known:
+        known[name](*arguments)

@@ -58,7 +58,7 @@ def analyse(frame: pd.DataFrame, settings: AvianSettings) -> Outcome:
     require_table(frame)
     if len(frame) > MOST_FIXES:
         raise InputError(f"The table has {len(frame):,} rows, and the limit is {MOST_FIXES:,}.")
-    previous = settings.previous and read_previous(settings.previous, settings)
+    previous = read_previous(settings.previous, settings) if settings.previous else None
     fixes, positions = read_fixes(frame, settings)
     if settings.behavsystem and len(frame) and find_column(frame, ["behav"]) is None:
         raise InputError(
@@ -94,7 +94,7 @@ def analyse(frame: pd.DataFrame, settings: AvianSettings) -> Outcome:
 
 def _results(findings: Findings) -> dict[str, Any]:
     clustering, fixes = findings.clustering, findings.sites.fixes
-    results = {
+    results: dict[str, Any] = {
         "clusters": len(findings.ids),
         "active_clusters": int(findings.is_active.sum()),
         "birds": len(np.flatnonzero(np.bincount(fixes.tracks.codes + 1))),

@@ -83,9 +83,9 @@ def read_fixes(frame: pd.DataFrame, settings: AvianSettings) -> tuple[Fixes, Pos
         )
 
     tracks = _labels(frame, TRACKS, settings.track_column, "track_column")
-    if tracks is None:
-        tracks = Labels([], np.full(len(frame), -1, np.int32))
-        notes.append("No track column was found, so all fixes count as one bird. Set track_column.")
+    tracks = tracks or Labels([], np.full(len(frame), -1, np.int32))
+    if len(frame) and not tracks.names:
+        notes.append("No bird's name was found, so all fixes count as one bird. Set track_column.")
     rows = _row_order(np.flatnonzero(usable), tracks.codes, ticks, positions, settings)
     space, points = true_metres(positions.x[rows], positions.y[rows], positions.crs)
     if not np.isfinite(points).all():

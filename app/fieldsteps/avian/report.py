@@ -1,5 +1,7 @@
 """The avian report: which sites are active now, where they are and when they were used."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -79,7 +81,7 @@ def _maps(recent: pd.DataFrame, sites: Sites) -> list[str]:
     if len(active) and _extent(active[["lon", "lat"]].values) < _extent(views["All clusters"]) / 3:
         views = {"Active clusters": active[["lon", "lat"]].values} | views
 
-    maps = []
+    maps: list[str] = []
     for title, shown in views.items():
         size = (7.5, 5.6) if len(views) == 1 else (5.0, 4.6)
         with plot(f"Map: {title.lower()}", *size) as made:
@@ -99,7 +101,7 @@ def _extent(places: np.ndarray) -> float:
 
 
 def _draw_clusters(axes: Axes, recent: pd.DataFrame) -> None:
-    looks = {
+    looks: dict[str, dict[str, Any]] = {
         "closed": {"facecolors": "none", "edgecolors": BLUE, "linewidths": 0.7},
         "active": {"facecolors": VERMILION, "edgecolors": "white", "linewidths": 0.5},
     }

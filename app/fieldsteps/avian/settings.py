@@ -18,74 +18,94 @@ class AvianSettings(Settings):
     model_config = Settings.model_config | {"coerce_numbers_to_str": True}
 
     clusterstart: Instant | None = Field(
-        None,
+        default=None,
         title="Start of clustering",
         description="Ignore fixes before this time (UTC). Empty: start at the first fix.",
     )
     clusterend: Instant | None = Field(
-        None,
+        default=None,
         title="End of clustering",
         description="Ignore fixes after this time (UTC). Empty: end at the last fix.",
     )
     clusterwindow: Whole = Field(
-        7, ge=1, le=MOST_DAYS,
-        title="Window length", description="Days of fixes that are clustered together.",
-    )  # fmt: skip
+        default=7,
+        ge=1,
+        le=MOST_DAYS,
+        title="Window length",
+        description="Days of fixes that are clustered together.",
+    )
     clusterstep: Whole = Field(
-        1, ge=1, le=MOST_DAYS,
-        title="Window step", description="Days by which the window moves on, at most its length.",
-    )  # fmt: skip
+        default=1,
+        ge=1,
+        le=MOST_DAYS,
+        title="Window step",
+        description="Days by which the window moves on, at most its length.",
+    )
     clustexpiration: Whole = Field(
-        14, ge=1, le=MOST_DAYS,
+        default=14,
+        ge=1,
+        le=MOST_DAYS,
         title="Cluster expiry",
         description="Days without a fix after which a cluster closes; a return starts a new one.",
-    )  # fmt: skip
+    )
     d: Whole = Field(
-        500, ge=1, le=MOST_METRES,
+        default=500,
+        ge=1,
+        le=MOST_METRES,
         title="Greatest width",
         description="Metres allowed between any two fixes of a group within one window.",
-    )  # fmt: skip
+    )
     match_thresh: Whole = Field(
-        175, ge=1, le=MOST_METRES,
+        default=175,
+        ge=1,
+        le=MOST_METRES,
         title="Matching distance",
         description="A group continues a cluster whose centre is nearer than this many metres.",
-    )  # fmt: skip
+    )
     behavsystem: bool = Field(
-        True,
+        default=True,
         title="Use behaviour",
         description="Leave out fixes whose behav column says STravelling or Unknown.",
     )
     clustercode: str | None = Field(
-        "A", max_length=100,
-        title="ID prefix", description="Starts every cluster ID, as in A.12. Empty: numbers alone.",
-    )  # fmt: skip
+        default="A",
+        max_length=100,
+        title="ID prefix",
+        description="Starts every cluster ID, as in A.12. Empty: numbers alone.",
+    )
     rules: Literal["documented", "r-app"] = Field(
-        "documented",
+        default="documented",
         title="Rules",
         description="documented follows the R app's manual; r-app reproduces what its code does.",
     )
     previous: Path | None = Field(
-        None,
+        default=None,
         title="Previous result",
         description="An earlier run's previous.parquet or annotated output. Clusters that continue "
         "keep their IDs.",
     )
     time_column: str | None = Field(
-        None,
+        default=None,
         title="Time column",
         description="The time of each fix, if its name is not a usual one.",
     )
     track_column: str | None = Field(
-        None, title="Track column", description="The bird's name, if its name is not a usual one."
+        default=None,
+        title="Track column",
+        description="The bird's name, if its name is not a usual one.",
     )
     x_column: str | None = Field(
-        None, title="X column", description="Longitude or easting, if its name is not a usual one."
+        default=None,
+        title="X column",
+        description="Longitude or easting, if its name is not a usual one.",
     )
     y_column: str | None = Field(
-        None, title="Y column", description="Latitude or northing, if its name is not a usual one."
+        default=None,
+        title="Y column",
+        description="Latitude or northing, if its name is not a usual one.",
     )
     crs: str | None = Field(
-        None,
+        default=None,
         title="Coordinate system",
         description="The system of the x and y columns, such as EPSG:32733. Not needed for "
         "longitude and latitude, or for a file that states its own.",

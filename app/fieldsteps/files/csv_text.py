@@ -36,7 +36,15 @@ def _writable(column: pd.Series) -> pa.Array:
     if pd.api.types.is_datetime64_any_dtype(column):
         return _shortest_times(column)
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
-        return pa.array(column, from_pandas=True)
+        numbers = pa.array(column, from_pandas=True)
+        if pa.types.is_float64(numbers.type):
+            # Some files hold ids as floats, and those must not be written with an exponent.
+            is_whole = pc.and_(
+                pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), 2.0**63)
+            )
+            if pc.all(is_whole).as_py():
+                return numbers.cast(pa.int64(), safe=False)
+        return numbers
     return as_arrow_text(column)
 
 

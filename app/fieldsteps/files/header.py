@@ -22,7 +22,8 @@ def is_blank(row: Row) -> bool:
 
 def usual_width(rows: Sequence[Row]) -> int:
     """The number of cells in the rows of data."""
-    return Counter(len(row) for row in reversed(_body(rows))).most_common(1)[0][0]
+    widths = Counter(len(row) for row in _body(rows))
+    return max(widths, key=lambda width: (widths[width], width))
 
 
 def find_header(rows: Sequence[Row]) -> int | None:

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import math
 from datetime import date, time
 from itertools import islice
 from pathlib import Path
@@ -28,6 +29,7 @@ from fieldsteps.files.numbers import respell_decimal_commas
 MOST_BYTES = 4 * 2**30
 # The comma comes last, since it also turns up inside the numbers of the other kinds.
 _SEPARATORS = "\t;|,"
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SAMPLE_BYTES = 2**22
 
 
@@ -36,10 +38,10 @@ def read_delimited(path: Path) -> pd.DataFrame:
     data = _read_utf8(path)
     sample = io.StringIO(data[:_SAMPLE_BYTES].decode(errors="ignore"), newline="")
     lines = list(islice(sample, SAMPLE_ROWS))
+    if not "".join(lines).translate(dict.fromkeys(map(ord, _SEPARATORS + '"'))).strip():
+        raise InputError("it is empty")
     separator = _choose_separator(lines)
     rows, row_ends = _split(lines, separator)
-    if all(is_blank(row) for row in rows):
-        raise InputError("it is empty")
     header = header_or_first_row(rows)
     width = usual_width(rows[header:])
     if not is_blank(rows[header][width:]):
@@ -62,7 +64,7 @@ def read_spreadsheet(path: Path) -> pd.DataFrame:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path) as book:
+        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
             sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
     except CalamineError as error:
         raise InputError(f"it is not a whole workbook ({error})") from None
@@ -96,12 +98,14 @@ def _read_utf8(path: Path) -> bytes:
                 raise InputError(
                     f"it holds more than {MOST_BYTES >> 30} GiB of text. Split it or use Parquet"
                 )
-    decoded = charset_normalizer.from_bytes(
-        content.getvalue(), cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    ).best()
-    if decoded is None or "\0" in str(decoded)[:4096]:
+    # Left to rank them, the library can prefer cp1252 for valid UTF-8 with a few odd characters.
+    matches = charset_normalizer.from_bytes(
+        content.getvalue(), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if match is None or "\0" in str(match)[:4096]:
         raise InputError("it is not text. If it is another kind of file, give it its extension")
-    return str(decoded).encode()
+    return str(match).encode()
 
 
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
@@ -113,14 +117,14 @@ def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]
 
 
 def _choose_separator(lines: list[str]) -> str:
-    def fitness(separator: str) -> tuple[bool, bool, float]:
+    def fitness(separator: str) -> tuple[bool, bool, float, int]:
         rows, _ = _split(lines, separator)
-        if all(is_blank(row) for row in rows) or (width := usual_width(rows)) == 1:
-            return False, False, 0.0
+        if (width := usual_width(rows)) == 1:
+            return False, False, 0.0, 0
         header = find_header(rows)
         table = [row for row in rows[header:] if not is_blank(row)]
         fits = header is not None and len(rows[header]) > 1
-        return True, fits, round(sum(len(row) == width for row in table) / len(table), 1)
+        return True, fits, sum(len(row) == width for row in table) / len(table), len(table)
 
     return max(_SEPARATORS, key=fitness)
 

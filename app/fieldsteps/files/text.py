@@ -64,8 +64,11 @@ def read_spreadsheet(path: Path) -> pd.DataFrame:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
-            sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+                for name in book.sheet_names
+            }
     except CalamineError as error:
         raise InputError(f"it is not a whole workbook ({error})") from None
     longest = max(sheets, key=lambda name: len(sheets[name]))

@@ -1,0 +1,1 @@
+"""The transfer-function noise model: stores, responses and noise."""

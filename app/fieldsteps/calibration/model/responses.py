@@ -1,0 +1,42 @@
+"""Step responses: the change in head by time t after a driver rises by one unit and stays there.
+
+A day's weight is the difference of two of these, so it is the exact integral of the impulse
+response over that day. Times, in days, run down a column; parameters have a value for each lane.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import exp1, gammainc
+
+Floats = NDArray[np.float64]
+_NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
+
+
+def pearson(times: Floats, gain: Floats, mean_delay: Floats, shape: Floats) -> Floats:
+    """Pearson type III: the impulse response is a gamma density."""
+    return gain * gammainc(shape, times * (shape / mean_delay))
+
+
+def exponential(times: Floats, gain: Floats, mean_delay: Floats) -> Floats:
+    return -gain * np.expm1(-times / mean_delay)
+
+
+def theis(times: Floats, transmissivity: Floats, arrival: Floats) -> Floats:
+    """Theis (1935), in m for each m³/d pumped. ``arrival`` is r²S/4T."""
+    return -exp1(arrival / times) / (4 * np.pi * transmissivity)
+
+
+def hantush(times: Floats, transmissivity: Floats, arrival: Floats, leakage: Floats) -> Floats:
+    """Hantush and Jacob (1955). ``leakage`` is the aquitard's resistance times storativity.
+
+    The well function is the integral of exp(−arrival/t − t/leakage) over ln t, taken here by
+    Gauss's rule in steps short enough for it.
+    """
+    wanted = np.log(times[:, 0])
+    edges = np.union1d(wanted, np.arange(np.log(arrival.min() / 40), wanted[-1], 0.6))
+    half = np.diff(edges)[:, None] / 2
+    pieces = np.zeros((len(edges), len(arrival)))
+    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
+        t = np.exp(edges[:-1, None] + half * (1 + node))
+        pieces[1:] += weight * half * np.exp(-arrival / t - t / leakage)
+    return -pieces.cumsum(axis=0)[np.searchsorted(edges, wanted)] / (4 * np.pi * transmissivity)

@@ -1,0 +1,1 @@
+"""Optimisers and a sampler, for the model or any other function."""

@@ -1,0 +1,221 @@
+"""Reading a column as an attribute: in its proper unit, with NaN for whatever is not data."""
+
+import io
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fieldsteps.divides import schema
+from fieldsteps.files.cells import as_arrow_text, tidy
+from fieldsteps.files.numbers import WITH_COMMA, WITH_POINT, as_numbers
+
+Kind = Literal["number", "direction", "class", "bins"]
+Values = NDArray[np.float64]
+
+_HIGHEST_LAND_IN_METRES = 9000
+
+
+@dataclass
+class Attribute:
+    """One thing known about each divide. A column of TWI bins gives two."""
+
+    column: Hashable
+    name: str
+    kind: Kind
+    #: For a class, positions in ``classes``.
+    values: Values
+    unit: str = ""
+    classes: list[str] = field(default_factory=list)
+    #: What was done to the values, for the report.
+    steps: list[str] = field(default_factory=list)
+
+    def discard(self, wrong: NDArray[np.bool_], what: str) -> None:
+        """Treat some values as missing."""
+        if count := np.count_nonzero(wrong & ~np.isnan(self.values)):
+            self.values = np.where(wrong, np.nan, self.values)
+            self.steps.append(f"{count:,} {what} treated as missing")
+
+
+class AttributeReader:
+    """Reads the columns of one table. Some can be understood only beside the others."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame = frame
+        self._named = {schema.plain_name(name): name for name in frame.columns}
+
+    def kind(self, name: Hashable) -> Kind | None:
+        """What a column holds, judging by its name and its cells. None if it is of no use."""
+        column = self._frame[name]
+        if schema.is_class_code(name) or isinstance(column.dtype, pd.CategoricalDtype):
+            return "class"
+        if not pd.api.types.is_numeric_dtype(column):
+            if column.dtype.kind != "O" and not pd.api.types.is_string_dtype(column.dtype):
+                return None
+            known = column.dropna()
+            cells = tidy(as_arrow_text(known.iloc[:: len(known) // 500 + 1])).drop_null()
+            if _share(cells, r"""\[\s*\{.*frequency.*""") > 0.5:
+                return "bins"
+            # A few stray words among numbers are mistakes, which reading them will point out.
+            if _share(cells, f"{WITH_POINT}|{WITH_COMMA}") <= 0.5 or _share(cells, r"0\d+") > 0.05:
+                return None if _share(cells, r"\d+[-/.]\d+[-/.]\d+.*") > 0.5 else "class"
+        if schema.may_be_class_code(name) and not np.nansum(self._numbers(name).values % 1):
+            return "class"
+        return "direction" if schema.quantity(name) == "aspect" else "number"
+
+    def read(self, name: Hashable, kind: Kind) -> list[Attribute]:
+        if kind == "class":
+            return [_read_classes(self._frame[name])]
+        if kind == "bins":
+            return _read_bins(self._frame[name])
+        attribute, known = self._numbers(name), schema.meaning(name)
+        attribute.kind, attribute.unit = kind, known.unit
+        if kind == "direction" or schema.is_wetness_quantile(name):
+            attribute.discard(attribute.values == -1, "× −1")
+        if known.is_soil and self._water is not None:
+            attribute.discard(self._water, "over water (bexp is 0)")
+        if known.possible:
+            values = attribute.values
+            beyond = values > known.possible[1]
+            # If most are beyond the limit, the column is in some other unit.
+            if 2 * np.count_nonzero(beyond) > np.count_nonzero(~np.isnan(values)):
+                beyond[:], attribute.unit = False, ""
+            attribute.discard(beyond | (values <= known.possible[0]), "impossible")
+        self._convert(attribute)
+        return [attribute]
+
+    def _numbers(self, name: Hashable) -> Attribute:
+        column = self._frame[name]
+        if column.dtype == object and pd.api.types.infer_dtype(column) == "boolean":
+            column = column.astype("boolean")
+        attribute = Attribute(name, str(name), "number", as_numbers(column))
+        values = attribute.values
+        if np.fmin.reduce(values) <= max(schema.NO_DATA) or np.fmax.reduce(values) > 1e30:
+            is_code = np.isin(values.clip(-1e9, 0).round(2), schema.NO_DATA)
+            attribute.discard(is_code | (abs(values) > 1e30), "no-data or infinite")
+        return attribute
+
+    @cached_property
+    def _water(self) -> NDArray[np.bool_] | None:
+        names = [name for name in self._frame.columns if schema.quantity(name) == "bexp"]
+        return as_numbers(self._frame[names[0]]) == 0 if names else None
+
+    def _convert(self, attribute: Attribute) -> None:
+        """Undo version 2.2's centimetres, which also made its terrain slopes far too steep."""
+        name = schema.plain_name(attribute.column)
+        if name in {"mean_elevation", "elevation_mean"}:
+            attribute.unit = "m"
+        if name == "mean_slope" and self._is_version_22:
+            attribute.unit = "°"
+        if name == "mean_elevation" and self._in_centimetres is not None:
+            values = attribute.values
+            attribute.values = np.where(self._in_centimetres, values / 100, values)
+            attribute.steps.append("converted from cm to m")
+        if name == "mean_slope" and self._in_centimetres is not None:
+            true = np.degrees(np.arctan(np.tan(np.radians(attribute.values.clip(0, 90))) / 100))
+            attribute.values = np.where(self._in_centimetres, true, attribute.values)
+            attribute.steps.append("corrected for a surface in cm, as atan(tan(slope) / 100)")
+
+    @cached_property
+    def _is_version_22(self) -> bool:
+        # Other tables may have a mean_elevation, but only this layout has it with a dot.
+        names = {str(name).strip().lower() for name in self._frame.columns}
+        return bool(names & {"mean.elevation", "mean.slope"}) and any(
+            schema.meaning(name).is_soil or name in {"vpuid", "divide_id"} for name in names
+        )
+
+    @cached_property
+    def _in_centimetres(self) -> NDArray[np.bool_] | None:
+        """The rows whose terrain is in cm: in version 2.2, all but Alaska's. None if none is."""
+        if not self._is_version_22:
+            return None
+        too_high, too_steep = (
+            self._numbers(self._named[name]).values > limit
+            if name in self._named
+            else np.zeros(len(self._frame), bool)
+            for name, limit in [("mean_elevation", _HIGHEST_LAND_IN_METRES), ("mean_slope", 60)]
+        )
+        # Outside CONUS the coordinates are X and Y, so without a region the values must tell.
+        in_metres = np.full(len(self._frame), "centroid_x" not in self._named)
+        if "vpuid" in self._named:
+            regions = pc.utf8_lower(tidy(as_arrow_text(self._frame[self._named["vpuid"]])))
+            in_metres = np.asarray(pc.is_in(regions, pa.array(["ak", "19"], regions.type)))
+        if not in_metres.any() or (too_high | too_steep)[in_metres].mean() > 0.02:
+            return np.ones(len(self._frame), bool)
+        return None if in_metres.all() else ~in_metres
+
+
+def _share(cells: pa.Array, pattern: str) -> float:
+    return pc.mean(pc.match_substring_regex(cells, f"^(?s:{pattern})$")).as_py() or 0.0
+
+
+def _read_classes(column: pd.Series) -> Attribute:
+    """Classes are named by text, in which the code 14.0 is ``14``."""
+    codes, distinct = pd.factorize(column)
+    names = tidy(as_arrow_text(pd.Series(distinct)))
+    names = pc.replace_substring_regex(names, r"^(-?\d+)\.0*$", r"\1")
+    no_data = pa.array([*map(str, schema.NO_DATA), "inf", "-inf"], names.type)
+    names = pc.if_else(pc.is_in(names, no_data), None, names).dictionary_encode()
+    positions = np.append(names.indices.to_numpy(zero_copy_only=False), np.nan)
+    classes = names.dictionary.to_pylist()
+    return Attribute(column.name, str(column.name), "class", positions[codes], classes=classes)
+
+
+def _read_bins(column: pd.Series) -> list[Attribute]:
+    """The mean and standard deviation of text like ``[{"v": 3.5, "frequency": 0.25}, ...]``."""
+    text = as_arrow_text(column)
+    steps = []
+    try:
+        means, spreads = _moments(text)
+    except pa.ArrowInvalid:
+        number = r"\s*:\s*-?(0|[1-9]\d{0,20})(\.\d+)?([eE][-+]?\d\d?)?\s*"
+        value, weight = rf'\s*"v"{number}', rf'\s*"frequency"{number}'
+        one = rf"\s*\{{({value},{weight}|{weight},{value})\}}\s*"
+        is_sound = pc.match_substring_regex(text, rf"^\s*\[{one}(,{one})*\]\s*$")
+        if unreadable := len(tidy(text).filter(pc.invert(is_sound)).drop_null()):
+            steps.append(f"{unreadable:,} unreadable treated as missing")
+        means, spreads = _moments(
+            pc.if_else(is_sound, pc.replace_substring_regex(text, r"\s", ""), None)
+        )
+    return [
+        Attribute(
+            column.name,
+            f"{column.name} {part}",
+            "bins",
+            values,
+            steps=[f"the bins' {part}", *steps],
+        )
+        for part, values in [("mean", means), ("spread", spreads)]
+    ]
+
+
+def _moments(text: pa.Array) -> Values:
+    from pyarrow import json
+
+    one_bin = pa.struct([("v", pa.float64()), ("frequency", pa.float64())])
+    options = json.ParseOptions(pa.schema([("bins", pa.list_(one_bin))]), False, "ignore")
+    opening, closing, nothing = (pa.scalar(part, text.type) for part in ['{"bins":', "}\n", ""])
+    moments = []
+    for start in range(0, len(text), 50_000):
+        cells = text[start : start + 50_000].fill_null("null")
+        lines = pc.binary_join_element_wise(opening, cells, closing, nothing)
+        content = io.BytesIO(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+        read = json.read_json(content, json.ReadOptions(False, 2**26), options)
+        if len(read) != len(cells):
+            raise pa.ArrowInvalid("a cell holds more than one list")
+        bins = read["bins"].combine_chunks()
+        rows = pc.list_parent_indices(bins).to_numpy()
+        value, weight = (part.to_numpy(zero_copy_only=False) for part in bins.flatten().flatten())
+        with np.errstate(all="ignore"):
+            total, first, second = (
+                np.bincount(rows, weight * value**n, len(cells)) for n in range(3)
+            )
+            mean = first / total
+            moments.append([mean, np.sqrt((second / total - mean**2).clip(0))])
+    return np.nan_to_num(np.hstack(moments), nan=np.nan, posinf=np.nan, neginf=np.nan)

@@ -103,11 +103,12 @@ def test_rolling_equals_the_plain_rules(seed, rules, monkeypatch):
 
 
 def test_condensing_long_histories_changes_next_to_nothing(monkeypatch):
-    frame = simulate_tracks(birds=4, days=120, fixes_per_day=72)
-    exact = numbers(frame)
+    frame = simulate_tracks(birds=4, days=250, fixes_per_day=72)
+    with monkeypatch.context() as never:
+        never.setattr(tracking, "LONG_LIFE", 10**6)
+        exact = numbers(frame)
     condensed = []
     original = tracking.Tracker._condense
-    monkeypatch.setattr(tracking, "LONGEST_HISTORY", 1500)
     monkeypatch.setattr(rolling, "_FIXES_PER_BATCH", 5000)
     monkeypatch.setattr(
         tracking.Tracker, "_condense", lambda *given: condensed.append(original(*given))

@@ -58,7 +58,8 @@ def analyse(frame: pd.DataFrame, settings: AvianSettings) -> Outcome:
     require_table(frame)
     if len(frame) > MOST_FIXES:
         raise InputError(f"The table has {len(frame):,} rows, and the limit is {MOST_FIXES:,}.")
-    previous = read_previous(settings.previous, settings) if settings.previous else None
+    stated = frame.attrs.get("stated", {})
+    previous = read_previous(settings.previous, settings, stated) if settings.previous else None
     fixes, positions = read_fixes(frame, settings)
     if settings.behavsystem and len(frame) and find_column(frame, ["behav"]) is None:
         raise InputError(

@@ -31,20 +31,22 @@ class Previous:
     end: int
 
 
-def read_previous(path: Path, settings: AvianSettings) -> Previous:
-    """Read ``previous.parquet``, whatever it is now called, or an annotated output."""
+def read_previous(path: Path, settings: AvianSettings, stated: dict[str, str]) -> Previous:
+    """Read ``previous.parquet``, whatever it is now called, or an annotated output.
+
+    ``stated`` has the columns that today's input names as its time and track.
+    """
     frame, about = _read_memory(path)
     if frame is None:
         frame = read_table(path)
-    # The memory has its own column names, and neither kind is limited to today's period.
-    reading_settings = AvianSettings(rules="r-app") if about else settings
+        frame.attrs.setdefault("stated", stated)
     column = find_column(frame, ["clust_id"])
     if column is None:
         raise InputError(
             f"Setting previous names {path}, which has no clust_id column. Give an earlier "
             "run's previous.parquet or its annotated output."
         )
-    fixes, _ = read_fixes(frame, reading_settings)
+    fixes, _ = read_fixes(frame, AvianSettings() if about else settings)
     labels = text_labels(frame[column].iloc[fixes.rows])
     numbers = [re.search(r"(?:^|\.)(\d{1,15})$", name) for name in labels.names]
     if None in numbers:

@@ -19,8 +19,12 @@ def find_column(
     """The column that the user chose by ``setting``, or else the first of the usual names.
 
     Names are compared by :func:`name_key`. None means that no usual name is there; a chosen name
-    that is not there is an error.
+    that is not there is an error. Where a file states the column for a setting, as move2 files do,
+    that comes before the usual names.
     """
+    stated = frame.attrs.get("stated", {}).get(setting)
+    if chosen is None and stated in frame.columns:
+        return stated
     for wanted in usual if chosen is None else [chosen]:
         key = name_key(wanted)
         found = [name for name in frame.columns if name == wanted] or [

@@ -43,13 +43,19 @@ def default_text(field: FieldInfo) -> str:
 def read_json(path: Path) -> dict[str, Any]:
     """Read a settings or jobs file."""
     try:
-        content = json.loads(path.read_bytes(), object_pairs_hook=_without_repeats)
+        return parse_json(path.read_bytes(), str(path))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def parse_json(text: str | bytes, source: str) -> dict[str, Any]:
+    """Read one JSON object. ``source`` names it in messages."""
+    try:
+        content = json.loads(text, object_pairs_hook=_without_repeats)
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from None
+        raise InputError(f"{source} is not valid JSON: {error}.") from None
     if not isinstance(content, dict):
-        raise InputError(f'{path} must hold one JSON object, like {{"name": "value"}}.')
+        raise InputError(f'{source} must hold one JSON object, like {{"name": "value"}}.')
     return content
 
 

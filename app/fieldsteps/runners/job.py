@@ -31,28 +31,29 @@ def check_destinations(inputs: Sequence[Path], output: Path, artifacts: Path | N
     table_writer(output)
     if output.is_dir():
         raise InputError(f"The output {output} is a folder. Name a file.")
-    _refuse_to_replace(inputs, output)
+    refuse_to_replace(inputs, output)
     for folder in [output.parent, *([artifacts] if artifacts else [])]:
         prepare_folder(folder)
 
 
 def save_outcome(
     outcome: Outcome, inputs: Sequence[Path], output: Path, artifacts: Path | None
-) -> None:
-    """Write the table and the artifacts: all of them, or none."""
+) -> list[Path]:
+    """Write the table and the artifacts, all of them or none, and return their paths."""
     files: dict[Path, Content] = {}
     if artifacts is not None:
         files = {artifacts / name: content for name, content in outcome.artifacts().items()}
     for path in files:
-        _refuse_to_replace(inputs, path)
+        refuse_to_replace(inputs, path)
         if path.resolve() == output.resolve():
             raise InputError(f"The output {output} has an artifact's name. Choose another.")
     files[output] = partial(table_writer(output), _table_for(outcome, output))
     with stage("Writing"):
         write_files(files)
+    return list(files)
 
 
-def _refuse_to_replace(inputs: Sequence[Path], target: Path) -> None:
+def refuse_to_replace(inputs: Sequence[Path], target: Path) -> None:
     if target.exists() and any(path.exists() and path.samefile(target) for path in inputs):
         raise InputError(f"Writing {target} would replace an input. Choose another name or folder.")
 

@@ -17,14 +17,15 @@ Indices = NDArray[np.int64]
 
 NONE = -1
 MOST_UPDATES = 100
-#: Under the default rules, a longer history than this is condensed.
-LONGEST_HISTORY = 16_384
+#: Under the default rules, the history of a cluster older than LONG_LIFE windows is condensed
+#: each time that it has grown by LONG_HISTORY fixes.
+LONG_HISTORY, LONG_LIFE = 2048, 100
 
 GROUP = np.dtype(
     [("centre", "f8", 3)]
     + [(name, "i8") for name in ["start", "stop", "earliest", "matches", "match"]]
 )
-# Sums over fixes, measured from the cluster's origin, and the list of those fixes.
+# Sums over some fixes, measured from their cluster's origin, and the head of their list.
 _TALLY = np.dtype(
     [("sum", "f8", 3), ("squares", "f8")]
     + [(name, "i8") for name in ["count", "first", "last", "head"]]
@@ -32,7 +33,8 @@ _TALLY = np.dtype(
 # Fixes behind the window are "settled": their labels cannot change. "whole" adds those inside it.
 _CLUSTER = np.dtype(
     [("settled", _TALLY), ("whole", _TALLY), ("origin", "f8", 3), ("centre", "f8", 3)]
-    + [(name, "i8") for name in ["number", "history", "emptied_at", "seen_at"]]
+    + [(name, "i8") for name in ["number", "history", "arriving", "slot"]]
+    + [(name, "i8") for name in ["born_at", "emptied_at", "seen_at"]]
     + [("has_centre", "?"), ("is_changed", "?")],
     align=True,
 )
@@ -55,7 +57,7 @@ class Tracker:
         #: Groups are searched along this coordinate.
         self.axis = int(np.argmax([np.ptp(points[:, axis]) for axis in range(3)]))
         self._state = np.array([(match_thresh, expiry, is_r_app, self.axis, 0, 0, 0, 0, 0)], _STATE)
-        self._fixes = np.empty(len(times), _FIX)
+        self._points, self._fixes = points, np.empty(len(times), _FIX)
         self._fixes["position"], self._fixes["time"] = points, times
         self._fixes["weight"], self._fixes["cluster"] = 1, NONE
         self._clusters, self._open = np.zeros(0, _CLUSTER), np.zeros(0, np.int64)
@@ -80,12 +82,14 @@ class Tracker:
             self._clusters = np.append(self._clusters, np.zeros(more, _CLUSTER))
             self._open = np.append(self._open, np.zeros(more, np.int64))
         _advance(
-            self._state, self._fixes, self._clusters, self._open, self._buffer,
+            self._state, self._points, self._fixes, self._clusters, self._open, self._buffer,
             windows, members, groups, bounds, sweep,
         )  # fmt: skip
         if not state["is_r_app"]:
             still_open = self._open[: state["open"]]
-            for cluster in still_open[self._clusters["history"][still_open] > LONGEST_HISTORY]:
+            is_long = self._clusters["history"][still_open] > LONG_HISTORY
+            is_old = self._clusters["born_at"][still_open] < state["step"] - LONG_LIFE
+            for cluster in still_open[is_long & is_old]:
                 self._condense(cluster)
 
     def numbers(self) -> Indices:
@@ -95,8 +99,8 @@ class Tracker:
     def _condense(self, index: int) -> None:
         """Replace a cluster's settled fixes by weighted means over small cells.
 
-        Otherwise a roost used for years costs time in the square of its age. A cell is at most a
-        sixteenth of its distance from the centre, so the pull of its fixes keeps its direction.
+        Otherwise a roost used for years costs time in the square of its age. A cell is at most an
+        eighth of its distance from the centre, so the pull of its fixes keeps its direction.
         """
         cluster = self._clusters[index]
         count = _gather(self._fixes, cluster["settled"]["head"], cluster["origin"], self._buffer)
@@ -105,8 +109,8 @@ class Tracker:
         _median(self._buffer, count, MOST_UPDATES, centre)
         away = offsets - centre[:, None]
         octaves = np.frexp(np.maximum(np.abs(away).max(axis=0), 0.25))[1]
-        cells = np.floor(np.ldexp(away, 5 - octaves)).astype(np.int64) + 32
-        _, cell = np.unique(octaves * 64**3 + [64**2, 64, 1] @ cells, return_inverse=True)
+        cells = np.floor(np.ldexp(away, 4 - octaves)).astype(np.int64) + 16
+        _, cell = np.unique(octaves * 32**3 + [32**2, 32, 1] @ cells, return_inverse=True)
         totals = np.bincount(cell, weights)
         means = np.column_stack([np.bincount(cell, weights * row) / totals for row in offsets])
         fix = cluster["settled"]["head"]
@@ -117,7 +121,7 @@ class Tracker:
         following[kept[-1]] = NONE
         self._fixes["position"][kept] = means + cluster["origin"]
         self._fixes["weight"][kept] = totals
-        cluster["history"] = len(kept)
+        cluster["history"] = 0
 
 
 def find_centres(
@@ -175,6 +179,7 @@ def _median(buffer: np.ndarray, count: int, most_updates: int, centre: np.ndarra
 @kernel(_nrt=False)
 def _advance(
     states: np.ndarray,
+    points: np.ndarray,
     fixes: np.ndarray,
     clusters: np.ndarray,
     still_open: np.ndarray,
@@ -191,6 +196,7 @@ def _advance(
             continue
         first, stop = windows[window, 0], windows[window, 1]
         state.step += 1
+        _settle(state, points, fixes, clusters, still_open, first)
         _take_stock(state, fixes, clusters, still_open, first, stop, windows[window, 2])
 
         # From here the clusters' lists and tallies stay as they were, while labels change.
@@ -209,7 +215,7 @@ def _advance(
                 group.match = still_open[state.open] = state.clusters
                 state.clusters, state.open, state.highest = group.match + 1, state.open + 1, counter
                 born = clusters[group.match]
-                born.number, born.settled.head = counter, NONE
+                born.number, born.born_at, born.settled.head = counter, state.step, NONE
                 for axis in range(3):
                     born.origin[axis] = group.centre[axis]
             if group.matches <= 1:
@@ -229,6 +235,37 @@ def _advance(
 
 
 @kernel(_nrt=False)
+def _settle(
+    state: Any,
+    points: np.ndarray,
+    fixes: np.ndarray,
+    clusters: np.ndarray,
+    still_open: np.ndarray,
+    first: int,
+) -> None:
+    """Add the fixes that have left the window to their clusters' histories.
+
+    Their positions are rearranged cluster by cluster, which makes a history far quicker to read.
+    """
+    for fix in range(state.settled, first):
+        if fixes[fix].cluster != NONE:
+            clusters[fixes[fix].cluster].arriving += 1
+    slot = state.settled
+    for position in range(state.open):
+        cluster = clusters[still_open[position]]
+        cluster.slot, slot = slot, slot + cluster.arriving
+        cluster.history, cluster.arriving = cluster.history + cluster.arriving, 0
+    for fix in range(state.settled, first):
+        if fixes[fix].cluster != NONE:
+            cluster = clusters[fixes[fix].cluster]
+            for axis in range(3):
+                fixes[cluster.slot].position[axis] = points[fix, axis]
+            _count(fixes, cluster.slot, fixes[fix].time, cluster.settled, cluster.origin)
+            cluster.slot += 1
+    state.settled = first
+
+
+@kernel(_nrt=False)
 def _take_stock(
     state: Any,
     fixes: np.ndarray,
@@ -239,12 +276,6 @@ def _take_stock(
     start_time: int,
 ) -> None:
     """Bring the open clusters up to date with their labels, and close those that have expired."""
-    for fix in range(state.settled, first):
-        if fixes[fix].cluster != NONE:
-            cluster = clusters[fixes[fix].cluster]
-            _count(fixes[fix], fix, cluster.settled, cluster.origin)
-            cluster.history += 1
-    state.settled = first
     for position in range(state.open):
         cluster = clusters[still_open[position]]
         if cluster.emptied_at:  # it keeps its last centre and times
@@ -256,7 +287,7 @@ def _take_stock(
     for fix in range(first, stop):
         if fixes[fix].cluster != NONE:
             cluster = clusters[fixes[fix].cluster]
-            _count(fixes[fix], fix, cluster.whole, cluster.origin)
+            _count(fixes, fix, fixes[fix].time, cluster.whole, cluster.origin)
     left = 0
     for position in range(state.open):
         if clusters[still_open[position]].whole.last + state.expiry > start_time:
@@ -266,14 +297,15 @@ def _take_stock(
 
 
 @kernel(_nrt=False, forceinline=True)
-def _count(fix: Any, index: int, tally: Any, origin: np.ndarray) -> None:
+def _count(fixes: np.ndarray, index: int, time: int, tally: Any, origin: np.ndarray) -> None:
+    fix = fixes[index]
     for axis in range(3):
         offset = fix.position[axis] - origin[axis]
         tally.sum[axis] += offset
         tally.squares += offset * offset
     if tally.count == 0:
-        tally.first = fix.time
-    tally.count, tally.last = tally.count + 1, fix.time
+        tally.first = time
+    tally.count, tally.last = tally.count + 1, time
     fix.next, tally.head = tally.head, index
 
 

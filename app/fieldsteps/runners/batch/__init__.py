@@ -1,0 +1,1 @@
+"""Many jobs on Dask: ``jobs`` reads them, ``driver`` submits them, ``tasks`` runs them."""

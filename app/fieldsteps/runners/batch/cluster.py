@@ -1,0 +1,138 @@
+"""Starting a cluster on this machine, or joining one."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import dask
+import locket
+from distributed import Client, LocalCluster, Security
+
+from fieldsteps.errors import InputError
+from fieldsteps.runners.batch.launch import START_METHOD, handling
+from fieldsteps.runners.batch.ledger import Ledger
+
+_LOOPBACK = "127.0.0.1"
+_LOCAL_CONFIG = {
+    "distributed.worker.multiprocessing-method": START_METHOD,
+    # Dask always opens HTTP ports, which TLS does not guard, so they are given nothing to serve.
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    # Nobody sees these measurements, and they take time from the jobs.
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "5s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+}
+
+
+class Remote(NamedTuple):
+    """A running scheduler, and the files that prove who we are to it."""
+
+    address: str
+    ca_file: Path | None
+    cert: Path | None
+    key: Path | None
+
+
+@contextmanager
+def sole_use(ledger: Ledger) -> Iterator[None]:
+    """Keep a second driver out of the results folder."""
+    lock = locket.lock_file(ledger.folder / "lock", timeout=1)
+    try:
+        lock.acquire()
+    except locket.LockError:
+        raise InputError(
+            f"Another batch is using {ledger.folder.parent}. Wait for it, or choose another "
+            "folder with --results."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def local_client(workers: int, ledger: Ledger) -> Iterator[Client]:
+    """A cluster that only this process can use, and that does not outlive it."""
+    logging.disable(logging.ERROR)  # Dask's account of a lost worker; the results give ours
+    with dask.config.set(_LOCAL_CONFIG):
+        cluster = LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=0,  # a worker near its limit would be paused for ever
+            security=Security.temporary(),
+            protocol="tls",
+            host=_LOOPBACK,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
+            silence_logs=logging.CRITICAL,
+        )
+        sweeper = multiprocessing.get_context(START_METHOD).Process(
+            target=_sweep_after_driver, args=[ledger], daemon=True
+        )
+        sweeper.start()
+        client = Client(cluster)
+        try:
+            yield client
+        finally:
+            with handling(signal.SIGINT, signal.SIG_IGN):
+                client.close()
+                _stop(cluster)
+                ledger.sweep()
+                sweeper.kill()
+
+
+@contextmanager
+def remote_client(remote: Remote) -> Iterator[Client]:
+    files = {"ca_file": remote.ca_file, "client_cert": remote.cert, "client_key": remote.key}
+    given = {f"tls_{name}": str(path) for name, path in files.items() if path}
+    address = remote.address if "://" in remote.address or not given else f"tls://{remote.address}"
+    if given and not address.startswith("tls://"):
+        raise InputError(f"{address} is not encrypted. With TLS files, start it with tls://.")
+    security = Security(**given)  # what is not given comes from Dask's configuration
+    if (given or address.startswith("tls://")) and not (
+        security.tls_ca_file and security.tls_client_cert
+    ):
+        raise InputError("TLS needs --tls-ca-file, --tls-cert and --tls-key.")
+    for path in filter(None, files.values()):
+        if not path.is_file():
+            raise InputError(f"Cannot read {path}: there is no such file.")
+    try:
+        client = Client(address, security=security)
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = f" ({error.__cause__})" if error.__cause__ else ""
+        raise InputError(
+            f"Cannot use the scheduler at {address}: {error}{cause}. Check that it is running, "
+            "and that both ends have the same protocol and certificate authority."
+        ) from None
+    with client:
+        yield client
+
+
+def _stop(cluster: LocalCluster) -> None:
+    """Stop without waiting for running jobs, which Dask would give some seconds."""
+    for nanny in cluster.workers.values():
+        nanny.close_gracefully()  # or it would restart its worker
+        if nanny.pid:
+            with suppress(OSError):
+                os.kill(nanny.pid, signal.SIGTERM)
+    cluster.close()
+
+
+def _sweep_after_driver(ledger: Ledger) -> None:
+    """Tidy up for a driver that was killed. Its workers end as soon as it does."""
+    if hasattr(os, "setsid"):
+        os.setsid()  # out of reach of a signal to the driver's whole group
+    if driver := multiprocessing.parent_process():
+        driver.join()
+    time.sleep(0.2)
+    with suppress(InputError, OSError), sole_use(ledger):
+        ledger.sweep()

@@ -1,0 +1,155 @@
+"""What a worker does. A job's failure is its result, and never an exception."""
+
+import json
+import os
+import time
+import traceback
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from fieldsteps import __version__
+from fieldsteps.errors import InputError
+from fieldsteps.files.writing import json_bytes
+from fieldsteps.outcome import Outcome
+from fieldsteps.runners.apps import APPS
+from fieldsteps.runners.batch.groups import Split, split_inputs
+from fieldsteps.runners.batch.jobs import Job
+from fieldsteps.runners.batch.launch import THREAD_LIMITS
+from fieldsteps.runners.batch.ledger import MOST_ATTEMPTS, Ledger, digest
+from fieldsteps.runners.batch.names import checksum
+from fieldsteps.runners.batch.results import Result
+from fieldsteps.runners.job import check_destinations, save_outcome
+from fieldsteps.settings import Settings
+
+KILLS_WORKERS = (
+    f"Its worker died {MOST_ATTEMPTS} times while running it, most likely for lack of memory. "
+    "Try it alone, or with fewer workers."
+)
+
+
+class Task:
+    """All that a worker is sent. Dask would search a tuple or a dataclass, field by field."""
+
+    def __init__(self, job: Job, ledger: Ledger, split: Split | None) -> None:
+        self.job, self.ledger, self.split = job, ledger, split
+        self.version = __version__
+
+
+class Groups(NamedTuple):
+    """The answer for a job that had to be split."""
+
+    split: Split
+    #: Each group's name in paths.
+    names: dict[str, str]
+
+
+def run_task(task: Task) -> Result | Groups:
+    """Run a job, or split it if it has groups."""
+    job, ledger = task.job, task.ledger
+    start = time.perf_counter()
+    try:
+        _check_worker(task)
+        _limit_threads()
+        with ledger.attempt(job) as lost:
+            if lost >= MOST_ATTEMPTS:
+                raise InputError(KILLS_WORKERS)
+            settings = APPS[job.app].settings.parse({**job.settings, **job.files})
+            if job.is_unsplit:
+                return Groups(*split_inputs(job, settings, ledger.scratch / ledger.key(job)))
+            return _run_unless_finished(task, settings)
+    except InputError as error:
+        message = _with_own_names(str(error), task)
+    except MemoryError:
+        message = "Out of memory. Use a smaller input, or fewer workers."
+    except OSError as error:
+        message = f"{error}."
+    except Exception as error:
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        message = f"Unexpected {error!r} at {Path(where.filename).name}, line {where.lineno}."
+    return Result("failed", message, time.perf_counter() - start)
+
+
+def _run_unless_finished(task: Task, settings: Settings) -> Result:
+    job, ledger, split = task.job, task.ledger, task.split
+    start = time.perf_counter()
+    app = APPS[job.app]
+    inputs = [Path(path) for path in job.inputs]
+    paths = list(split.paths(job)) if split else inputs
+    output, artifacts = Path(job.output), Path(job.artifacts) if job.artifacts else None
+    # A job that reads its own last result changes that file, which is no reason to run again.
+    own = [p for p in map(Path, job.files.values()) if p == output or p.parent == artifacts]
+    fingerprint = _fingerprint(job, settings, paths, own)
+    if record := ledger.finished(job, fingerprint):
+        # A worker can be lost between finishing a job and saying so.
+        status = "done" if record["run"] == ledger.run else "skipped"
+        return Result(*record["result"])._replace(status=status)
+
+    check_destinations(inputs, output, artifacts)
+    frame = app.read(paths, settings)
+    if split and split.notes:
+        frame.attrs["notes"] = [*split.notes, *frame.attrs.get("notes", [])]
+    outcome = app.analyse(frame, settings)
+    if split:
+        outcome = replace(outcome, warnings=[_with_own_names(w, task) for w in outcome.warnings])
+    written = save_outcome(outcome, inputs, output, artifacts)
+    result = _result(outcome, time.perf_counter() - start)
+    ledger.finish(job, fingerprint, [*written, *own], result)
+    return result
+
+
+def _fingerprint(job: Job, settings: Settings, inputs: list[Path], own: list[Path]) -> str:
+    """Changes whenever the job could give something else."""
+    files = {key: Path(path) for key, path in job.files.items()}
+    parts = [
+        __version__,
+        job.app,
+        [(path.name, digest(path)) for path in inputs],
+        # Whether a setting was given can matter, even at its default value.
+        settings.model_dump(mode="json", exclude=set(files), exclude_unset=True),
+        {key: path.name if path in own else digest(path) for key, path in files.items()},
+        job.artifacts and os.path.relpath(job.artifacts, job.output),
+    ]
+    return checksum(json.dumps(parts, sort_keys=True), 64)
+
+
+def _result(outcome: Outcome, seconds: float) -> Result:
+    results = json.loads(json_bytes(outcome.results, indent=None))
+    figures = {name: value for name, value in results.items() if not isinstance(value, list | dict)}
+    return Result("done", outcome.headline, seconds, " ".join(outcome.warnings), figures)
+
+
+def _with_own_names(message: str, task: Task) -> str:
+    """Name the user's files, and not the ones that hold a group's rows."""
+    for piece, source in task.split.paths(task.job).items() if task.split else ():
+        if piece != source:
+            for spelling in [str(piece), piece.name]:
+                message = message.replace(spelling, "\0")
+            message = message.replace("\0", f"this group of {source.name}")
+    return message
+
+
+def _check_worker(task: Task) -> None:
+    if task.version != __version__:
+        raise InputError(
+            f"The worker has fieldsteps {__version__} and the batch was started with "
+            f"{task.version}. Install the same version everywhere."
+        )
+    if not task.ledger.scratch.is_dir():
+        raise InputError(
+            f"The worker cannot see {task.ledger.folder.parent}. Workers must have the batch's "
+            "files and results folder at the same paths."
+        )
+
+
+@cache
+def _limit_threads() -> None:
+    """Hold each job to one thread, on a worker that was started with no word on the matter."""
+    if "FIELDSTEPS_THREADS" not in os.environ:
+        import pyarrow
+        from threadpoolctl import threadpool_limits
+
+        os.environ.update(dict.fromkeys(THREAD_LIMITS, "1"))  # for libraries not yet loaded
+        threadpool_limits(1)
+        pyarrow.set_cpu_count(1)

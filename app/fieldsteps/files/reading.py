@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.text import read_delimited, read_spreadsheet
+from fieldsteps.files.tracks.collection import PICKLES, read_collection
 
 MOST_ROWS = 50_000_000
 _DELIMITED = {".csv", ".tsv", ".tab", ".txt", ".dat", ".gz", ""}
@@ -21,7 +22,7 @@ PARQUET = {".parquet", ".geoparquet", ".pq"}
 
 
 def read_table(path: str | PathLike[str], *, layer: str | None = None) -> pd.DataFrame:
-    """Read CSV (also gzipped), a spreadsheet, Parquet, GeoParquet or a GeoPackage.
+    """Read CSV (also gzipped), a spreadsheet, Parquet, GeoParquet, a GeoPackage or move2's .rds.
 
     The extension tells which. Cells of CSV files and spreadsheets stay text, as typed; the apps
     convert the columns that they use. A file with geometry gives a GeoDataFrame. ``layer`` is
@@ -38,9 +39,16 @@ def read_table(path: str | PathLike[str], *, layer: str | None = None) -> pd.Dat
             frame = _read_parquet(path)
         elif kind == ".gpkg":
             frame = _read_layer(path, layer)
+        elif kind == ".rds":
+            from fieldsteps.files.tracks.move2 import read_move2  # rdata is slow to import
+
+            frame = read_move2(path)
+        elif kind in PICKLES:
+            frame = read_collection(path)
         else:
             raise InputError(
-                f"{kind} is not a known kind of table. Use .csv, .csv.gz, .xlsx, .parquet or .gpkg"
+                f"{kind} is not a known kind of table. Use .csv, .csv.gz, .xlsx, .parquet, .gpkg "
+                "or .rds"
             )
     frame.attrs["sources"] = [(path.name, len(frame))]
     return frame
@@ -80,7 +88,8 @@ def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     if len(frames) == 1:
         return frames[0]
     stacked = pd.concat(frames, ignore_index=True)
-    stacked.attrs["sources"] = [source for frame in frames for source in frame.attrs["sources"]]
+    sources = [source for frame in frames for source in frame.attrs["sources"]]
+    stacked.attrs = frames[0].attrs | {"sources": sources}
     return stacked
 
 

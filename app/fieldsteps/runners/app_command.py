@@ -21,9 +21,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
         "%(prog)s INPUT... -o OUTPUT [--settings FILE] [--artifacts DIR] [--SETTING VALUE]..."
     )
+    tracks = "move2 .rds, TrajectoryCollection .pickle, " if app.track_columns else ""
     parser.add_argument(
         "inputs", nargs="+", type=Path, metavar="INPUT",
-        help=f"CSV (also gzipped), .xlsx, Parquet or GeoPackage; several are {app.several_inputs}",
+        help=f"CSV (also gzipped), .xlsx, {tracks}Parquet or GeoPackage; several are "
+        + app.several_inputs,
     )  # fmt: skip
     parser.add_argument(
         "-o", "--output", required=True, type=Path,
@@ -31,15 +33,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     parser.add_argument("--settings", type=Path, metavar="FILE", help="JSON; flags override it")
     parser.add_argument("--artifacts", type=Path, metavar="DIR", help="where to put the report")
+    parser.set_defaults(trust_pickle=False)
+    if tracks:
+        parser.add_argument(
+            "--trust-pickle", action="store_true",
+            help="load a pickled INPUT, which runs whatever code it holds",
+        )  # fmt: skip
     group = parser.add_argument_group("settings")
     for name, field in app.settings.model_fields.items():
         flag = f"--{name.replace('_', '-')}"
-        options = {"dest": _SETTING + name, "default": argparse.SUPPRESS}
-        group.add_argument(flag, **options, **_looks(field))
+        options: dict[str, Any] = {"dest": _SETTING + name, "default": argparse.SUPPRESS}
+        options |= _looks(field)
+        group.add_argument(flag, **options)
         if "_" in name:  # a setting's own spelling works too
-            group.add_argument(
-                f"--{name}", **options, **_looks(field) | {"help": argparse.SUPPRESS}
-            )
+            options["help"] = argparse.SUPPRESS
+            group.add_argument(f"--{name}", **options)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -52,9 +60,11 @@ def run(options: argparse.Namespace) -> int:
             values[key.removeprefix(_SETTING)] = _flag_value(text)
     settings = app.settings.parse(values)
 
-    from fieldsteps.runners.job import run_job  # slow to import, and help does not need it
+    # These are slow to import, and help does not need them.
+    from fieldsteps.files.tracks.collection import trusting
+    from fieldsteps.runners.job import run_job
 
-    with show_progress():
+    with show_progress(), trusting(options.inputs if options.trust_pickle else []):
         outcome = run_job(app, options.inputs, settings, options.output, options.artifacts)
     for warning in outcome.warnings:
         print(f"Note: {warning}", file=sys.stderr)

@@ -24,6 +24,11 @@ class App(NamedTuple):
     settings_name: str
     #: What becomes of several input files.
     several_inputs: str
+    #: The text columns that it adds to tracks. An app with none takes no tracks: on MoveApps it
+    #: reads uploaded files.
+    track_columns: tuple[str, ...] = ()
+    #: What MoveApps finds it by.
+    keywords: tuple[str, ...] = ()
 
     @property
     def settings(self) -> type[Settings]:
@@ -50,6 +55,8 @@ APPS = {
             "avian",
             "AvianSettings",
             "stacked",
+            track_columns=("clust_id",),
+            keywords=("clustering", "vultures", "carcass detection", "roosts"),
         ),
         App(
             "divides",
@@ -58,6 +65,7 @@ APPS = {
             "divides",
             "DivideSettings",
             "joined by id",
+            keywords=("clustering", "catchments", "hydrofabric", "self-organising map"),
         ),
         App(
             "calibrate",
@@ -66,6 +74,7 @@ APPS = {
             "calibration",
             "CalibrationSettings",
             "joined by time",
+            keywords=("calibration", "groundwater", "hydrograph", "time series"),
         ),
     ]
 }

@@ -1,0 +1,117 @@
+"""An app as a step in a MoveApps workflow: tracks and settings in, tracks and artifacts out."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from fieldsteps import __version__
+from fieldsteps.errors import InputError
+from fieldsteps.files.tracks.collection import as_table, is_collection, with_columns
+from fieldsteps.files.writing import Content, table_writer, write_files
+from fieldsteps.outcome import Outcome
+from fieldsteps.runners.apps import APPS, App
+from fieldsteps.runners.appspec import TABLES
+from fieldsteps.settings import Settings
+
+log = logging.getLogger("fieldsteps")
+
+
+class Platform(Protocol):
+    """What MoveApps gives an app as ``moveapps_io``."""
+
+    def create_artifacts_file(self, name: str, /) -> str: ...
+
+    def get_auxiliary_file_path(self, setting_id: str, /) -> str | None: ...
+
+
+def run_step(name: str, data: Any, config: Mapping[str, Any], platform: Platform) -> Any:
+    """Run an app, and return the TrajectoryCollection for the next step."""
+    app = APPS[name]
+    with explained(app):
+        if not is_collection(data):
+            given = "nothing" if data is None else f"a {type(data).__name__}"
+            raise InputError(
+                f"{app.title} needs a TrajectoryCollection, but the step before it gave {given}. "
+                "Check that step's output and settings."
+            )
+        settings = step_settings(app, config, platform)
+        files: dict[str, Content] = {}
+        if not app.track_columns:
+            outcome = _analyse_uploads(app, settings, platform)
+            files = _annotated_table(outcome.frame)
+        elif data.trajectories:
+            outcome = app.analyse(as_table(data), settings)
+            data = with_columns(data, {n: _for_r(outcome.frame[n]) for n in app.track_columns})
+        else:
+            log.warning("There are no tracks, so %s passes its input on as it is.", app.title)
+            return data
+        files |= outcome.artifacts()
+        write_files({Path(platform.create_artifacts_file(n)): files[n] for n in files})
+        announce(outcome)
+        return data
+
+
+def step_settings(app: App, config: Mapping[str, Any], platform: Platform) -> Settings:
+    """Settings from the platform's formats. What ``config`` says of an upload is undefined."""
+    values = {name: None if value == {} else value for name, value in config.items()}
+    values |= {name: platform.get_auxiliary_file_path(name) for name in app.settings.file_fields()}
+    return app.settings.parse({name: values[name] for name in values if name not in TABLES})
+
+
+def uploaded_tables(platform: Platform) -> list[Path]:
+    return [Path(path) for name in TABLES if (path := platform.get_auxiliary_file_path(name))]
+
+
+def announce(outcome: Outcome) -> None:
+    for warning in outcome.warnings:
+        log.warning(warning)
+    log.info(outcome.headline)
+
+
+@contextmanager
+def explained(app: App) -> Iterator[None]:
+    """Give every error a text that stands alone, because users see nothing else of it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except MemoryError:
+        raise InputError(f"{app.title} ran out of memory. Give it a smaller input.") from None
+    except Exception as error:
+        raise RuntimeError(
+            f"{app.title} {__version__} stopped at a fault of its own, {type(error).__name__}: "
+            f"{error}. Please send this message and the log to its maintainers."
+        ) from error
+
+
+def _analyse_uploads(app: App, settings: Settings, platform: Platform) -> Outcome:
+    if not (paths := uploaded_tables(platform)):
+        raise InputError(
+            f"{app.title} works on an uploaded file, not on the tracks, and none was found. "
+            f"Upload one file in the setting Input table 1 ({TABLES[0]})."
+        )
+    return app.analyse(app.read(paths, settings), settings)
+
+
+def _annotated_table(frame: pd.DataFrame) -> dict[str, Content]:
+    name = "annotated.gpkg" if getattr(frame, "active_geometry_name", None) else "annotated.csv"
+    return {name: partial(table_writer(Path(name)), frame)}
+
+
+def _for_r(labels: pd.Series) -> np.ndarray:
+    """Text that survives CSV and R's ``read.csv``, where an empty cell would not be ``NA``."""
+    distinct = pd.Series(labels.dropna().unique(), dtype=object)
+    numbers = pd.to_numeric(distinct, errors="coerce")
+    if numbers.notna().all() and numbers.duplicated().any():
+        first, second, *_ = distinct[numbers == numbers[numbers.duplicated()].iloc[0]]
+        raise InputError(
+            f"A later step in R would read the IDs {first} and {second} as one number. Start the "
+            "ID prefix with a letter, or clear it."
+        )
+    return labels.to_numpy(object, na_value="NA")

@@ -1,0 +1,115 @@
+"""The avian step, in this process. test_bundles.py runs all three as the platform would."""
+
+import json
+import pickle
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+
+from fieldsteps import InputError, cluster_avian
+from fieldsteps.runners.apps import APPS
+from fieldsteps.runners.appspec import appspec
+from fieldsteps.runners.moveapps import run_step, step_settings
+
+
+@pytest.fixture
+def platform(tmp_path):
+    uploads = {}
+    return SimpleNamespace(
+        uploads=uploads,
+        get_auxiliary_file_path=uploads.get,
+        create_artifacts_file=lambda name: str(tmp_path / name),
+    )
+
+
+def labels(collection):
+    return [label for track in collection.trajectories for label in track.df["clust_id"]]
+
+
+def expected(fixes, **settings):
+    return cluster_avian(fixes, settings)["clust_id"].fillna("NA").tolist()
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "ESRI:54009", "EPSG:32733"])
+def test_only_the_label_is_added_in_any_system(fixes, collect, platform, crs):
+    tracks = collect(fixes.to_crs(crs))
+    before = pickle.loads(pickle.dumps(tracks))
+    result = run_step("avian", tracks, {}, platform)
+    assert labels(result) == expected(fixes)
+    assert {"NA", "A.1"} < set(labels(result))
+    for old, given, new in zip(before, tracks, result, strict=True):
+        pd.testing.assert_frame_equal(given.df, old.df)
+        pd.testing.assert_frame_equal(new.df.drop(columns="clust_id"), old.df)
+        assert (new.id, new.df.crs, new.df["clust_id"].dtype) == (old.id, crs, object)
+
+
+def test_rows_that_movingpandas_would_drop_are_kept(collection, platform):
+    first, second = collection.trajectories[:2]
+    first.df = pd.concat([first.df, first.df[:50]])
+    second.df = second.df[:1]
+    result = run_step("avian", collection, {}, platform)
+    assert labels(result) == expected(pd.concat(track.df for track in collection.trajectories))
+
+
+def test_tracks_made_from_two_columns_have_their_positions(fixes, collect, platform):
+    plain = pd.DataFrame(fixes.assign(e=fixes.geometry.x, n=fixes.geometry.y)).drop(
+        columns="geometry"
+    )
+    tracks = collect(plain.reset_index(), t="timestamp_utc", x="e", y="n")
+    assert labels(run_step("avian", tracks, {}, platform)) == expected(fixes)
+
+
+def test_an_empty_collection_passes_with_a_warning(collect, platform, caplog):
+    empty = collect([])
+    assert run_step("avian", empty, {}, platform) is empty
+    assert "no tracks" in caplog.text
+
+
+@pytest.mark.parametrize("name", APPS)
+def test_the_defaults_that_the_platform_sends_are_the_models(name, platform):
+    spec = json.loads(appspec(APPS[name]))
+    config = {setting["id"]: setting.get("defaultValue", "junk") for setting in spec["settings"]}
+    assert step_settings(APPS[name], config, platform) == APPS[name].settings()
+
+
+def test_wire_formats(platform):
+    config = {"clusterstart": "2024-03-02T06:00:00.000Z", "clusterend": {}, "clustercode": None}
+    settings = step_settings(APPS["avian"], config | {"d": 300.0}, platform)
+    assert settings.clusterstart == pd.Timestamp("2024-03-02T06:00Z")
+    assert (settings.clusterend, settings.clustercode, settings.d) == (None, None, 300)
+    assert step_settings(APPS["divides"], {"features": "a, b"}, platform).features == ["a", "b"]
+    bounds = step_settings(APPS["calibrate"], {"parameters": '{"soil_capacity": 150}'}, platform)
+    assert bounds.parameters == {"soil_capacity": 150}
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "explanation"),
+    [
+        ("avian", {"d": None}, "Setting d is empty, but it must be a valid integer"),
+        ("avian", {"clustercode": "1"}, "would read the IDs 1.1 and 1.10 as one number"),
+        ("divides", {}, "Upload one file in the setting Input table 1"),
+    ],
+)
+def test_an_error_explains_itself_and_leaves_nothing(
+    collection, platform, tmp_path, name, config, explanation
+):
+    with pytest.raises(InputError, match=explanation):
+        run_step(name, collection, config, platform)
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_input_and_our_own_faults_are_explained_too(collection, platform, monkeypatch):
+    with pytest.raises(InputError, match="the step before it gave nothing"):
+        run_step("avian", None, {}, platform)
+    monkeypatch.setattr("fieldsteps.avian.analysis.analyse", lambda *_: {}["x"])
+    with pytest.raises(RuntimeError, match=r"Avian Clustering .* KeyError: 'x'"):
+        run_step("avian", collection, {}, platform)
+
+
+@pytest.mark.parametrize(("name", "setting"), [("avian", "previous"), ("divides", "table")])
+def test_an_uploaded_pickle_is_refused(collection, platform, tmp_path, name, setting):
+    platform.uploads[setting] = str(tmp_path / "upload.pickle")
+    pd.to_pickle(collection, platform.uploads[setting])
+    with pytest.raises(InputError, match="it is a pickle"):
+        run_step(name, collection, {}, platform)

@@ -20,6 +20,7 @@ from fieldsteps.threads import thread_map
 #: Every k is tried from this many seeds. The best wins, and their agreement is its stability.
 SEEDS = 3
 _MOST_ROWS_TO_SEARCH = 125_000
+_ROWS_OVER_ALL_SWAPS = 1_000_000
 
 
 class Cut(NamedTuple):
@@ -97,13 +98,15 @@ class _Cutter:
             )
 
     def try_quickly(self, count: int) -> _Trial:
-        return self._best_of([self._cut(count, n, 8, self._sample, 0) for n in range(SEEDS)])
+        return self._best_of([self._cut(count, n, 5, self._sample, 0) for n in range(SEEDS)])
 
     def try_hard(self, count: int) -> _Trial:
         """Search for longer, and settle k-means on all the rows."""
         step = -(-len(self._rows) // _MOST_ROWS_TO_SEARCH)
         some = Points(self._rows[::step])
-        trial = self._best_of(thread_map(lambda n: self._cut(count, n, 60, some, 12), range(SEEDS)))
+        swaps = min(150, _ROWS_OVER_ALL_SWAPS // len(some.rows))
+        attempts = thread_map(lambda n: self._cut(count, n, 60, some, swaps), range(SEEDS))
+        trial = self._best_of(attempts)
         cut = trial.cut
         if self._algorithm == "kmeans":
             found = (Points(self._rows) if step > 1 else some).settle(cut.centres, 1e-6)

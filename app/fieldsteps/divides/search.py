@@ -18,7 +18,7 @@ Floats = NDArray[np.float32]
 Units = NDArray[np.int32]
 
 _SIDE = 4
-#: Used in place of the exact factor of 2 while training. It finds over 99.5% of the best units.
+#: Used in place of the exact factor of 2 while training. It finds about 99.6% of the best units.
 _TRAINING_REACH = 1.3
 _ROWS_PER_JOB = 4096
 
@@ -26,18 +26,17 @@ _ROWS_PER_JOB = 4096
 class Matches(NamedTuple):
     #: Each row's best matching unit, numbered along the map's rows.
     units: Units
+    #: The second best, or −1 for one that is known only not to touch the best.
+    seconds: Units
     distances: Floats
     second_distances: Floats
-    #: Whether the second best unit is not one of the eight around the best.
-    folded: NDArray[np.bool_]
+    map_width: int
 
-    @property
-    def quantization_error(self) -> float:
-        return float(self.distances.mean(dtype=np.float64))
-
-    @property
-    def topographic_error(self) -> float:
-        return float(self.folded.mean())
+    def errors(self) -> tuple[float, float]:
+        """The quantization error and the topographic error."""
+        best, second = (np.divmod(units, self.map_width) for units in (self.units, self.seconds))
+        is_apart = (abs(np.subtract(best, second)) > 1).any(axis=0) | (self.seconds < 0)
+        return float(self.distances.mean(dtype=np.float64)), float(is_apart.mean())
 
 
 def match_roughly(rows: Floats, codebook: Floats, hints: Units | None = None) -> Matches:
@@ -56,13 +55,18 @@ def match_exactly(rows: Floats, codebook: Floats, hints: Units | None = None) ->
     return _search(rows, codebook, rough.units, 1.001 * (rough.distances + rough.second_distances))
 
 
+def match_densely(rows: Floats, codebook: Floats) -> Matches:
+    """The exact answer without pruning, which is quicker for a few rows or a small map."""
+    hints, radii = np.zeros(len(rows), np.int32), np.full(len(rows), np.inf, np.float32)
+    return _search(rows, codebook, hints, radii)
+
+
 def _first_hints(rows: Floats, codebook: Floats) -> Units:
     """The best of one neuron from each tile."""
     height, width, features = codebook.shape
     units = np.arange(height * width, dtype=np.int32).reshape(height, width)
     few = units[min(1, height - 1) :: _SIDE, min(1, width - 1) :: _SIDE]
-    anywhere = np.zeros(len(rows), np.int32), np.full(len(rows), np.inf, np.float32)
-    return few.ravel()[_search(rows, codebook.reshape(-1, features)[few], *anywhere).units]
+    return few.ravel()[match_densely(rows, codebook.reshape(-1, features)[few]).units]
 
 
 def _search(rows: Floats, codebook: Floats, hints: Units, radii: Floats) -> Matches:
@@ -82,24 +86,29 @@ def _search(rows: Floats, codebook: Floats, hints: Units, radii: Floats) -> Matc
     keys.sort()
     order = keys.astype(np.int32)
 
-    units, seconds = np.empty((2, len(rows)), np.int32)
-    distances = np.empty((2, len(rows)), np.float32)
+    found = np.empty((len(rows), 2), np.int32)
+    squares = np.empty((len(rows), 2), np.float32)
 
     def run(start: int) -> None:
         job = order[start : start + _ROWS_PER_JOB]
-        own = hints[job]
+        own = (keys[start : start + _ROWS_PER_JOB] >> 48).astype(np.intp)
         is_new = np.concatenate([[True], own[1:] != own[:-1]])
         gaps = np.empty((np.count_nonzero(is_new), len(tiles)), np.float32)
         _measure_gaps(neurons[own[is_new]], across, gaps, *_workspace(tiles))
-        slots = is_new.cumsum() - 1
+        # Gathering and scattering outside the search lets the cache misses overlap.
+        own_found, own_squares = (
+            np.empty_like(found[: len(job)]),
+            np.empty_like(squares[: len(job)]),
+        )
         _search_rows(
-            rows, job, slots, radii[job] ** 2, gaps, tiles, members, units, seconds, distances,
-            np.empty(len(tiles), np.bool_), *_workspace(tiles),
+            rows.take(job, axis=0), is_new.cumsum() - 1, radii.take(job) ** 2, gaps, tiles, members,
+            own_found, own_squares, np.empty(len(tiles), np.uint8), *_workspace(tiles),
         )  # fmt: skip
+        found.view(np.int64).put(job, own_found.view(np.int64))
+        squares.view(np.int64).put(job, own_squares.view(np.int64))
 
     thread_map(run, range(0, len(rows), _ROWS_PER_JOB))
-    apart = np.maximum(abs(units // width - seconds // width), abs(units % width - seconds % width))
-    return Matches(units, distances[0], distances[1], (apart > 1) | (seconds < 0))
+    return Matches(found[:, 0].copy(), found[:, 1], *np.sqrt(squares).T, width)
 
 
 def _tile_members(height: int, width: int) -> Units:
@@ -160,39 +169,44 @@ def _measure_gaps(
 
 @kernel
 def _search_rows(
-    rows: Floats, job: Units, slots: NDArray[np.intp], limits: Floats, gaps: Floats,
-    tiles: Floats, members: Units, units: Units, seconds: Units, distances: Floats,
-    wanted: NDArray[np.bool_], block: Floats, chosen: Units, least: Floats, where: Units,
+    rows: Floats, slots: NDArray[np.intp], limits: Floats, gaps: Floats, tiles: Floats,
+    members: Units, found: Units, squares: Floats,
+    wanted: NDArray[np.uint8], block: Floats, chosen: Units, least: Floats, where: Units,
 ) -> None:  # fmt: skip
-    for start in range(0, len(job), BLOCK):
-        size = min(BLOCK, len(job) - start)
+    """Fill in each row's two best units and their squared distances.
+
+    A tile is searched if its entry in ``gaps[slots[row]]`` is within the row's limit.
+    """
+    for start in range(0, len(rows), BLOCK):
+        size = min(BLOCK, len(rows) - start)
         for tile in range(len(tiles)):
-            wanted[tile] = False
+            wanted[tile] = 0
+        limit = np.float32(0)
         for row in range(size):
-            source, slot, limit = job[start + row], slots[start + row], limits[start + row]
             for feature in range(rows.shape[1]):
-                block[row, feature] = rows[source, feature]
-            for tile in range(len(tiles)):
-                wanted[tile] |= gaps[slot, tile] <= limit
-        count = 0
+                block[row, feature] = rows[start + row, feature]
+            limit = max(limit, limits[start + row])
+            if row == size - 1 or slots[start + row] != slots[start + row + 1]:
+                own_gaps = gaps[slots[start + row]]
+                for tile in range(len(tiles)):
+                    wanted[tile] |= np.uint8(own_gaps[tile] <= limit)
+                limit = np.float32(0)
+        count = np.uint64(0)
         for tile in range(len(tiles)):
             chosen[count] = tile
             count += wanted[tile]
         scan_tiles(block, tiles, chosen, count, least, where)
 
+        # Distances order as their bits do. With the lane packed below, min needs no branches.
+        bits = least.view(np.int32)
         for row in range(size):
-            best, second = np.float32(np.inf), np.float32(np.inf)
-            best_lane = second_lane = 0
+            best = second = 1 << 62
             for lane in range(LANES):
-                distance = least[0, row, lane]
-                if distance < best:
-                    best, best_lane, second, second_lane = distance, lane, best, best_lane
-                elif distance < second:
-                    second, second_lane = distance, lane
-            target = job[start + row]
-            units[target] = members[where[row, best_lane], best_lane]
-            seconds[target] = members[where[row, second_lane], second_lane]
-            if least[1, row, best_lane] < second:
+                key = np.int64(bits[0, row, lane]) * LANES + lane
+                best, second = min(best, key), min(second, max(best, key))
+            for rank, lane in enumerate((best % LANES, second % LANES)):
+                found[start + row, rank] = members[where[row, lane], lane]
+                squares[start + row, rank] = least[0, row, lane]
+            if least[1, row, best % LANES] < squares[start + row, 1]:
                 # The same lane of another tile, which is never a neighbour.
-                second, seconds[target] = least[1, row, best_lane], -1
-            distances[0, target], distances[1, target] = np.sqrt(best), np.sqrt(second)
+                found[start + row, 1], squares[start + row, 1] = -1, least[1, row, best % LANES]

@@ -11,13 +11,22 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage, sparse
 
-from fieldsteps.divides.search import Floats, Matches, Units, match_exactly, match_roughly
+from fieldsteps.divides.search import (
+    Floats,
+    Matches,
+    Units,
+    match_densely,
+    match_exactly,
+    match_roughly,
+)
 from fieldsteps.divides.settings import MOST_EPOCHS, MOST_NEURONS
 from fieldsteps.errors import InputError
 from fieldsteps.progress import stage
 
 _SMALLEST_SIDE = 16
 _ROWS_PER_NEURON, _FEWEST_ROWS = 30, 20_000
+#: Errors during training are measured on this many rows.
+_PROBE_ROWS = 2000
 #: Going this far along each batch update converges in far fewer epochs.
 _OVERSHOOT = 1.8
 
@@ -26,8 +35,9 @@ class _Epoch(NamedTuple):
     shape: tuple[int, int]
     #: The Gaussian neighbourhood's σ in neurons or, when finishing, the weight of four neighbours.
     width: float
-    #: The last epochs use every row; the others, a sample.
     finishing: bool
+    #: The last few epochs use every row; the others, a sample.
+    all_rows: bool
     step: float
 
 
@@ -40,7 +50,7 @@ class SelfOrganizingMap:
     - ``bmus_``: the exact best matching unit of each training row, as (row, column);
     - ``quantization_error_``: the mean distance from a row to that unit;
     - ``topographic_error_``: the share of rows whose two best units do not touch;
-    - ``history_``: the epoch and both errors, as (epochs, 3). All but the last are estimates.
+    - ``history_``: the epoch and both errors, as (epochs, 3). All but the last are of a sample.
     """
 
     def __init__(self, rows: int, columns: int, seed: int = 0, epochs: int | None = None) -> None:
@@ -58,8 +68,7 @@ class SelfOrganizingMap:
         self.codebook_, history, hints = self._train(samples)
         self.matches_ = match_exactly(samples, self.codebook_, hints)
         self.bmus_ = self._on_grid(self.matches_)
-        self.quantization_error_ = self.matches_.quantization_error
-        self.topographic_error_ = self.matches_.topographic_error
+        self.quantization_error_, self.topographic_error_ = self.matches_.errors()
         self.history_ = np.array(history)
         self.history_[-1, 1:] = self.quantization_error_, self.topographic_error_
         return self
@@ -79,20 +88,20 @@ class SelfOrganizingMap:
         shuffled = np.random.default_rng(self.seed).permutation(len(samples))
         schedule = _schedule((self.rows, self.columns), self.epochs)
         codebook = principal_plane(samples[shuffled[:_FEWEST_ROWS]], schedule[0].shape)
-        used, history = samples[:0], list[tuple[float, ...]]()
+        used, probe = samples[:0], samples[shuffled[:_PROBE_ROWS]]
+        hints, history = None, list[tuple[float, ...]]()
         with stage("Training the map", len(schedule)) as advance:
             for number, epoch in enumerate(schedule, 1):
                 enough = max(_FEWEST_ROWS, _ROWS_PER_NEURON * epoch.shape[0] * epoch.shape[1])
-                count = len(samples) if epoch.finishing else min(len(samples), enough)
+                count = len(samples) if epoch.all_rows else min(len(samples), enough)
                 if count != len(used) or epoch.shape != codebook.shape[:2]:
                     used = samples if count == len(samples) else samples[np.sort(shuffled[:count])]
-                    codebook = _resized(codebook, epoch.shape)
-                    matches = match_roughly(used, codebook)
-                codebook = _updated(codebook, used, matches.units, epoch)
-                matches = match_roughly(used, codebook, matches.units)
-                history.append((number, matches.quantization_error, matches.topographic_error))
+                    codebook, hints = _resized(codebook, epoch.shape), None
+                hints = match_roughly(used, codebook, hints).units
+                codebook = _updated(codebook, used, hints, epoch)
+                history.append((number, *match_densely(probe, codebook).errors()))
                 advance(1)
-        return codebook, history, matches.units
+        return codebook, history, hints
 
 
 def grid_shape(samples: int, neurons: int | None = None) -> tuple[int, int]:
@@ -142,7 +151,7 @@ def _schedule(shape: tuple[int, int], epochs: int | None) -> list[_Epoch]:
         shapes.insert(0, (-(-shapes[0][0] // 2), -(-shapes[0][1] // 2)))
     # Each phase: its grid, its usual epochs, and its first and last widths.
     phases = [(grid, 25, 1.6, 0.8) for grid in shapes[:-1]]
-    phases += [(shape, 23, 1.6, 0.75), (shape, 12, 0.45, 0.17)]
+    phases += [(shape, 20, 1.6, 0.8), (shape, 15, 0.5, 0.173)]
     phases[0] = (shapes[0], 30, max(1.0, max(shapes[0]) / 4), phases[0][3])
     ends = np.cumsum([phase[1] for phase in phases])
     if epochs is not None:
@@ -153,8 +162,10 @@ def _schedule(shape: tuple[int, int], epochs: int | None) -> list[_Epoch]:
         grid, _, first, last = phase
         finishing = phase is phases[-1]
         for number, width in enumerate(np.geomspace(last, first, count)[::-1]):
+            all_rows = finishing and number >= count // 2
             is_edge = number == count - 1 if finishing else number == 0
-            schedule.append(_Epoch(grid, width, finishing, 1 if is_edge else _OVERSHOOT))
+            step = 1 if is_edge else _OVERSHOOT
+            schedule.append(_Epoch(grid, width, finishing, all_rows, step))
     return schedule
 
 

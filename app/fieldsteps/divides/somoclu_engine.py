@@ -42,7 +42,7 @@ class SomocluMap(SelfOrganizingMap):
                 engine.train(samples, len(run), radius0=radii[run[0]], radiusN=radii[run[-1]])
                 matches = match_exactly(samples, engine.codebook, hints)
                 hints = matches.units
-                history.append((run[-1] + 1, matches.quantization_error, matches.topographic_error))
+                history.append((run[-1] + 1, *matches.errors()))
                 advance(len(run))
         return engine.codebook, history, hints
 

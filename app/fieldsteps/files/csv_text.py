@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fieldsteps.files.cells import as_arrow_text
-from fieldsteps.threads import thread_map
+from fieldsteps.files.cells import TEXT, as_arrow_text
+from fieldsteps.threads import thread_count, thread_map
 
-_ROWS_PER_BLOCK = 200_000
+_ROWS_PER_BLOCK = 25_000
 
 
 def csv_blocks(frame: pd.DataFrame, for_spreadsheets: bool = False) -> Iterator[pa.Buffer]:
@@ -22,12 +22,20 @@ def csv_blocks(frame: pd.DataFrame, for_spreadsheets: bool = False) -> Iterator[
     names = [re.sub(r"^Unnamed: \d+$", "", str(name)) for name in frame.columns]
     yield _lines([pa.array([name], pa.large_string()) for name in names], for_spreadsheets)
     columns = [_writable(column) for _, column in frame.items()]
-    for start in range(0, len(frame), _ROWS_PER_BLOCK):
-        block = [column[start : start + _ROWS_PER_BLOCK] for column in columns]
-        yield _lines(block, for_spreadsheets)
+
+    def block(start: int) -> pa.Buffer:
+        return _lines(
+            [cells[start : start + _ROWS_PER_BLOCK] for cells in columns], for_spreadsheets
+        )
+
+    starts, at_once = range(0, len(frame), _ROWS_PER_BLOCK), thread_count()
+    for first in range(0, len(starts), at_once):
+        yield from thread_map(block, starts[first : first + at_once])
 
 
 def _writable(column: pd.Series) -> pa.Array:
+    if column.dtype == TEXT:
+        return pa.array(column.array)  # in its pieces, since joining them would copy it
     if column.dtype.name == "geometry":
         import shapely
 
@@ -61,7 +69,7 @@ def _shortest_times(column: pd.Series) -> pa.Array:
 
 
 def _lines(columns: list[pa.Array], for_spreadsheets: bool) -> pa.Buffer:
-    cells = thread_map(lambda column: _cells(column, for_spreadsheets), columns)
+    cells = [_cells(column, for_spreadsheets) for column in columns]
     cells[-1] = _join(cells[-1], "\n")
     return _characters(_join(*cells, between=","))
 

@@ -36,7 +36,7 @@ _SAMPLE_BYTES = 2**22
 def read_delimited(path: Path) -> pd.DataFrame:
     """Read CSV and its relatives, plain or gzipped."""
     data = _read_utf8(path)
-    sample = io.StringIO(data[:_SAMPLE_BYTES].decode(errors="ignore"), newline="")
+    sample = io.TextIOWrapper(io.BytesIO(data[:_SAMPLE_BYTES]), "utf-8", "ignore", newline="")
     lines = list(islice(sample, SAMPLE_ROWS))
     if not "".join(lines).translate(dict.fromkeys(map(ord, _SEPARATORS + '"'))).strip():
         raise InputError("it is empty")
@@ -49,6 +49,7 @@ def read_delimited(path: Path) -> pd.DataFrame:
     body_start = len("".join(lines[: row_ends[header]]).encode())
     columns = _parse_body(pa.py_buffer(data)[body_start:], separator, width)
     del data
+    pa.default_memory_pool().release_unused()
     if len(rows[header]) == width - 1 and columns[-1].null_count < len(columns[-1]):
         raise InputError(
             f"the header has {width - 1} names but the rows have {width} cells. Name every column "
@@ -147,7 +148,7 @@ def _parse_body(body: pa.Buffer, separator: str, width: int) -> list[pa.Array]:
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**23),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=_SAMPLE_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, invalid_row_handler=judge
             ),

@@ -1,4 +1,8 @@
-"""Clustering window after window. Linkage runs on all cores; matching follows in order of time."""
+"""Clustering window after window: linkage on all cores, and matching in order of time."""
+
+from functools import partial
+from operator import call
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +14,8 @@ from fieldsteps.progress import stage
 from fieldsteps.threads import thread_count, thread_map
 
 Indices = NDArray[np.int64]
+#: The arguments of ``Tracker.advance``.
+Grouped = tuple[Indices, Indices, np.ndarray, Indices, Indices]
 
 _FIXES_PER_BATCH = 50_000
 
@@ -43,7 +49,7 @@ def roll(
     tracker = Tracker(points, times, match_thresh, expiry, is_r_app)
     is_flat = not points[:, 2].any()
 
-    def find_groups(batch: Indices) -> tuple[Indices, Indices, np.ndarray, Indices, Indices]:
+    def find_groups(batch: Indices) -> Grouped:
         members, starts = split_into_patches(points, batch, d, is_flat)
         found = link_patches(points, rows, members, starts, d)
         window_of = np.cumsum(batch[:, 1] - batch[:, 0]).searchsorted(found[:, 0], "right")
@@ -59,11 +65,19 @@ def roll(
     work = np.cumsum(windows[:, 1] - windows[:, 0])
     batches = np.split(windows, np.flatnonzero(np.diff(work // _FIXES_PER_BATCH)) + 1)
     wave = 8 * thread_count()
+    waiting: list[Any] = []
     with stage("Clustering", len(windows)) as advance:
+
+        def match(grouped: list[Grouped]) -> None:
+            for one in grouped:
+                tracker.advance(*one)
+                advance(len(one[0]))
+
+        # One thread matches the last wave's groups while the others find the next's.
         for first in range(0, len(batches), wave):
-            for batch, *grouping in thread_map(find_groups, batches[first : first + wave]):
-                tracker.advance(batch, *grouping)
-                advance(len(batch))
+            finding = [partial(find_groups, batch) for batch in batches[first : first + wave]]
+            _, *waiting = thread_map(call, [partial(match, waiting), *finding])
+        match(waiting)
     numbers = tracker.numbers()
     numbers[np.bincount(numbers)[numbers] == 1] = 0
     return numbers

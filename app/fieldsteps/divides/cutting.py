@@ -130,7 +130,9 @@ class _Cutter:
         if self._algorithm == "gmm":
             labels, likelihood = fit_mixture(points, found.labels, self._scatter)
             return self._of_neurons(labels)[0], -likelihood
-        found = rows.improve(rows.settle(found.centres, 2e-5), row_swaps, random)
+        found = rows.improve(rows.settle(found.centres), row_swaps, random)
+        if row_swaps:
+            found = rows.settle(found.centres, 1e-5)
         return self._around(found.centres), found.inertia
 
     def _best_of(self, attempts: list[tuple[Cut, float]]) -> _Trial:

@@ -1,7 +1,7 @@
 """Weighted k-means, built for the hundreds of runs that a sweep with several seeds takes.
 
-Points are held in blocks with one feature to a line, so that the loops run along points and the
-compiler can vectorise them. Cluster sums are updated only for the points that move.
+Points meet 16 centres at a time in the map's vector loop, and cluster sums are updated only for
+the points that move.
 """
 
 from typing import NamedTuple
@@ -10,11 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsteps.compiled import kernel
+from fieldsteps.divides.lanes import (
+    BLOCK,
+    LANES,
+    Floats,
+    aligned,
+    lowest_lane,
+    scan_tiles,
+    workspace,
+)
 
-Floats = NDArray[np.float32]
 Labels = NDArray[np.int32]
 
-_BLOCK = 128
 _MOST_ITERATIONS = 300
 
 
@@ -30,18 +37,16 @@ class Points:
     """Weighted points to be partitioned."""
 
     def __init__(self, rows: Floats, weights: NDArray | None = None) -> None:
-        self.rows = rows
+        self.rows = np.ascontiguousarray(rows)
         self.weights = np.ones(len(rows)) if weights is None else weights.astype(np.float64)
-        # The kernel takes four features at a time.
-        padded = np.pad(rows, [(0, -len(rows) % _BLOCK), (0, -rows.shape[1] % 4)])
-        self._blocks = padded.reshape(-1, _BLOCK, padded.shape[1]).swapaxes(1, 2).copy()
 
     def assign(self, centres: Floats) -> Partition:
         """Give each point to its nearest centre."""
-        size = len(self._blocks) * _BLOCK
-        labels, squares = np.empty(size, np.int32), np.empty(size, np.float32)
-        _assign(self._blocks, self._padded(centres), labels, squares, np.empty(_BLOCK, np.float32))
-        labels, squares = labels[: len(self.rows)], squares[: len(self.rows)]
+        padded = np.full((-(-len(centres) // LANES), LANES, centres.shape[1]), np.inf, np.float32)
+        padded.reshape(-1, centres.shape[1])[: len(centres)] = centres
+        tiles = aligned(padded.transpose(0, 2, 1))
+        labels, squares = np.empty(len(self.rows), np.int32), np.empty(len(self.rows), np.float32)
+        _assign(self.rows, tiles, labels, squares, *workspace(tiles))
         return Partition(centres, labels, squares, float(squares @ self.weights))
 
     def settle(self, centres: Floats, tolerance: float = 1e-4) -> Partition:
@@ -88,33 +93,25 @@ class Points:
         ladder = odds.cumsum()
         return self.rows[ladder.searchsorted(random.random(count) * ladder[-1])]
 
-    def _padded(self, centres: Floats) -> Floats:
-        padded = np.zeros((len(centres), self._blocks.shape[1]), np.float32)
-        padded[:, : centres.shape[1]] = centres
-        return padded
 
-
-@kernel(fastmath={"contract"})
-def _assign(blocks: Floats, centres: Floats, labels: Labels, squares: Floats, sums: Floats) -> None:
-    for number in range(len(blocks)):
-        block = blocks[number]
-        own, least = labels[number * _BLOCK :], squares[number * _BLOCK :]
-        for point in range(len(sums)):
-            own[point], least[point], sums[point] = 0, np.inf, 0
-        for label in range(len(centres)):
-            for first in range(len(block) // 4):
-                at = 4 * first
-                a, b = centres[label, at], centres[label, at + 1]
-                c, d = centres[label, at + 2], centres[label, at + 3]
-                for point in range(len(sums)):
-                    p, q = block[at, point] - a, block[at + 1, point] - b
-                    r, s = block[at + 2, point] - c, block[at + 3, point] - d
-                    sums[point] = sums[point] + p * p + q * q + r * r + s * s
-            for point in range(len(sums)):
-                square, old = sums[point], least[point]
-                own[point] = np.int32(label) if square < old else own[point]
-                least[point] = square if square < old else old
-                sums[point] = 0
+@kernel
+def _assign(
+    rows: Floats, tiles: Floats, labels: Labels, squares: Floats,
+    block: Floats, chosen: Labels, least: Floats, where: Labels,
+) -> None:  # fmt: skip
+    for start in range(0, len(rows), BLOCK):
+        size = min(BLOCK, len(rows) - start)
+        if size == BLOCK:
+            scan_tiles(rows[start:], tiles, chosen, len(tiles), least, where)
+        else:
+            for row in range(size):
+                for feature in range(rows.shape[1]):
+                    block[row, feature] = rows[start + row, feature]
+            scan_tiles(block, tiles, chosen, len(tiles), least, where)
+        for row in range(size):
+            lane = lowest_lane(least, row)
+            labels[start + row] = where[row, lane] * LANES + lane
+            squares[start + row] = least[0, row, lane]
 
 
 @kernel

@@ -1,16 +1,21 @@
-"""The innermost loop of the search, in explicit vectors.
+"""The innermost loop of the map's search and of k-means, in explicit vectors.
 
 numba does not keep a block of sums in vector registers by itself, so this one loop is written in
 LLVM's terms. LLVM fits the vectors to whichever processor runs it. After a change here, delete
-``__pycache__``: numba will not notice that the kernels of ``search.py`` are stale.
+``__pycache__``: numba will not notice that the kernels that use it are stale.
 """
 
+from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
 
 #: Neurons compared at once: a tile.
 LANES = 16
@@ -19,6 +24,24 @@ BLOCK = 8
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+
+
+def aligned(values: Floats) -> Floats:
+    """A copy in which no vector straddles two cache lines."""
+    space = np.empty(values.size + LANES, np.float32)
+    copy = space[-space.ctypes.data % 64 // 4 :][: values.size].reshape(values.shape)
+    copy[:] = values
+    return copy
+
+
+def workspace(tiles: Floats) -> tuple[Floats, NDArray[np.int32], Floats, NDArray[np.int32]]:
+    """The arrays block, chosen (all), least and where. Kernels that allocate compile slowly."""
+    return (
+        np.empty((BLOCK, tiles.shape[1]), np.float32),
+        np.arange(len(tiles) + 1, dtype=np.int32),
+        np.empty((2, BLOCK, LANES), np.float32),
+        np.empty((BLOCK, LANES), np.int32),
+    )
 
 
 @intrinsic
@@ -31,22 +54,37 @@ def scan_tiles(
     the two smallest squared distances, and ``where`` (BLOCK, LANES) the first tile that gave the
     smallest. Arrays are contiguous, of float32 or int32.
     """
-    return types.void(block, tiles, chosen, types.intp, least, where), _generate
+    return types.void(block, tiles, chosen, types.intp, least, where), _generate_scan
 
 
-def _generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+@intrinsic
+def lowest_lane(_: Any, least: Any, row: Any) -> Any:
+    """The first lane that holds the smallest of ``least[0, row]``."""
+    return types.intp(least, types.intp), _generate_lowest
+
+
+def _generate_lowest(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    least = context.make_array(signature.args[0])(context, builder, values[0])
+    # Squares order as their bits do.
+    bits = builder.load(_vector_at(builder, least, values[1], _INTEGERS), align=4)
+    minimum = cgutils.get_or_insert_function(
+        builder.module,
+        ir.FunctionType(_INTEGERS.element, [_INTEGERS]),
+        f"llvm.vector.reduce.umin.v{LANES}i32",
+    )
+    lowest = _in_every_lane(builder, builder.call(minimum, [bits]), _INTEGERS)
+    mask = builder.bitcast(builder.icmp_unsigned("==", bits, lowest), ir.IntType(LANES))
+    return builder.zext(builder.cttz(mask, cgutils.false_bit), values[1].type)
+
+
+def _generate_scan(context: Any, builder: Any, signature: Any, values: Any) -> None:
     block, tiles, chosen, least, where = (
         context.make_array(signature.args[n])(context, builder, values[n]) for n in (0, 1, 2, 4, 5)
     )
     features = builder.extract_value(block.shape, 1)
     number = features.type
 
-    def vector_at(array: Any, position: Any, kind: Any = _FLOATS) -> Any:
-        return builder.gep(builder.bitcast(array.data, kind.as_pointer()), [position])
-
-    def in_every_lane(value: Any, kind: Any) -> Any:
-        first = builder.insert_element(kind(ir.Undefined), value, number(0))
-        return builder.shuffle_vector(first, first, _INTEGERS(None))
+    vector_at, in_every_lane = partial(_vector_at, builder), partial(_in_every_lane, builder)
 
     def smaller(a: Any, b: Any) -> Any:
         return builder.select(builder.fcmp_ordered("<", a, b), a, b)
@@ -80,3 +118,12 @@ def _generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         builder.store(builder.load(variable), vector_at(least, number(row)), align=4)
     for row, variable in enumerate(best_tile):
         builder.store(builder.load(variable), vector_at(where, number(row), _INTEGERS), align=4)
+
+
+def _vector_at(builder: Any, array: Any, position: Any, kind: Any = _FLOATS) -> Any:
+    return builder.gep(builder.bitcast(array.data, kind.as_pointer()), [position])
+
+
+def _in_every_lane(builder: Any, value: Any, kind: Any) -> Any:
+    first = builder.insert_element(kind(ir.Undefined), value, _INTEGERS.element(0))
+    return builder.shuffle_vector(first, first, _INTEGERS(None))

@@ -13,7 +13,7 @@ from fieldsteps.divides.places import Places
 from fieldsteps.report.plots import INK, PALE, plot
 
 _MOST_POLYGONS, _MOST_DOTS = 6000, 3000
-_PIXELS, _SMALL_PIXELS = 1100, 240
+_PIXELS, _SMALL_PIXELS = 700, 240
 _MOST_SMALL_MAPS = 40
 #: In a raster, beside the labels from 0 and −1 for a divide without one.
 _NOTHING = -2
@@ -100,16 +100,18 @@ def _fill(axes: Axes, rings: list, colours: NDArray) -> None:
 
 
 def _raster(view: _View, pixels: int) -> NDArray[np.int16]:
-    """The label of the nearest divide in each cell, as far out as divides usually lie apart."""
+    """Each cell's commonest label, spread into empty cells as far as divides usually lie apart."""
     west, east, south, north = view.extent
     width = max(2, round(pixels * min(1, 0.8 / view.tallness)))
     height = max(2, round(width * view.tallness))
     columns = ((view.x - west) / (east - west) * width).astype(int)
     rows = ((view.y - south) / (north - south) * height).astype(int)
     cells = np.full((height, width), _NOTHING, np.int16)
-    # Shuffled, so that no cluster always lies on top.
-    order = np.random.default_rng(0).permutation(len(rows))
-    cells[rows[order], columns[order]] = view.labels[order]
+    kinds = view.labels.max() + 2
+    pairs, votes = np.unique((rows * width + columns) * kinds + view.labels + 1, return_counts=True)
+    # The last written stays. Ties are broken at random, so that no cluster always lies on top.
+    pairs = pairs[np.argsort(votes + np.random.default_rng(0).random(len(votes)))]
+    cells.flat[pairs // kinds] = pairs % kinds - 1
     is_empty = cells == _NOTHING
     crowding = ndimage.uniform_filter(1.0 - is_empty, pixels // 12)[~is_empty]
     gaps, nearest = ndimage.distance_transform_edt(is_empty, return_indices=True)

@@ -67,12 +67,9 @@ def _describe_clusters(
     colours = cluster_colours(clustering.count)
     described = []
     for label, members in enumerate(clustering.members):
-        strongest = np.argsort(-abs(contrasts[:, label]))[:_TRAITS] if len(members) else []
-        traits = [
-            ("↑↓"[int(contrasts[n, label] < 0)] if profiles[n].has_sign else "•",
-             profiles[n].attribute.name, profiles[n].words(label))
-            for n in strongest
-        ]  # fmt: skip
+        ranked = np.argsort(-abs(contrasts[:, label]))
+        strongest = [n for n in ranked if profiles[n].stands_out(label)][:_TRAITS]
+        traits = [profiles[n].trait(label) for n in strongest]
         described.append(
             {
                 "colour": to_hex(tuple(colours[label])),
@@ -89,7 +86,7 @@ def _draw_contrasts(profiles: list[tables.Profile], count: int) -> str:
     shown = sorted(profiles, key=lambda profile: -np.nanmean(profile.contrasts**2))[
         :_MOST_CONTRASTS
     ]
-    names = [p.attribute.name[:48] + ("" if p.has_sign else " (no sign)") for p in shown]
+    names = [p.short_name[:48] + ("" if p.has_sign else " (no sign)") for p in shown]
     with plot("Each attribute's mean in each cluster", 9, max(2, 0.9 + 0.17 * len(shown))) as made:
         axes = made.figure.subplots()
         image = axes.imshow(

@@ -11,10 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsteps.compiled import kernel
-from fieldsteps.divides.lanes import BLOCK, LANES, scan_tiles
+from fieldsteps.divides.lanes import (
+    BLOCK,
+    LANES,
+    Floats,
+    aligned,
+    lowest_lane,
+    scan_tiles,
+    workspace,
+)
 from fieldsteps.threads import thread_map
 
-Floats = NDArray[np.float32]
 Units = NDArray[np.int32]
 
 _SIDE = 4
@@ -75,9 +82,9 @@ def _search(rows: Floats, codebook: Floats, hints: Units, radii: Floats) -> Matc
     neurons = codebook.reshape(-1, features)
     members = _tile_members(height, width)
     padded = np.vstack([neurons, np.full((1, features), np.inf, np.float32)])[members]
-    tiles = _aligned(padded.transpose(0, 2, 1))
+    tiles = aligned(padded.transpose(0, 2, 1))
     # Here each lane is another tile, so that a scan gives the distances to 16 whole tiles.
-    across = _aligned(padded.reshape(-1, LANES, LANES, features).transpose(0, 2, 3, 1))
+    across = aligned(padded.reshape(-1, LANES, LANES, features).transpose(0, 2, 3, 1))
     across = across.reshape(tiles.shape)
 
     # Sorting (hint, rough radius, row) as one number is several times faster than argsort.
@@ -94,7 +101,7 @@ def _search(rows: Floats, codebook: Floats, hints: Units, radii: Floats) -> Matc
         own = (keys[start : start + _ROWS_PER_JOB] >> 48).astype(np.intp)
         is_new = np.concatenate([[True], own[1:] != own[:-1]])
         gaps = np.empty((np.count_nonzero(is_new), len(tiles)), np.float32)
-        _measure_gaps(neurons[own[is_new]], across, gaps, *_workspace(tiles))
+        _measure_gaps(neurons[own[is_new]], across, gaps, *workspace(tiles))
         # Gathering and scattering outside the search lets the cache misses overlap.
         own_found, own_squares = (
             np.empty_like(found[: len(job)]),
@@ -102,7 +109,7 @@ def _search(rows: Floats, codebook: Floats, hints: Units, radii: Floats) -> Matc
         )
         _search_rows(
             rows.take(job, axis=0), is_new.cumsum() - 1, radii.take(job) ** 2, gaps, tiles, members,
-            own_found, own_squares, np.empty(len(tiles), np.uint8), *_workspace(tiles),
+            own_found, own_squares, np.empty(len(tiles), np.uint8), *workspace(tiles),
         )  # fmt: skip
         found.view(np.int64).put(job, own_found.view(np.int64))
         squares.view(np.int64).put(job, own_squares.view(np.int64))
@@ -117,24 +124,6 @@ def _tile_members(height: int, width: int) -> Units:
     units = np.pad(units, [(0, -height % _SIDE), (0, -width % _SIDE)], constant_values=-1)
     tiles = units.reshape(len(units) // _SIDE, _SIDE, -1, _SIDE).swapaxes(1, 2).reshape(-1, LANES)
     return np.pad(tiles, [(0, -len(tiles) % LANES), (0, 0)], constant_values=-1)
-
-
-def _aligned(values: Floats) -> Floats:
-    """A copy in which no vector straddles two cache lines."""
-    space = np.empty(values.size + LANES, np.float32)
-    copy = space[-space.ctypes.data % 64 // 4 :][: values.size].reshape(values.shape)
-    copy[:] = values
-    return copy
-
-
-def _workspace(tiles: Floats) -> tuple[Floats, Units, Floats, Units]:
-    """Arrays for ``scan_tiles``. Kernels that allocate nothing compile much faster."""
-    return (
-        np.empty((BLOCK, tiles.shape[1]), np.float32),
-        np.empty(len(tiles) + 1, np.int32),
-        np.empty((2, BLOCK, LANES), np.float32),
-        np.empty((BLOCK, LANES), np.int32),
-    )
 
 
 @kernel(fastmath={"reassoc", "contract"})
@@ -197,16 +186,14 @@ def _search_rows(
             count += wanted[tile]
         scan_tiles(block, tiles, chosen, count, least, where)
 
-        # Distances order as their bits do. With the lane packed below, min needs no branches.
-        bits = least.view(np.int32)
         for row in range(size):
-            best = second = 1 << 62
-            for lane in range(LANES):
-                key = np.int64(bits[0, row, lane]) * LANES + lane
-                best, second = min(best, key), min(second, max(best, key))
-            for rank, lane in enumerate((best % LANES, second % LANES)):
-                found[start + row, rank] = members[where[row, lane], lane]
-                squares[start + row, rank] = least[0, row, lane]
-            if least[1, row, best % LANES] < squares[start + row, 1]:
-                # The same lane of another tile, which is never a neighbour.
-                found[start + row, 1], squares[start + row, 1] = -1, least[1, row, best % LANES]
+            lane = lowest_lane(least, row)
+            found[start + row, 0] = members[where[row, lane], lane]
+            squares[start + row, 0] = least[0, row, lane]
+            # What is left in that lane is from another tile, and so is never a neighbour.
+            least[0, row, lane] = least[1, row, lane]
+        for row in range(size):
+            lane = lowest_lane(least, row)
+            unit = members[where[row, lane], lane]
+            found[start + row, 1] = -1 if unit == found[start + row, 0] else unit
+            squares[start + row, 1] = least[0, row, lane]

@@ -24,7 +24,7 @@ from fieldsteps.errors import InputError
 from fieldsteps.progress import stage
 
 _SMALLEST_SIDE = 16
-_ROWS_PER_NEURON, _FEWEST_ROWS = 30, 20_000
+_FEWEST_ROWS = 20_000
 #: Errors during training are measured on this many rows.
 _PROBE_ROWS = 2000
 #: Going this far along each batch update converges in far fewer epochs.
@@ -36,8 +36,8 @@ class _Epoch(NamedTuple):
     #: The Gaussian neighbourhood's σ in neurons or, when finishing, the weight of four neighbours.
     width: float
     finishing: bool
-    #: The last few epochs use every row; the others, a sample.
-    all_rows: bool
+    #: The size of its sample. A wide neighbourhood pools many neurons' rows, so it needs few.
+    rows_per_neuron: float
     step: float
 
 
@@ -92,8 +92,8 @@ class SelfOrganizingMap:
         hints, history = None, list[tuple[float, ...]]()
         with stage("Training the map", len(schedule)) as advance:
             for number, epoch in enumerate(schedule, 1):
-                enough = max(_FEWEST_ROWS, _ROWS_PER_NEURON * epoch.shape[0] * epoch.shape[1])
-                count = len(samples) if epoch.all_rows else min(len(samples), enough)
+                enough = max(_FEWEST_ROWS, epoch.rows_per_neuron * epoch.shape[0] * epoch.shape[1])
+                count = int(min(len(samples), enough))
                 if count != len(used) or epoch.shape != codebook.shape[:2]:
                     used = samples if count == len(samples) else samples[np.sort(shuffled[:count])]
                     codebook, hints = _resized(codebook, epoch.shape), None
@@ -162,10 +162,10 @@ def _schedule(shape: tuple[int, int], epochs: int | None) -> list[_Epoch]:
         grid, _, first, last = phase
         finishing = phase is phases[-1]
         for number, width in enumerate(np.geomspace(last, first, count)[::-1]):
-            all_rows = finishing and number >= count // 2
+            sample = 16 if not finishing else 30 if number < count * 2 // 3 else np.inf
             is_edge = number == count - 1 if finishing else number == 0
             step = 1 if is_edge else _OVERSHOOT
-            schedule.append(_Epoch(grid, width, finishing, all_rows, step))
+            schedule.append(_Epoch(grid, width, finishing, sample, step))
     return schedule
 
 

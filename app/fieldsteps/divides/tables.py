@@ -1,6 +1,7 @@
 """The tables that describe the clusters, in the attributes' own units."""
 
-from typing import NamedTuple
+import re
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ class Profile(NamedTuple):
 
     attribute: Attribute
     #: The median, the mean direction or the commonest class: in each cluster, and then overall.
-    usual: list[float | str | None]
+    usual: list[Any]
     #: How far each cluster's mean is from the training mean, in standard deviations. It has no
     #: sign for directions and classes.
     contrasts: Values
@@ -28,11 +29,19 @@ class Profile(NamedTuple):
     def has_sign(self) -> bool:
         return self.attribute.kind in {"number", "bins"}
 
-    def words(self, label: int) -> str:
-        """A cluster beside the whole: ``2,310 m (all: 640 m)``."""
+    @property
+    def short_name(self) -> str:
+        return re.sub(r"(_Time[=.]\d*)?_soil_layers_stag[=.]1$", "", self.attribute.name)
+
+    def stands_out(self, label: int) -> bool:
+        return not pd.isna(self.usual[label]) and show(self.usual[label]) != show(self.usual[-1])
+
+    def trait(self, label: int) -> tuple[str, str, str]:
+        """A cluster beside the whole: ``↑``, ``elevation_mean``, ``2,310 m (all: 640 m)``."""
+        own, overall = self.usual[label], self.usual[-1]
+        sign = "•" if not self.has_sign else "↑" if own > overall else "↓"
         unit = self.attribute.unit if self.attribute.unit in "°%" else f" {self.attribute.unit}"
-        own, overall = (f"{show(self.usual[n])}{unit}" for n in (label, -1))
-        return f"{own} (all: {overall})"
+        return sign, self.short_name, f"{show(own)}{unit} (all: {show(overall)}{unit})"
 
 
 def profile_clusters(clustering: Clustering) -> list[Profile]:

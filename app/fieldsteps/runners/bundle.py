@@ -79,9 +79,9 @@ def own_files(app: App, people: list[dict[str, Any]], repository: str | None) ->
 
 
 def _package_files(app: App) -> dict[str, bytes]:
-    """The package, without the other apps."""
+    """The package, without the other apps and the batch runner."""
     unwanted = {other.folder for other in APPS.values() if other is not app}
-    unwanted |= {"__pycache__", _TEMPLATES.name}
+    unwanted |= {"__pycache__", "batch", _TEMPLATES.name}
     paths = [path.relative_to(_PACKAGE) for path in _PACKAGE.rglob("[!.]*") if path.is_file()]
     return {
         f"app/fieldsteps/{path.as_posix()}": (_PACKAGE / path).read_bytes()

@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 BENCHMARKS ?= avian avian_replay divides calibration batch
 
-.PHONY: demo test lint bench install
+.PHONY: demo test test-install test-moveapps test-containers lint generate bench install
 
 demo: $(INSTALLED)
 	$(BIN)/fieldsteps avian data/tracks.csv -o out/avian/tracks.csv --settings settings/avian.json --artifacts out/avian
@@ -12,7 +12,16 @@ demo: $(INSTALLED)
 	@echo; echo "Open the reports in a browser:"; ls $(CURDIR)/out/avian/report.html $(CURDIR)/out/divides/report.html $(CURDIR)/out/calibrate/report.html
 
 test: .venv/somoclu-tried
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --ignore tests/moveapps/test_bundles.py
+
+test-install test-moveapps: $(INSTALLED)
+	.ci/$@
+
+test-containers: $(INSTALLED)
+	$(BIN)/pytest tests/containers
+
+generate: $(INSTALLED)
+	$(BIN)/python -m tools.generate
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -16,7 +16,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if function is None:
         return partial(kernel, **options)
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    compile_with: Any = numba.njit
     try:
-        return numba.njit(cache=True, **options)(function)
+        return compile_with(cache=True, **options)(function)
     except RuntimeError:  # numba found no writable cache folder
-        return numba.njit(**options)(function)
+        return compile_with(**options)(function)

@@ -47,7 +47,8 @@ def true_metres(x: Floats, y: Floats, crs: CRS) -> tuple[Space, Floats]:
     probes = _probes(x, y)
     if crs.is_projected and _distortion(x[probes], y[probes], crs) <= TOLERANCE:
         return Space(crs), np.column_stack([x, y, np.zeros(len(x))])
-    longitude, latitude = reproject(x, y, crs, DEGREES)
+    # Rounded to 0.1 mm, so that a projection's last digits cannot decide between equal distances.
+    longitude, latitude = (angle.round(9) for angle in reproject(x, y, crs, DEGREES))
     if np.isfinite(longitude).all():
         number = int((np.median(longitude) + 180) % 360 // 6) + 1
         zone = CRS.from_epsg((32600 if np.median(latitude) >= 0 else 32700) + number)

@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 # Okabe and Ito's colours, which stay distinct under the usual kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -18,7 +19,7 @@ INK, GREY, PALE = "#1c2530", "#6b7683", "#d5dae0"
 COLOURS = [BLUE, ORANGE, GREEN, VERMILION, SKY, PINK, YELLOW]
 
 _STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.edgecolor": GREY,
     "axes.formatter.useoffset": False,
     "axes.spines.top": False,

@@ -320,7 +320,8 @@ def _keep_hull(sets: np.ndarray, kept: Any, scratch: np.ndarray) -> None:
     """
     x, y, z = abs(kept.position[0]), abs(kept.position[1]), abs(kept.position[2])
     u, v = (0, 1) if z == 0 or z >= max(x, y) else (1, 2) if x >= y else (0, 2)
-    count, corner = np.int64(kept.corners), kept.first_corner
+    count: Any = np.int64(kept.corners)
+    corner = kept.first_corner
     for position in range(count):
         scratch[position], corner = corner, sets[corner].next_corner
 

@@ -1,7 +1,6 @@
 """Clustering window after window: linkage on all cores, and matching in order of time."""
 
 from functools import partial
-from operator import call
 from typing import Any
 
 import numpy as np
@@ -75,8 +74,9 @@ def roll(
 
         # One thread matches the last wave's groups while the others find the next's.
         for first in range(0, len(batches), wave):
-            finding = [partial(find_groups, batch) for batch in batches[first : first + wave]]
-            _, *waiting = thread_map(call, [partial(match, waiting), *finding])
+            jobs: list[partial[Any]] = [partial(match, waiting)]
+            jobs += [partial(find_groups, batch) for batch in batches[first : first + wave]]
+            _, *waiting = thread_map(lambda job: job(), jobs)
         match(waiting)
     numbers = tracker.numbers()
     numbers[np.bincount(numbers)[numbers] == 1] = 0

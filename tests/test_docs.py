@@ -1,0 +1,63 @@
+"""Every snippet in the manual runs, in the order of its page, and every link leads somewhere."""
+
+import doctest
+import importlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+# These need Docker or the network, or would run the tests from within. `.ci/run` covers them.
+ELSEWHERE = re.compile(r"^(make|docker|pip|git) (.*\\\n)*.*\n", re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", [n for n, page in PAGES.items() if BLOCK.search(page.read_text())])
+def test_snippets_run(name, tmp_path):
+    for folder in ["data", "settings"]:
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    # One process runs the page, so that a snippet can use what an earlier one defined.
+    script = ["import subprocess"]
+    for language, code in BLOCK.findall(PAGES[name].read_text()):
+        shell = ["bash", "-ec", ELSEWHERE.sub("", code)]
+        script.append(code if language == "python" else f"subprocess.run({shell!r}, check=True)")
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    run = subprocess.run(
+        [sys.executable, "-c", "\n".join(script)],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stderr
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    page = PAGES[name]
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize(
+    "module",
+    [
+        ".".join(source.relative_to(ROOT / "app").with_suffix("").parts)
+        for source in sorted(ROOT.glob("app/fieldsteps/**/*.py"))
+        if ">>> " in source.read_text()
+    ],
+)
+def test_docstring_examples(module):
+    results = doctest.testmod(importlib.import_module(module))
+    assert results.attempted
+    assert not results.failed

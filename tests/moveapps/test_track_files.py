@@ -47,6 +47,7 @@ def test_every_kind_of_r_column_arrives_as_it_was_typed(name):
     assert table.crs.to_epsg() == 4326
     assert cells(table["sensors"]) == [None] * 3 + ["gps,acc"] * 4
     assert cells(table["hatched"]) == [None] * 3 + [pd.Timestamp("2020-02-29")] * 4
+    assert cells(table["nest"].x) == [None] * 3 + [15] * 4
 
 
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet", "out.gpkg"])
@@ -71,6 +72,8 @@ def test_an_rds_file_that_is_cut_short_is_refused(tmp_path, kept):
 def test_an_rds_file_without_a_table_is_refused():
     with pytest.raises(InputError, match="a move2 object or a data frame is needed"):
         read_table(SAMPLES / "list.rds")
+    with pytest.raises(InputError, match="column 'nested' is of a kind that a table cannot hold"):
+        read_table(SAMPLES / "matrix_column.rds")
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -32,7 +32,11 @@ tracks <- table(
   track_data = table(
     list(
       collar = c("b", "007"), individual_local_identifier = c("sim", "sim"),
-      sensors = list(c("gps", "acc"), NULL), hatched = as.Date(c("2020-02-29", NA))
+      sensors = list(c("gps", "acc"), NULL), hatched = as.Date(c("2020-02-29", NA)),
+      nest = structure(
+        points(point(15, -18), structure(list(), class = c("XY", "GEOMETRYCOLLECTION", "sfg"))),
+        class = c("sfc_GEOMETRY", "sfc")
+      )
     ),
     "tbl"
   )
@@ -41,3 +45,5 @@ saveRDS(tracks, "move2.rds")
 saveRDS(tracks, "move2_xz_version2.rds", compress = "xz", version = 2)
 saveRDS(tracks, "move2_ascii.rds", ascii = TRUE)
 saveRDS(list(1, 2), "list.rds")
+tracks$nested <- matrix(0, 7, 2)
+saveRDS(tracks, "matrix_column.rds")

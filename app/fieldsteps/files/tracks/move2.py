@@ -49,7 +49,8 @@ def _columns(table: RObject) -> dict[str, Any]:
 
 def _column(name: str, column: RObject) -> Any:
     kinds, values, about = classes(column), column.value, attributes(column)
-    if "sfc_POINT" in kinds or ("sfc" in kinds and not values):
+    # sf marks a missing point with an empty shape of any kind.
+    if "sfc" in kinds and all("POINT" in classes(run) or not len(run.value) for run in values):
         return _points(column)
     if column.info.type is RObjectType.STR:
         return pd.array(texts(column), "string")
@@ -86,7 +87,10 @@ def _joined(name: str, cell: RObject) -> str | None:
 
 
 def _points(column: RObject) -> Any:
-    runs = [np.atleast_2d(run.value)[:, :2] for run in column.value]
+    runs = [
+        np.atleast_2d(run.value)[:, :2] if len(run.value) else [[np.nan, np.nan]]
+        for run in column.value
+    ]
     x, y = np.concatenate([np.empty((0, 2)), *runs]).T
     # Before 2020, sf described a system by proj4string alone.
     described = members(attributes(column)["crs"])

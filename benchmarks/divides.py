@@ -144,7 +144,7 @@ def quality(folder, reference):
         "Divides: CAMELS flow signatures explained by 18 groups, five seeds",
         ["Groups", "Mean R²", "Lowest"],
         [
-            ("fieldsteps, 36 numbers", *useful(basins.select_dtypes("number"))),
+            ("fieldsteps, 37 numbers", *useful(basins.select_dtypes("number"))),
             ("fieldsteps, with the 5 class columns", *useful(basins)),
             (
                 "HUC2 regions",

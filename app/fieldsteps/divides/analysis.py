@@ -21,7 +21,7 @@ from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.columns import require_table
 from fieldsteps.outcome import ArtifactFolder, Outcome
 
-ALGORITHMS = {"kmeans": "k-means", "birch": "Birch", "gmm": "a Gaussian mixture"}
+_ALGORITHMS = {"kmeans": "k-means", "birch": "Birch", "gmm": "a Gaussian mixture"}
 _FOR_TRAINING = (
     "components", "neurons", "epochs", "som_engine", "features", "exclude", "class_columns"
 )  # fmt: skip
@@ -59,13 +59,13 @@ def analyse(frame: pd.DataFrame, settings: DivideSettings) -> Outcome:
     saved = None if settings.model is None else load_model(settings.model)
     if saved is None and settings.som_engine == "somoclu":
         load_somoclu()  # fails before any work is done
+    settings = _completed(settings, saved)
     id_column, ids = divide_ids(frame, settings.id_column)
     # BLAS may round differently with each number of threads.
     with threadpool_limits(1):
         if saved is None:
             clustering = train(frame, id_column, ids, settings)
         else:
-            settings = _completed_by(saved, settings)
             clustering = apply(frame, ids, saved, settings)
 
     counts, results = _counts(clustering), _results(clustering)
@@ -77,7 +77,7 @@ def analyse(frame: pd.DataFrame, settings: DivideSettings) -> Outcome:
         settings=settings,
         frame=_annotated(frame, clustering),
         headline=f"{counted(counts['labelled'], 'divide')} in {clustering.count} clusters, by "
-        f"{ALGORITHMS[settings.algorithm]}{how}.",
+        f"{_ALGORITHMS[clustering.model.cut.algorithm]}{how}.",
         counts=counts,
         results=results,
         warnings=[*frame.attrs.get("notes", ()), *_warnings(clustering, settings, results)],
@@ -86,14 +86,12 @@ def analyse(frame: pd.DataFrame, settings: DivideSettings) -> Outcome:
     )
 
 
-def _completed_by(model: Model, settings: DivideSettings) -> DivideSettings:
-    """The settings, with the model's k and algorithm where none is given."""
-    given = "algorithm" in settings.model_fields_set
-    own = {
-        "clusters": settings.clusters or len(model.cut.centres),
-        "algorithm": settings.algorithm if given else model.cut.algorithm,
-    }
-    return settings.model_copy(update=own)
+def _completed(settings: DivideSettings, saved: Model | None) -> DivideSettings:
+    """The settings, with a saved model's k and algorithm where none is given."""
+    usual: dict[str, Any] = {"algorithm": "kmeans"}
+    if saved is not None:
+        usual = {"algorithm": saved.cut.algorithm, "clusters": len(saved.cut.centres)}
+    return settings.model_copy(update={n: getattr(settings, n) or usual[n] for n in usual})
 
 
 def _annotated(frame: pd.DataFrame, clustering: Clustering) -> pd.DataFrame:
@@ -178,7 +176,7 @@ def _warnings(
             f"Missing or impossible values were filled in for {some(rows)}, in "
             f"{listing(names, 5)}. See the column cluster_note."
         )
-    if names := [name for name, why in divides.unused.items() if why == MOSTLY_MISSING]:
+    if names := [str(name) for name, why in divides.unused.items() if why == MOSTLY_MISSING]:
         yield f"Left out because most divides have no value: {listing(names)}."
     if clustering.is_unfamiliar is not None:
         if len(rows := np.flatnonzero(divides.is_usable)[clustering.is_unfamiliar]):

@@ -89,6 +89,8 @@ def train(
 
 def apply(frame: pd.DataFrame, ids: pa.Array, model: Model, settings: DivideSettings) -> Clustering:
     """Label with a saved model, cutting it anew if the settings' k or algorithm is not its own."""
+    if not len(frame):
+        raise InputError("The input has no rows.")
     encodings, trained = model.recipe.encodings, model.map
     with stage("Preparing the attributes"):
         attributes = _read_as_trained(frame, encodings)

@@ -71,8 +71,10 @@ def cut_map(
 
 class _Cutter:
     def __init__(self, trained: TrainedMap, rows: Floats | None, settings: DivideSettings) -> None:
+        assert settings.algorithm is not None
         self._map, self._algorithm, self._seed = trained, settings.algorithm, settings.seed
-        self._rows = trained.sample if rows is None else rows[settled_order(rows)]
+        rows = trained.sample if rows is None else rows
+        self._rows = rows[settled_order(rows)]
         self._is_hit = trained.hits > 0
         self._neurons = Points(trained.means[self._is_hit], trained.hits[self._is_hit])
         self._all_neurons, self._sample = Points(trained.means), Points(trained.sample)
@@ -113,7 +115,7 @@ class _Cutter:
             cut, sizes = self._around(found.centres), np.bincount(found.labels, minlength=count)
         else:
             sizes = np.bincount(cut.neuron_labels, self._map.hits, count)
-        order = np.lexsort([cut.centres[:, 0], -sizes])
+        order = np.lexsort(np.array([cut.centres[:, 0], -sizes]))
         labels = np.argsort(order).astype(np.int32)[cut.neuron_labels]
         cut = Cut(cut.algorithm, cut.centres[order], labels)
         return _Trial(cut, cut.label(self._sample, self._map.sample_units), trial.stability)

@@ -6,7 +6,7 @@ are in float64.
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +56,7 @@ class NumberEncoding(_Encoding):
     seen: tuple[float, float]
 
     @classmethod
-    def fit(cls, attribute: Attribute, **naming: object) -> Self:
+    def fit(cls, attribute: Attribute, **naming: Any) -> Self:
         ordered = np.sort(attribute.values[~np.isnan(attribute.values)])
         low, middle, high = _quantiles(ordered, [0.05, 0.5, 0.95])
         spans_decades = high > 10 * middle and middle > 10 * low
@@ -69,7 +69,7 @@ class NumberEncoding(_Encoding):
         power = _most_normal_power(few)
         shaped = _yeo_johnson(np.log1p((ordered.clip(low, high) - low) / (high - low)), power)
         attribute.steps += ["logarithm"] if logged else []
-        if extreme := np.count_nonzero((ordered < low) | (ordered > high)):
+        if extreme := int(((ordered < low) | (ordered > high)).sum()):
             attribute.steps.append(f"{counted(extreme, 'extreme value')} clipped")
         attribute.steps.append(f"rescaled, power transform (λ = {power:g}), standardised")
         return cls(
@@ -104,7 +104,7 @@ class DirectionEncoding(_Encoding):
     deviation: float = Field(gt=0)
 
     @classmethod
-    def fit(cls, attribute: Attribute, **naming: object) -> Self:
+    def fit(cls, attribute: Attribute, **naming: Any) -> Self:
         angles = np.radians(attribute.values[~np.isnan(attribute.values)])
         mean = np.sin(angles).mean(), np.cos(angles).mean()
         attribute.steps.append("sine and cosine, with one scale")
@@ -131,7 +131,7 @@ class ClassEncoding(_Encoding):
     shares: dict[str, float] = Field(min_length=1)
 
     @classmethod
-    def fit(cls, attribute: Attribute, **naming: object) -> Self:
+    def fit(cls, attribute: Attribute, **naming: Any) -> Self:
         codes = attribute.values[~np.isnan(attribute.values)].astype(int)
         shares = np.bincount(codes, minlength=len(attribute.classes)) / len(codes)
         attribute.steps.append(f"one-hot, {len(shares):,} classes weighted as one attribute")
@@ -196,7 +196,7 @@ def fit_encodings(attributes: Sequence[Attribute]) -> list[Encoding]:
     families = Counter(schema.family(attribute.name) for attribute in attributes)
 
     def fit(attribute: Attribute) -> Encoding:
-        method: type[Encoding] = {"class": ClassEncoding, "direction": DirectionEncoding}.get(
+        method: Any = {"class": ClassEncoding, "direction": DirectionEncoding}.get(
             attribute.kind, NumberEncoding
         )
         relatives = families[schema.family(attribute.name)]
@@ -223,7 +223,7 @@ def fit_recipe(encodings: list[Encoding], columns: Sequence[Values], components:
         return features.sum(axis=1), features @ features.T
 
     sums, products = zip(*thread_map(moments, range(0, count, _ROWS_PER_JOB)), strict=True)
-    centre = sum(sums) / count
+    centre = np.sum(sums, axis=0) / count
     variances, axes = np.linalg.eigh(sum(products) / count - np.outer(centre, centre))
     variances, axes = variances[::-1], axes[:, ::-1]
     kept = min(components, np.count_nonzero(variances > 1e-9))

@@ -22,6 +22,8 @@ LANES = 16
 #: Rows compared at once.
 BLOCK = 8
 
+# numba supplies an intrinsic's first argument, which type checkers do not know.
+_inlined: Any = intrinsic
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
@@ -44,7 +46,7 @@ def workspace(tiles: Floats) -> tuple[Floats, NDArray[np.int32], Floats, NDArray
     )
 
 
-@intrinsic
+@_inlined
 def scan_tiles(
     _: Any, block: Any, tiles: Any, chosen: Any, count: Any, least: Any, where: Any
 ) -> Any:
@@ -57,7 +59,7 @@ def scan_tiles(
     return types.void(block, tiles, chosen, types.intp, least, where), _generate_scan
 
 
-@intrinsic
+@_inlined
 def lowest_lane(_: Any, least: Any, row: Any) -> Any:
     """The first lane that holds the smallest of ``least[0, row]``."""
     return types.intp(least, types.intp), _generate_lowest

@@ -95,8 +95,10 @@ def _outlines(shapes: NDArray, labels: NDArray, scale: float) -> tuple[list, NDA
 def _fill(axes: Axes, rings: list, colours: NDArray) -> None:
     from matplotlib.collections import PolyCollection
 
-    edges = {"edgecolors": "white", "linewidths": 0.3 if len(rings) < 1500 else 0}
-    axes.add_collection(PolyCollection(rings, facecolors=colours, rasterized=True, **edges))
+    edge = 0.3 if len(rings) < 1500 else 0
+    axes.add_collection(
+        PolyCollection(rings, facecolors=colours, edgecolors="w", linewidths=edge, rasterized=True)
+    )
 
 
 def _raster(view: _View, pixels: int) -> NDArray[np.int16]:

@@ -78,7 +78,7 @@ def load_model(path: Path) -> Model:
         try:
             with zipfile.ZipFile(file) as archive:
                 header = _read_header(archive)
-                parts = {name: _read_array(archive, name) for name in _ARRAYS}
+                parts: dict[str, Any] = {name: _read_array(archive, name) for name in _ARRAYS}
             _check(header, parts)
         except InputError:
             raise

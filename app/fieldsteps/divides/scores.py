@@ -13,6 +13,7 @@ from fieldsteps.threads import thread_map
 
 COLUMNS = ["k", "inertia", "silhouette", "calinski_harabasz", "davies_bouldin", "stability"]
 _SILHOUETTE_ROWS, _ROWS_PER_JOB = 2000, 250
+_CORNER = 2.2
 
 
 def score_table(rows: Floats, labelings: Mapping[int, Labels], population: int) -> pd.DataFrame:
@@ -38,16 +39,23 @@ def score_table(rows: Floats, labelings: Mapping[int, Labels], population: int) 
 
 
 def elbow(rows: Floats, labelings: Mapping[int, Labels]) -> int:
-    """The k at which log inertia lies furthest below the line from k = 1 to the largest k.
+    """The k at which log inertia bends, given labels for each k from 2 up.
 
-    This is the Kneedle rule (Satopää and others, 2011). The logarithm keeps one large split from
-    hiding the clear but smaller ones after it.
+    Distinct groups leave a corner: one k gains far more than any after it. Where there is none,
+    it is the k furthest below the line from k = 1 to the last (Kneedle; Satopää and others, 2011).
     """
     points, counts = rows.astype(np.float64), np.array(list(labelings))
-    total = points.var(axis=0).sum()
     inertias = np.array([_spread(points, labels)[1].mean() for labels in labelings.values()])
-    drops = -np.log((inertias / total).clip(1e-12))
-    return int(counts[np.argmax(drops - drops[-1] * (counts - 1) / (counts[-1] - 1))])
+    drops = -np.log((inertias / points.var(axis=0).sum()).clip(1e-12))
+    # A mixture's inertia can rise with k. Coming back down is no gain, and both count as noise.
+    gains = np.diff(np.maximum.accumulate(drops), prepend=0)[:-1]
+    later = np.maximum.accumulate(abs(np.diff(drops))[::-1])[::-1]
+    # A shapeless cloud's inertia falls as a power of k, so its gains shrink by this much.
+    usual = (np.log(counts / (counts - 1)) / np.log((counts + 1) / counts))[:-1]
+    # The last quarter has too little after it to judge by.
+    corners = np.flatnonzero((gains > _CORNER * usual * later)[: 3 * len(counts) // 4])
+    below_line = drops - drops[-1] * (counts - 1) / (counts[-1] - 1)
+    return int(counts[corners[-1] if len(corners) else below_line.argmax()])
 
 
 def favourites(scores: pd.DataFrame) -> dict[str, int]:

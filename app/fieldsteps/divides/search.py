@@ -88,8 +88,8 @@ def _search(rows: Floats, codebook: Floats, hints: Units, radii: Floats) -> Matc
     across = across.reshape(tiles.shape)
 
     # Sorting (hint, rough radius, row) as one number is several times faster than argsort.
-    keys = (hints.astype(np.uint32) << 16 | radii.view(np.uint32) >> 16).astype(np.uint64)
-    keys = keys << 32 | np.arange(len(rows), dtype=np.uint64)
+    upper = hints.astype(np.uint32) << 16 | radii.view(np.uint32) >> 16
+    keys = upper.astype(np.uint64) << 32 | np.arange(len(rows), dtype=np.uint64)
     keys.sort()
     order = keys.astype(np.int32)
 
@@ -115,7 +115,8 @@ def _search(rows: Floats, codebook: Floats, hints: Units, radii: Floats) -> Matc
         squares.view(np.int64).put(job, own_squares.view(np.int64))
 
     thread_map(run, range(0, len(rows), _ROWS_PER_JOB))
-    return Matches(found[:, 0].copy(), found[:, 1], *np.sqrt(squares).T, width)
+    distances = np.sqrt(squares)
+    return Matches(found[:, 0].copy(), found[:, 1], distances[:, 0], distances[:, 1], width)
 
 
 def _tile_members(height: int, width: int) -> Units:

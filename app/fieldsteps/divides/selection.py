@@ -56,7 +56,7 @@ def choose_attributes(
     found = [attribute for parts in thread_map(read, candidates) for attribute in parts]
     reasons |= dict.fromkeys(candidates, "neither numbers nor classes")
     gaps = [np.isnan(attribute.values) for attribute in found]
-    described = len(frame) - np.count_nonzero(np.logical_and.reduce(gaps)) if gaps else 0
+    described = len(frame) - int(np.logical_and.reduce(gaps).sum()) if gaps else 0
     kept: list[Attribute] = []
     for attribute, missing in zip(found, gaps, strict=True):
         known = attribute.values[~missing]

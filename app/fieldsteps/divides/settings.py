@@ -24,9 +24,10 @@ class DivideSettings(Settings):
         default=None, ge=2, le=MOST_CLUSTERS, title="Clusters",
         description="The number of clusters, k. If empty, the elbow picks it.",
     )  # fmt: skip
-    algorithm: Algorithm = Field(
-        default="kmeans", title="Algorithm",
-        description="What groups the neurons: k-means, Birch or a Gaussian mixture.",
+    algorithm: Algorithm | None = Field(
+        default=None, title="Algorithm",
+        description="What groups the neurons: k-means, Birch or a Gaussian mixture. If empty, "
+        "k-means, or what the saved model used.",
     )  # fmt: skip
     max_clusters: Whole = Field(
         default=30, ge=2, le=100, title="Largest k to score",

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import dask
 import locket
 from distributed import Client, LocalCluster, Security
+from distributed.utils import get_mp_context
 
 from fieldsteps.errors import InputError
 from fieldsteps.runners.batch.launch import START_METHOD, handling
@@ -75,9 +76,7 @@ def local_client(workers: int, ledger: Ledger) -> Iterator[Client]:
             scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
             silence_logs=logging.CRITICAL,
         )
-        sweeper = multiprocessing.get_context(START_METHOD).Process(
-            target=_sweep_after_driver, args=[ledger], daemon=True
-        )
+        sweeper = get_mp_context().Process(target=_sweep_after_driver, args=[ledger], daemon=True)
         sweeper.start()
         client = Client(cluster)
         try:
@@ -98,9 +97,8 @@ def remote_client(remote: Remote) -> Iterator[Client]:
     if given and not address.startswith("tls://"):
         raise InputError(f"{address} is not encrypted. With TLS files, start it with tls://.")
     security = Security(**given)  # what is not given comes from Dask's configuration
-    if (given or address.startswith("tls://")) and not (
-        security.tls_ca_file and security.tls_client_cert
-    ):
+    tls = security.get_tls_config_for_role("client")
+    if address.startswith("tls://") and not (tls["ca_file"] and tls["cert"]):
         raise InputError("TLS needs --tls-ca-file, --tls-cert and --tls-key.")
     for path in filter(None, files.values()):
         if not path.is_file():

@@ -37,12 +37,16 @@ class Ledger:
         for folder in [self.folder / "finished", self.folder / "running", self.scratch]:
             prepare_folder(folder)
 
-    def key(self, job: Job) -> str:
-        return checksum(self._relative(job.output), 32)
+    def key(self, output: str) -> str:
+        return checksum(self._relative(output), 32)
+
+    def made(self, path: str) -> bool:
+        """Whether a file is a job's output, or lies among an app's artifacts."""
+        return self._record(path).exists() or Path(path).with_name("summary.json").exists()
 
     def finished(self, job: Job, fingerprint: str) -> dict[str, Any] | None:
         """The job's record, if it has this fingerprint and its files are as it left them."""
-        record = _load(self._record(job))
+        record = _load(self._record(job.output))
         if record.get("fingerprint") != fingerprint:
             return None
         files = record["files"].items()
@@ -55,7 +59,7 @@ class Ledger:
             "files": {self._relative(path): digest(path) for path in files},
             "result": result,
         }
-        write_files({self._record(job): json_bytes(record, indent=None)})
+        write_files({self._record(job.output): json_bytes(record, indent=None)})
 
     @contextmanager
     def attempt(self, job: Job) -> Iterator[int]:
@@ -63,7 +67,7 @@ class Ledger:
 
         Dask's own count also rises for the jobs that were only waiting on a worker that died.
         """
-        path = self.folder / "running" / f"{self.key(job)}.json"
+        path = self.folder / "running" / f"{self.key(job.output)}.json"
         earlier = _load(path)
         lost = earlier["lost"] + 1 if earlier.get("run") == self.run else 0
         self._remove_drafts(earlier)
@@ -106,8 +110,8 @@ class Ledger:
             with suppress(OSError):
                 draft.unlink()
 
-    def _record(self, job: Job) -> Path:
-        return self.folder / "finished" / f"{self.key(job)}.json"
+    def _record(self, output: str) -> Path:
+        return self.folder / "finished" / f"{self.key(output)}.json"
 
     def _relative(self, path: str | Path) -> str:
         """Paths are kept relative, so that a project can be moved without redoing it."""

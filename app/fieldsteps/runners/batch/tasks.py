@@ -45,7 +45,10 @@ class Groups(NamedTuple):
     names: dict[str, str]
 
 
-def run_task(task: Task) -> Result | Groups:
+Answer = Result | Groups
+
+
+def run_task(task: Task) -> Answer:
     """Run a job, or split it if it has groups."""
     job, ledger = task.job, task.ledger
     start = time.perf_counter()
@@ -57,7 +60,7 @@ def run_task(task: Task) -> Result | Groups:
                 raise InputError(KILLS_WORKERS)
             settings = APPS[job.app].settings.parse({**job.settings, **job.files})
             if job.is_unsplit:
-                return Groups(*split_inputs(job, settings, ledger.scratch / ledger.key(job)))
+                return Groups(*split_inputs(job, settings, ledger.scratch / ledger.key(job.output)))
             return _run_unless_finished(task, settings)
     except InputError as error:
         message = _with_own_names(str(error), task)

@@ -1,0 +1,224 @@
+"""Batches on a scheduler with TLS, which these tests share."""
+
+import json
+import re
+import shutil
+from html import unescape
+from urllib.parse import unquote
+
+import dask
+import geopandas
+import pandas as pd
+import pytest
+from distributed import Security
+
+from data.simulate_bore import simulate_bore
+from fieldsteps.runners.batch import plan, tasks
+from fieldsteps.runners.batch.jobs import read_batch
+from fieldsteps.runners.batch.ledger import Ledger
+from fieldsteps.runners.command import main
+
+
+def alone(project, app, inputs, *flags, output="alone.csv"):
+    """The output of the app's own command."""
+    paths = [str(project.folder / name) for name in inputs]
+    assert main([app, *paths, "-o", str(project.folder / output), *flags]) == 0
+    return project.folder / output
+
+
+def test_a_grid_equals_single_runs(project, run):
+    assert run(project.job("{d}.csv", grid={"d": [60, 500]}, settings={"clustercode": "K"})) == 0
+    table = project.results()
+    for row in table.itertuples():
+        single = alone(project, "avian", ["tracks.csv"], "--d", row.grid_d, "--clustercode", "K")
+        assert (project.folder / row.output).read_bytes() == single.read_bytes()
+        assert int(row.clusters) == pd.read_csv(single)["clust_id"].nunique()
+    assert table["clusters"].nunique() == 2
+
+
+def test_bores_share_forcing_and_forecast_from_their_own_models(project, run):
+    folder, bore = project.folder, simulate_bore(years=4)
+    heads = bore[["date", "head"]].dropna()
+    bores = [heads.assign(bore="007"), heads.assign(bore="B/2", head=heads["head"] + 5)]
+    bores.append(heads[:3].assign(bore="short"))
+    pd.concat(bores).sort_values("date").to_csv(folder / "heads.csv", index=False)
+    bore.drop(columns="head").to_csv(folder / "weather.csv", index=False)
+    common = {"inputs": ["heads.csv", "weather.csv"], "app": "calibrate", "group_by": "Bore"}
+    again = project.job("again/{group}.csv", settings={"model": "fit/{group}/model.json"}, **common)
+    fit = project.job("fit.csv", artifacts="fit", settings={"structure": "linear"}, **common)
+    assert run(again, fit) == 1
+
+    table = project.results().set_index(["job", "group"])
+    assert table["status"].drop("short", level=1).eq("done").all()
+    assert table["status"].xs("short", level=1).to_dict() == {"1": "blocked", "2": "failed"}
+    bores[1].to_csv(folder / "one.csv", index=False)
+    single = alone(project, "calibrate", ["one.csv", "weather.csv"], "--structure", "linear")
+    assert (folder / table["output"]["2", "B/2"]).read_bytes() == single.read_bytes()
+    simulated = pd.read_csv(folder / table["output"]["1", "B/2"])["head_sim"]
+    assert simulated.tolist() == pytest.approx(pd.read_csv(single)["head_sim"].tolist())
+
+
+def test_groups_of_a_hydrofabric_keep_their_polygons(project, run, repository):
+    shutil.copy(repository / "data/divides.gpkg", project.folder)
+    whole = geopandas.read_file(project.folder / "divides.gpkg", layer="divides")
+    halves = whole[["divide_id"]].assign(half=["east", "west"] * (len(whole) // 2))
+    halves.to_csv(project.folder / "halves.csv", index=False)
+    inputs = ["divides.gpkg", "halves.csv"]
+    assert run(project.job("{half}.gpkg", inputs, "divides", group_by="half")) == 0
+    west = geopandas.read_file(project.folder / "west.gpkg")
+    assert west.crs == whole.crs
+    assert west.geometry.tolist() == whole.geometry[1::2].tolist()
+    assert west["cluster"].nunique() > 1
+
+
+def test_any_group_value_is_kept_and_stays_text(project, run):
+    values = ["../up", "B1", "b1", "<script>alert(1)</script>", "=SUM(A1)", "", "007", "NA", "a#?%"]
+    tracks = pd.read_csv(project.folder / "tracks.csv")[:90]
+    tracks.assign(study=values * 10).to_csv(project.folder / "tracks.csv", index=False)
+    assert run(project.job("out/{group}.csv", group_by="study")) == 0
+
+    table = project.results()
+    assert table["group"].tolist() == [value.replace("=", "'=") for value in values]
+    outputs = [project.folder / output for output in table["output"]]
+    assert sorted(outputs) == sorted((project.folder / "out").iterdir())
+    for value, output in zip(values, outputs, strict=True):
+        assert pd.read_csv(output, dtype=str, na_filter=False)["study"].tolist() == [value] * 10
+    page = (project.folder / "jobs-results/index.html").read_text()
+    assert "<script" not in page
+    assert "&lt;script&gt;alert(1)" in page
+
+
+def test_groups_can_come_from_other_jobs_and_feed_them(project, run):
+    job = project.job
+    last = job("last/{group}.csv", "birds/sim02.csv", group_by="behav")
+    birds = job("birds/{group}.csv", "birds/all.csv", group_by="track_id")
+    assert run(last, birds, job("birds/all.csv")) == 0
+    rows = pd.concat(map(pd.read_csv, (project.folder / "last").iterdir()))
+    tracks = pd.read_csv(project.folder / "tracks.csv")
+    assert sorted(rows["timestamp"]) == sorted(tracks.query("track_id == 'sim02'")["timestamp"])
+
+
+def test_a_failure_blocks_only_what_depends_on_it(project, run):
+    job = project.job
+    shutil.copy(project.folder / "tracks.csv", project.folder / "stale.csv")
+    jobs = [job("c.csv", "b.csv"), job("b.csv", "stale.csv"), job("stale.csv", "absent.csv")]
+    jobs += [job("by/{group}.csv", group_by="bird"), job("d.csv", "by/sim01.csv"), job("bug.csv")]
+    assert run(*jobs, job("fine.csv")) == 1
+    table = project.results()
+    expected = ["blocked", "blocked", "failed", "failed", "blocked", "failed", "done"]
+    assert table["status"].tolist() == expected
+    words = ["needs b.csv", "needs stale.csv", "absent.csv: there is no such file", "'bird'"]
+    words += ["needs by/{group}.csv", "ZeroDivisionError('planted')", "clusters"]
+    assert all(word in message for word, message in zip(words, table["message"], strict=True))
+
+
+def test_a_bad_cell_in_a_group_is_traced_to_the_users_file(project, run):
+    tracks = pd.read_csv(project.folder / "tracks.csv", dtype=str)
+    tracks.loc[tracks.index[tracks["track_id"] == "sim03"][4], "lon"] = "east"
+    tracks.to_csv(project.folder / "tracks.csv", index=False)
+    assert run(project.job("out.csv", group_by="track_id")) == 1
+    [message] = project.results().query("status == 'failed'")["message"]
+    assert "of this group of tracks.csv, data row 5" in message
+
+
+def test_a_group_that_clashes_with_another_job_is_refused_before_any_runs(project, run, capsys):
+    assert run(project.job("sim02.csv"), project.job("{group}.csv", group_by="track_id")) == 2
+    assert "would both write sim02.csv" in capsys.readouterr().err
+    assert not list(project.folder.glob("sim*"))
+
+
+def test_too_many_groups_are_refused(project, run, capsys, monkeypatch):
+    monkeypatch.setattr(plan, "MOST_JOBS", 4)
+    assert run(project.job("out.csv", group_by="track_id")) == 2
+    assert "5 groups of job 1, the batch is over the limit" in capsys.readouterr().err
+
+
+def test_a_rerun_redoes_only_what_changed(project, run):
+    folder, job = project.folder, project.job
+    shutil.copy(alone(project, "avian", ["tracks.csv"]), folder / "earlier.csv")
+    jobs = [
+        job("a.csv", artifacts="a"),
+        job("after.csv", settings={"previous": "a/previous.parquet"}),
+        job("own.csv", settings={"previous": "earlier.csv"}),
+        job("{group}.csv", group_by="track_id"),
+    ]
+
+    def redone():
+        assert run(*jobs) == 0
+        return {output for output, status in project.statuses().items() if status == "done"}
+
+    assert len(redone()) == 8
+    first = project.results().drop(columns="status")
+    (folder / "tracks.csv").touch()
+    assert redone() == set()
+    assert project.results().drop(columns="status").equals(first)
+
+    (folder / "a/report.html").unlink()
+    (folder / "sim01.csv").write_text("edited")
+    alone(project, "avian", ["tracks.csv"], "--d", "60", output="earlier.csv")
+    assert redone() == {"a.csv", "sim01.csv", "own.csv"}
+
+    jobs[0]["settings"] = {"d": 60}
+    assert redone() == {"a.csv", "after.csv"}
+
+    with (folder / "tracks.csv").open("a") as tracks:
+        tracks.write("sim04,2024-04-06T00:00:00Z,13.9,-19.1,SRoosting\n")
+    assert redone() == {"a.csv", "after.csv", "own.csv", "sim04.csv"}
+
+    # The page's links lead to the files.
+    page = (folder / "jobs-results/index.html").read_text()
+    links = [unquote(unescape(link)) for link in re.findall(r'<a href="(.*?)"', page)]
+    assert "../a/report.html" in links
+    assert all((folder / "jobs-results" / link).is_file() for link in links)
+
+
+def test_a_job_may_continue_from_its_own_last_result(project, run):
+    alone(project, "avian", ["tracks.csv"], output="daily.csv")
+    daily = project.job("daily.csv", settings={"previous": "daily.csv", "clusterwindow": 3})
+    for status in ["done", "skipped"]:
+        assert run(daily) == 0
+        assert project.statuses() == {"daily.csv": status}
+
+
+def test_another_version_does_not_mix_with_this_one(project, run, monkeypatch):
+    assert run(project.job("a.csv")) == 0
+    monkeypatch.setattr(tasks, "__version__", "99.0")
+    assert run(project.job("a.csv")) == 1
+    assert "Install the same version" in project.results()["message"][0]
+
+
+def test_a_new_version_redoes_the_jobs(project, monkeypatch):
+    [job] = read_batch(project.save(project.job("a.csv"))).jobs
+    monkeypatch.setenv("FIELDSTEPS_THREADS", "1")  # or this process would be limited for good
+    for number, (version, status) in enumerate([("1", "done"), ("1", "skipped"), ("2", "done")]):
+        monkeypatch.setattr(tasks, "__version__", version)
+        ledger = Ledger(project.folder / "state", run=str(number))
+        ledger.prepare()
+        assert tasks.run_task(tasks.Task(job, ledger, None)).status == status
+
+
+def test_a_job_that_kills_workers_fails_alone(project, run):
+    names = ["poison.csv", "unlucky.csv", "a.csv", "b.csv"]
+    assert run(*map(project.job, names)) == 1
+    assert project.statuses() == dict.fromkeys(names, "done") | {"poison.csv": "failed"}
+    assert "worker died 3 times" in project.results()["message"][0]
+    assert (project.folder / "poison.csv.deaths").read_text().count("died") == 3
+    assert (project.folder / "unlucky.csv.deaths").read_text().count("died") == 1
+    assert (project.folder / "unlucky.csv").read_bytes() == (project.folder / "a.csv").read_bytes()
+    assert not list(project.folder.rglob(".unfinished-*"))
+
+
+def test_a_job_has_one_thread(project, run):
+    assert run(project.job("threads.csv")) == 0
+    assert set(json.loads((project.folder / "threads.csv").read_text())) == {1}
+
+
+def test_the_scheduler_refuses_another_certificate(project, cluster, capsys):
+    stranger = Security.temporary()
+    mine = project.folder / "mine.pem"
+    mine.write_text(stranger.tls_client_cert + stranger.tls_client_key)
+    flags = [*cluster, "--tls-cert", str(mine), "--tls-key", str(mine)]
+    with dask.config.set({"distributed.comm.timeouts.connect": "0.5s"}):
+        assert main(["batch", str(project.save(project.job("a.csv"))), *flags]) == 2
+    assert "Cannot use the scheduler" in capsys.readouterr().err
+    assert not (project.folder / "a.csv").exists()

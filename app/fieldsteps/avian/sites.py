@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsteps.avian.engine.tracking import find_centres
+from fieldsteps.avian.engine.matching import find_centres
 from fieldsteps.avian.fixes import Fixes
 from fieldsteps.avian.space import earth_centred
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsteps.avian.engine.linkage import SMALLEST_GROUP, link_patches
+from fieldsteps.avian.engine.matching import GROUP, find_centres
 from fieldsteps.avian.engine.patches import split_into_patches
-from fieldsteps.avian.engine.tracking import GROUP, Tracker, find_centres
+from fieldsteps.avian.engine.tracking import Tracker
 from fieldsteps.progress import stage
 from fieldsteps.threads import thread_count, thread_map
 

@@ -83,7 +83,7 @@ def test_ids_coordinates_and_constants_are_not_features(table):
     noise = {name: random.random(len(table)) for name in names}
     noise |= {"cgw": 0.005 + 1e-16 * random.random(len(table)), "row": np.arange(len(table))}
     noise |= {"remark": table.divide_id + "!", "surveyed": pd.date_range("2020", periods=300)}
-    assert_same_distances(table, table.assign(**noise, nothing=np.nan))
+    assert_same_distances(table, table.assign(**noise, nothing=np.nan, bins=[[1]] * 300))
 
 
 def test_names_that_only_end_like_ids_are_features(run, table):
@@ -173,6 +173,12 @@ def test_centimetres_are_converted_on_a_low_coast_but_not_in_alaska(table):
     for frame in (alaska, alaska.assign(vpuid="ak")):
         for name, values in metres.items():
             np.testing.assert_array_equal(read(frame, name)[0].values, values)
+
+
+def test_elevation_that_a_user_converted_is_not_converted_again(table):
+    frame = in_version_22(table.assign(slope_mean=12.0)).assign(**{"mean.elevation": 2300.0})
+    np.testing.assert_allclose(read(frame, "mean.elevation")[0].values, 2300)
+    np.testing.assert_allclose(read(frame, "mean.slope")[0].values, 12)
 
 
 def test_components_stop_at_the_rank(run, table):

@@ -3,7 +3,9 @@
 import io
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
+from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -13,13 +15,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fieldsteps.divides import schema
+from fieldsteps.divides.terrain import Centimetres, find_centimetres
 from fieldsteps.files.cells import as_arrow_text, tidy
 from fieldsteps.files.numbers import WITH_COMMA, WITH_POINT, as_numbers
 
 Kind = Literal["number", "direction", "class", "bins"]
 Values = NDArray[np.float64]
-
-_HIGHEST_LAND_IN_METRES = 9000
 
 
 @dataclass
@@ -48,18 +49,18 @@ class AttributeReader:
 
     def __init__(self, frame: pd.DataFrame) -> None:
         self._frame = frame
-        self._named = {schema.plain_name(name): name for name in frame.columns}
 
     def kind(self, name: Hashable) -> Kind | None:
         """What a column holds, judging by its name and its cells. None if it is of no use."""
         column = self._frame[name]
         if schema.is_class_code(name) or isinstance(column.dtype, pd.CategoricalDtype):
             return "class"
-        if not pd.api.types.is_numeric_dtype(column):
-            if column.dtype.kind != "O" and not pd.api.types.is_string_dtype(column.dtype):
-                return None
+        if column.dtype.kind not in "biuf":
             known = column.dropna()
-            cells = tidy(as_arrow_text(known.iloc[:: len(known) // 500 + 1])).drop_null()
+            known = known.iloc[:: len(known) // 500 + 1]
+            if not all(isinstance(cell, str | Real | Decimal | np.bool_) for cell in known):
+                return None
+            cells = tidy(as_arrow_text(known)).drop_null()
             if _share(cells, r"""\[\s*\{.*frequency.*""") > 0.5:
                 return "bins"
             # A few stray words among numbers are mistakes, which reading them will point out.
@@ -87,7 +88,9 @@ class AttributeReader:
             if 2 * np.count_nonzero(beyond) > np.count_nonzero(~np.isnan(values)):
                 beyond[:], attribute.unit = False, ""
             attribute.discard(beyond | (values <= known.possible[0]), "impossible")
-        self._convert(attribute)
+        if schema.plain_name(name) in {"mean_elevation", "mean_slope"} and self._terrain:
+            attribute.values, attribute.unit, steps = self._terrain.undo(name, attribute.values)
+            attribute.steps += steps
         return [attribute]
 
     def _numbers(self, name: Hashable) -> Attribute:
@@ -106,49 +109,9 @@ class AttributeReader:
         names = [name for name in self._frame.columns if schema.quantity(name) == "bexp"]
         return as_numbers(self._frame[names[0]]) == 0 if names else None
 
-    def _convert(self, attribute: Attribute) -> None:
-        """Undo version 2.2's centimetres, which also made its terrain slopes far too steep."""
-        name = schema.plain_name(attribute.column)
-        if name in {"mean_elevation", "elevation_mean"}:
-            attribute.unit = "m"
-        if name == "mean_slope" and self._is_version_22:
-            attribute.unit = "°"
-        if name == "mean_elevation" and self._in_centimetres is not None:
-            values = attribute.values
-            attribute.values = np.where(self._in_centimetres, values / 100, values)
-            attribute.steps.append("converted from cm to m")
-        if name == "mean_slope" and self._in_centimetres is not None:
-            true = np.degrees(np.arctan(np.tan(np.radians(attribute.values.clip(0, 90))) / 100))
-            attribute.values = np.where(self._in_centimetres, true, attribute.values)
-            attribute.steps.append("corrected for a surface in cm, as atan(tan(slope) / 100)")
-
     @cached_property
-    def _is_version_22(self) -> bool:
-        # Other tables may have a mean_elevation, but only this layout has it with a dot.
-        names = {str(name).strip().lower() for name in self._frame.columns}
-        return bool(names & {"mean.elevation", "mean.slope"}) and any(
-            schema.meaning(name).is_soil or name in {"vpuid", "divide_id"} for name in names
-        )
-
-    @cached_property
-    def _in_centimetres(self) -> NDArray[np.bool_] | None:
-        """The rows whose terrain is in cm: in version 2.2, all but Alaska's. None if none is."""
-        if not self._is_version_22:
-            return None
-        too_high, too_steep = (
-            self._numbers(self._named[name]).values > limit
-            if name in self._named
-            else np.zeros(len(self._frame), bool)
-            for name, limit in [("mean_elevation", _HIGHEST_LAND_IN_METRES), ("mean_slope", 60)]
-        )
-        # Outside CONUS the coordinates are X and Y, so without a region the values must tell.
-        in_metres = np.full(len(self._frame), "centroid_x" not in self._named)
-        if "vpuid" in self._named:
-            regions = pc.utf8_lower(tidy(as_arrow_text(self._frame[self._named["vpuid"]])))
-            in_metres = np.asarray(pc.is_in(regions, pa.array(["ak", "19"], regions.type)))
-        if not in_metres.any() or (too_high | too_steep)[in_metres].mean() > 0.02:
-            return np.ones(len(self._frame), bool)
-        return None if in_metres.all() else ~in_metres
+    def _terrain(self) -> Centimetres | None:
+        return find_centimetres(self._frame)
 
 
 def _share(cells: pa.Array, pattern: str) -> float:

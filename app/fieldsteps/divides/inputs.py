@@ -44,6 +44,8 @@ def read_inputs(paths: Sequence[Path], settings: DivideSettings) -> pd.DataFrame
     for table in tables[1:]:
         joined = _join(joined, table, notes)
     frame = joined.frame
+    del frames, tables, table  # making a GeoDataFrame copies, and CONUS is large
+    pa.default_memory_pool().release_unused()
     if shapes := [name for name, kind in frame.dtypes.items() if kind.name == "geometry"]:
         import geopandas
 

@@ -26,7 +26,8 @@ _NOT_ATTRIBUTES = {
     "an identifier": r"(.+_)?(id|fid|gid|toid|comid|objectid|vpuid|hfid|poiid)|id_.+|"
     r"vpu|huc_?\d*|.*hydroseq|mainstem|levelpath.*|reachcode|gages?|index|level_0|unnamed_\d+|"
     r"(.+_)?name|" + "|".join(name.replace("_", "_?") for name in ID_NAMES),
-    "a coordinate": r"(.+_)?(lat|lon|lng|latitude|longitude|easting|northing)|(lat|lon)_.+|long|"
+    "a coordinate": r"(.+_)?(lat|lon|lng|latitude|longitude|easting|northing)|long|"
+    r"(dec_)?(lat|lon|lng|long)_(va|dd|deg|cen.*|ga(u)?ge|outlet|mean|wgs_?84)|"
     r"((centroid|center|centre|point|outlet)_?)?[xy](_?(coord|centroid|center|centre))?|"
     r"geom|geometry|wkt|bbox",
     "part of the river network's layout": r"type|has_flowline|has_divide|(stream_?)?order|"

@@ -72,8 +72,9 @@ def _usual(attribute: Attribute, values: Values) -> float | str | None:
 
 def profile_table(clustering: Clustering, profiles: list[Profile]) -> pd.DataFrame:
     sizes = [len(members) for members in clustering.members]
-    columns = {"cluster": range(1, len(sizes) + 1), "divides": sizes}
-    return pd.DataFrame(columns | {p.attribute.name: p.usual[:-1] for p in profiles})
+    counts = pd.DataFrame({"cluster": range(1, len(sizes) + 1), "divides": sizes})
+    usual = pd.DataFrame({profile.attribute.name: profile.usual[:-1] for profile in profiles})
+    return pd.concat([counts, usual], axis=1)
 
 
 def typical_table(clustering: Clustering) -> pd.DataFrame:

@@ -74,7 +74,7 @@ def _fit(frame: pd.DataFrame, settings: CalibrationSettings) -> Findings:
     if settings.calibration_end:
         inside &= dates.date <= settings.calibration_end.date()
     if inside.any() and dates[inside][0] < forcing.dates[0]:
-        role = min(forcing.series, key=lambda role: len(forcing.series[role]))
+        role = record.latest
         raise InputError(
             f"The {role} (column {record.columns[role]!r}) starts on {forcing.dates[0]}, after the "
             f"first head on {when(dates[inside][0])}. Give earlier forcing, correct that date, or "

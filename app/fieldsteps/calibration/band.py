@@ -8,6 +8,7 @@ from fieldsteps.calibration.model.simulation import Floats
 
 _Z = 1.96
 _LEVELS = 9
+_USUAL_OPTIMISM = 1.5
 #: Beyond the heads that were tested, this share of the excess adds to the half-width.
 _EXTRAPOLATION = 0.3
 
@@ -26,12 +27,13 @@ class Band:
         return np.hypot(usual, _Z * spread)
 
 
-def fit_band(simulated: Floats, errors: Floats, blocks: np.ndarray) -> Band:
+def fit_band(simulated: Floats, errors: Floats, optimism: float) -> Band:
     """Size the band from held-out errors.
 
     Errors are often larger at one end of the range, so their variance is smoothed along the rank
-    of the simulated head, and shrunk towards the overall one. They also come in bad spells that
-    last years, so the band is sized for the worst block, not for the average.
+    of the simulated head, and shrunk towards the overall one. ``optimism`` is the held-out over the
+    fitted mean square. A large one means that the bore behaves differently from one period to the
+    next, so that the future may well be worse still.
     """
     squares = errors**2 + 1e-12
     ranks = simulated.argsort().argsort() / (len(simulated) - 1)
@@ -39,6 +41,4 @@ def fit_band(simulated: Floats, errors: Floats, blocks: np.ndarray) -> Band:
     nearness = np.exp(-0.5 * ((ranks - marks[:, None]) / 0.12) ** 2)
     variances = 0.7 * nearness @ squares / nearness.sum(axis=1) + 0.3 * squares.mean()
     levels = np.quantile(simulated, 0.01 + 0.98 * marks)
-    scaled = squares / np.interp(simulated, levels, variances)
-    worst = (np.bincount(blocks, scaled) / np.bincount(blocks)).max()
-    return Band(levels, _Z * np.sqrt(variances * worst))
+    return Band(levels, _Z * np.sqrt(variances * np.clip(optimism / _USUAL_OPTIMISM, 1, 2)))

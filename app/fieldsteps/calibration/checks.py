@@ -114,6 +114,12 @@ def _search(fits: list[Fit]) -> Iterator[Check]:
             finding += " Raise generations, or name a simpler structure."
         result = {"success": PASS, "partial": CAUTION, "failed": FAIL}[posterior.verdict]
         yield Check("DREAM", result, HEADS if result == FAIL else VALUES, finding)
+        if held := fits[0].held:
+            finding = (
+                f"The heads do not pin down {listing(held)}. DREAM held them at their best values, "
+                "which narrows the others' ranges. Name a structure to sample all of it."
+            )
+            yield Check("Identifiability", CAUTION, VALUES, finding)
     elif searches := [fit.search for fit in fits if isinstance(fit.search, Minimum)]:
         cut = [search.history for search in searches if not search.converged]
         if not cut:

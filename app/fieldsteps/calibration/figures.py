@@ -23,7 +23,12 @@ def hydrograph(findings: Findings) -> str:
         axes = made.figure.subplots()
         bands = {"95% band": (simulation.lower, simulation.upper, SKY, 0.3)}
         if simulation.percentiles is not None:
-            bands["posterior, 5–95%"] = (*simulation.percentiles, BLUE, 0.35)
+            bands["posterior, 5–95%"] = (
+                simulation.percentiles[0],
+                simulation.percentiles[1],
+                BLUE,
+                0.35,
+            )
         for name, (low, high, colour, alpha) in bands.items():
             axes.fill_between(
                 dates, low[shown], high[shown], color=colour, alpha=alpha, lw=0, label=name,
@@ -95,18 +100,21 @@ def convergence(calibration: Calibration) -> str:
 
 def surface(calibration: Calibration, asked: list[str]) -> str:
     """The objective about the optimum, over two parameters, with the others held there."""
-    fit = next(fit for fit in calibration.fits if set(asked) <= set(fit.space.names))
+    number = int(np.argmax([set(asked) <= set(fit.space.names) for fit in calibration.fits]))
+    fit = calibration.fits[number]
     space = fit.space
-    names = asked or sorted(space.names, key=lambda name: not name.startswith("recharge"))[:2]
+    names = sorted(space.names, key=lambda n: (n not in asked, not n.startswith("recharge")))[:2]
     if len(names) < 2:
         return ""
     columns = [space.names.index(name) for name in names]
     points = np.tile(fit.point, (_GRID, _GRID, 1))
     for axis, column in enumerate(columns):
         reach = 0.25 * np.ptp(space.plausible[column])
-        ends = np.clip(fit.point[column] + np.array([-reach, reach]), *space.physical[column])
-        points[..., column] = np.expand_dims(np.linspace(*ends, _GRID), axis)
-    objective = Misfit(calibration.task, fit.structure).objective(points.reshape(_GRID**2, -1))
+        low, high = np.clip(fit.point[column] + np.array([-reach, reach]), *space.physical[column])
+        points[..., column] = np.expand_dims(np.linspace(low, high, _GRID), axis)
+    objective = Misfit(calibration.task, fit.structure, space).objective(
+        points.reshape(_GRID**2, -1)
+    )
     ratio = objective.reshape(_GRID, _GRID) / max(fit.objective, 1e-12)
     largest = max(np.nan_to_num(ratio).max(), 1.01)
     levels = np.unique((1 + (largest - 1) * np.geomspace(0.003, 1, 8)).round(3))
@@ -122,7 +130,7 @@ def surface(calibration: Calibration, asked: list[str]) -> str:
         bar.minorticks_off()
         axes.plot(*best, "+", c=INK, ms=9)
         axes.set(xlabel=_with_unit(names[0]), ylabel=_with_unit(names[1]))
-        axes.set_title(f"Response surface of structure {calibration.fits.index(fit) + 1}")
+        axes.set_title(f"Response surface of structure {number + 1}")
     return made.html
 
 

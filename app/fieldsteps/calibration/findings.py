@@ -32,7 +32,11 @@ class Findings:
     @cached_property
     def scores(self) -> dict[str, dict[str, float]]:
         # An average is charged for its largest structure, and the datum counts too.
-        size = max(len(f.space.names) for f in self.calibration.fits) + 1 if self.calibration else 0
+        size = (
+            max(len(f.point) + len(f.held) for f in self.calibration.fits) + 1
+            if self.calibration
+            else 0
+        )
         found = {
             name: scores(heads, self.simulation, size) for name, heads in self.head_sets.items()
         }
@@ -63,6 +67,7 @@ class Findings:
             results |= {
                 "nse_cross_validated": calibration.cross_validated_nse,
                 "objective": float(np.mean([fit.objective for fit in calibration.fits])),
+                "evaluations": sum(fit.search.nfev for fit in calibration.fits if fit.search),
                 "repeats_at_best": calibration.repeats_at_best,
                 "repeat_objectives": calibration.objectives.mean(axis=0).tolist(),
                 "candidates": self.candidates().to_dict("records"),
@@ -84,14 +89,16 @@ class Findings:
     def candidates(self) -> pd.DataFrame:
         """Every structure that was tried, best first."""
         assert self.calibration is not None
-        trials = sorted(self.calibration.trials, key=lambda trial: trial.mean_square)
+        trials = sorted(self.calibration.trials, key=lambda trial: trial.score)
         names = pd.Series([structure_name(trial.structure) for trial in trials])
-        squares = np.array([trial.mean_square for trial in trials])
+        squares = np.array([(trial.fitted_square, trial.mean_square) for trial in trials])
+        fitted, unseen = 1 - squares.T / self.calibration.variance
         return pd.DataFrame(
             {
                 "structure": names,
                 "parameters": [trial.size for trial in trials],
-                "nse_cross_validated": 1 - squares / self.calibration.variance,
+                "nse_fitted": fitted,
+                "nse_cross_validated": unseen,
                 "weight": names.isin(self.structures) / len(self.structures),
             }
         )
@@ -110,7 +117,7 @@ class Findings:
                 own[name] = {
                     "value": values[name][0],
                     "unit": PARAMETERS[name].unit,
-                    "status": status if name in bounds else "fixed",
+                    "status": status if name in bounds else "held" if name in fit.held else "fixed",
                     **dict(zip(["lower_bound", "upper_bound"], bounds.get(name, ()), strict=False)),
                     "meaning": PARAMETERS[name].meaning,
                 }
@@ -128,6 +135,8 @@ class Findings:
             structure = structure_name(fit.structure)
             rows += [{"structure": structure, "parameter": name} | row for name, row in own.items()]
         table = pd.DataFrame(rows)
+        # Logarithms leave bounds like 4999.999999999999.
+        table = table.map(lambda x: float(f"{x:.9g}") if isinstance(x, float) else x)
         return table[[*table.columns.drop("meaning"), "meaning"]]
 
     def daily(self) -> pd.DataFrame:

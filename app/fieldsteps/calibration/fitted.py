@@ -107,10 +107,9 @@ class FittedModel:
     def simulate(self, forcing: Forcing) -> Simulation:
         runs = [member.simulate(forcing) for member in self.members]
         heads = np.hstack([heads for heads, _ in runs])
-        contributions = {
-            name: sum(parts.get(name, np.zeros(1)) for _, parts in runs) / len(runs)
-            for name in dict.fromkeys(name for _, parts in runs for name in parts)
-        }
+        contributions: dict[str, Floats] = {}
+        for name, part in (item for _, parts in runs for item in parts.items()):
+            contributions[name] = contributions.get(name, 0) + part / len(runs)
         head, percentiles = heads.mean(axis=1), None
         if heads.shape[1] > len(runs):
             quantiles = np.percentile(heads, [5, 50, 95], axis=1)

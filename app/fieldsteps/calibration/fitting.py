@@ -1,6 +1,6 @@
 """Calibrating one structure with the chosen scheme."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from fieldsteps.calibration.model.simulation import Floats
 from fieldsteps.calibration.model.space import Space
 from fieldsteps.calibration.model.structure import Structure
 from fieldsteps.calibration.search.dream import Posterior, sample
-from fieldsteps.calibration.search.gauss_newton import descend, descend_from_many
+from fieldsteps.calibration.search.gauss_newton import descend, descend_from_many, identifiable
 from fieldsteps.calibration.search.optimise import Minimum, minimize
 from fieldsteps.calibration.selection import Trial, thinned
 from fieldsteps.calibration.settings import CalibrationSettings
@@ -28,6 +28,8 @@ class Fit:
     objective: float
     #: What the scheme reported. None if every parameter was fixed.
     search: Minimum | Posterior | None
+    #: Parameters that were calibrated, but held at their best values while DREAM ran.
+    held: tuple[str, ...] = ()
 
     @property
     def posterior(self) -> Posterior | None:
@@ -44,48 +46,45 @@ class Fit:
 def fit_structure(
     task: Task, trial: Trial, settings: CalibrationSettings, repeat: int, evaluations: int
 ) -> Fit:
-    """Descend from many starts, run the scheme with the best as one of its points, and polish.
+    """Descend from many starts, run the scheme, and keep the better of the two, polished.
 
-    The first repeat's starts are the same for every seed and include the cross-validation's fits.
-    Later repeats share nothing with it, so that their agreement is evidence.
+    A named structure's scheme knows nothing of the descents. Those of ``auto`` are too large for
+    that, and their schemes start among the valleys found. The first repeat's descents are the same
+    for every seed; later repeats share nothing with it, so that their agreement is evidence.
     """
-    misfit = Misfit(task, trial.structure)
+    misfit, is_auto = Misfit(task, trial.structure), settings.structure == "auto"
     space = misfit.space
     if not space.names:
         point = np.empty(0)
         return Fit(trial.structure, space, point, float(misfit.objective(point[None])[0]), None)
     seed = int(np.random.SeedSequence([settings.seed, repeat]).generate_state(1)[0])
     rough = misfit if task.noise_weighted else Misfit(thinned(task), trial.structure, space)
-    best, finalists = descend_from_many(
+    best, valleys = descend_from_many(
         lambda points, _: rough.terms(points),
         space.plausible,
         space.physical,
         np.random.default_rng(seed if repeat else 0),
-        schedule=[(16, 10), (6, 40)],
+        schedule=[(12, 8), (4, 30)] if is_auto else [(24, 12), (8, 30)],
         tolerance=1e-4,
         known=None if repeat or task.noise_weighted else trial.points,
     )
-    start, objective = _polish(misfit, best[0])
-    region = space.plausible
-    if settings.structure == "auto":
-        # These structures are large. The scheme starts among the valleys already found.
-        margin = 0.05 * np.diff(region)
-        region = np.column_stack([finalists.min(axis=0), finalists.max(axis=0)]) + margin * [-1, 1]
-        region = np.clip(region, space.physical[:, :1], space.physical[:, 1:])
-
+    fit = Fit(trial.structure, space, *_polish(misfit, best if is_auto else valleys), None)
     search: Minimum | Posterior
     if settings.scheme == "dream":
         # Least squares would count correlated residuals as independent evidence. The
         # noise-weighted objective has the correlation in it already.
         readings: float = len(task.days)
         if not task.noise_weighted:
-            readings = independent_readings(misfit.terms(start[None])[0], task.days)
+            readings = independent_readings(misfit.terms(fit.point[None])[0], task.days)
+        if is_auto:
+            fit = _hold_the_unidentifiable(misfit, fit, readings)
+            misfit, space = Misfit(task, fit.structure, fit.space), fit.space
         search = sample(
             lambda points: log_likelihood(misfit.objective(points), readings),
             space.physical,
             seed,
             vectorized=True,
-            plausible=region,
+            plausible=_around(fit.point[None], space) if is_auto else space.plausible,
             generations=settings.generations,
         )
     else:
@@ -95,23 +94,39 @@ def fit_structure(
             settings.scheme,
             seed,
             vectorized=True,
-            plausible=region,
-            start=start,
+            plausible=_around(np.vstack([valleys, fit.point]), space)
+            if is_auto
+            else space.plausible,
+            start=fit.point if is_auto else None,
             complexes=settings.complexes,
             restarts=settings.restarts,
             tolerance=_TOLERANCE,
             max_evaluations=evaluations,
         )
-    point, polished = _polish(misfit, search.x)
-    if polished > objective:
-        point, polished = start, objective
-    return Fit(trial.structure, space, point, polished, search)
+    point, objective = _polish(misfit, np.array([fit.point, search.x]))
+    return replace(fit, point=point, objective=objective, search=search)
 
 
-def _polish(misfit: Misfit, point: Floats) -> tuple[Floats, float]:
+def _polish(misfit: Misfit, starts: Floats) -> tuple[Floats, float]:
     space = misfit.space
+    scale, starts = np.diff(space.plausible)[:, 0], np.unique(starts, axis=0)
+    points, costs = descend(lambda x, _: misfit.terms(x), starts, space.physical, scale, 60, 1e-5)
+    return points[costs.argmin()], float(costs.min())
+
+
+def _around(points: Floats, space: Space) -> Floats:
+    """Ranges a little wider than some points span."""
+    span = np.column_stack([points.min(axis=0), points.max(axis=0)])
+    span += 0.05 * np.diff(space.plausible) * [-1, 1]
+    return np.clip(span, space.physical[:, :1], space.physical[:, 1:])
+
+
+def _hold_the_unidentifiable(misfit: Misfit, fit: Fit, readings: float) -> Fit:
+    """Fix what the heads leave open. Chains would need many minutes to wander those ridges."""
+    space = fit.space
     scale = np.diff(space.plausible)[:, 0]
-    points, costs = descend(
-        lambda points, _: misfit.terms(points), point[None], space.physical, scale, 60, 1e-6
-    )
-    return points[0], float(costs[0])
+    free = identifiable(misfit.terms, fit.point, space.physical, scale, readings)
+    values = zip(space.names, space.natural(fit.point).tolist(), free, strict=True)
+    held = {name: value for name, value, is_free in values if not is_free}
+    narrower = replace(misfit.task, wishes={**misfit.task.wishes, **held}).space(fit.structure)
+    return replace(fit, space=narrower, point=fit.point[free], held=tuple(held))

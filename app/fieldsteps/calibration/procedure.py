@@ -76,7 +76,8 @@ def run_calibration(task: Task, settings: CalibrationSettings) -> Calibration:
         fits = [runs[row * settings.repeats + x.argmin()] for row, x in enumerate(objectives)]
         members = [Member.anchored(f.structure, f.space.values(f.draws()), task) for f in fits]
         errors = _honest_errors(sparse, chosen, fits)
-        band = fit_band(sparse.heads + errors, errors, selection.folds(len(errors)))
+    unseen, seen = np.sum([(trial.mean_square, trial.fitted_square) for trial in chosen], axis=0)
+    band = fit_band(sparse.heads + errors, errors, unseen / max(seen, 1e-12))
     variance, mean_square = float(sparse.heads.var()), float(np.mean(errors**2))
     return Calibration(task, trials, fits, objectives, members, band, variance, mean_square)
 

@@ -29,6 +29,8 @@ class Record:
     """What the model needs of a table."""
 
     forcing: Forcing
+    #: The series that starts last, and so decides the first day.
+    latest: str
     #: Each day's mean head in metres, by date, whether or not the forcing covers it.
     heads: pd.Series
     #: Each row's day, and its head in the column's own unit.
@@ -54,9 +56,13 @@ def read_record(
     row_heads, heads = reader.heads("head" in needed)
     roles = [role for role in [*WEATHER, "river", "pumping"] if role in {*needed, *wanted}]
     daily = {role: reader.daily(role, role in needed) for role in roles}
-    forcing = _overlap({role: x for role, x in daily.items() if x is not None}, reader.notes)
+    forcing, latest = _overlap(
+        {role: x for role, x in daily.items() if x is not None}, reader.notes
+    )
     dates = reader.times.astype("datetime64[D]")
-    return Record(forcing, heads, dates, row_heads, reader.columns, reader.units, reader.notes)
+    return Record(
+        forcing, latest, heads, dates, row_heads, reader.columns, reader.units, reader.notes
+    )
 
 
 @dataclass
@@ -204,8 +210,11 @@ class _Reader:
                     )
 
 
-def _overlap(daily: dict[str, pd.Series], notes: list[str]) -> Forcing:
-    """Cut the series to the days that all cover, but for the earlier river and pumping."""
+def _overlap(daily: dict[str, pd.Series], notes: list[str]) -> tuple[Forcing, str]:
+    """Cut the series to the days that all cover, but for the earlier river and pumping.
+
+    Also names the series that starts last.
+    """
     latest = max(daily, key=lambda role: daily[role].index[0])
     shortest = min(daily, key=lambda role: daily[role].index[-1])
     first, last = daily[latest].index[0], daily[shortest].index[-1]
@@ -234,9 +243,8 @@ def _overlap(daily: dict[str, pd.Series], notes: list[str]) -> Forcing:
         notes.append(
             f"{label(shortest, daily[shortest])} ends on {when(last)}, and so does the simulation."
         )
-    return Forcing(
-        {role: x.to_numpy(float) for role, x in series.items()}, np.datetime64(last, "D")
-    )
+    arrays = {role: values.to_numpy(float) for role, values in series.items()}
+    return Forcing(arrays, np.datetime64(last, "D")), latest
 
 
 def _gap_message(role: str, values: pd.Series, first: pd.Timestamp) -> str:

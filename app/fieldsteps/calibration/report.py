@@ -28,7 +28,13 @@ _SCORES = {
     "aicc": "AICc",
     "bic": "BIC",
 }
-_TITLES = {"nse_cross_validated": "Cross-validated NSE", "r_hat": "R̂", "p05": "5%", "p95": "95%"}
+_TITLES = {
+    "nse_fitted": "Fitted NSE",
+    "nse_cross_validated": "Cross-validated NSE",
+    "r_hat": "R̂",
+    "p05": "5%",
+    "p95": "95%",
+}
 
 
 def make_artifacts(findings: Findings, outcome: Outcome) -> dict[str, bytes]:
@@ -62,7 +68,7 @@ def make_artifacts(findings: Findings, outcome: Outcome) -> dict[str, bytes]:
         page |= {
             "candidates": _titled(findings.candidates()),
             "parameters": {
-                name: _titled(table.drop(columns="structure"))
+                name: _parameter_table(table, settings)
                 for name, table in parameters.groupby("structure", sort=False)
             },
             "convergence": figures.convergence(calibration),
@@ -70,6 +76,12 @@ def make_artifacts(findings: Findings, outcome: Outcome) -> dict[str, bytes]:
             "posterior": figures.posterior(fit) if fit.posterior else None,
         }
     return files | {"report.html": render_page("calibration/report.html", outcome=outcome, **page)}
+
+
+def _parameter_table(table: pd.DataFrame, settings: CalibrationSettings) -> pd.DataFrame:
+    """Without the parameters that merely have their defaults."""
+    shown = (table["status"] != "fixed") | table["parameter"].isin(list(settings.parameters))
+    return _titled(table[shown].drop(columns="structure"))
 
 
 def _titled(table: pd.DataFrame) -> pd.DataFrame:

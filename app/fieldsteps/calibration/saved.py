@@ -109,7 +109,9 @@ def _member(saved: _Member, history: Forcing) -> Member:
     _require(len({len(x) for x in [*values.values(), *anchors.values()]}) == 1, "members")
     for name in parameters_of(structure):
         least, most = PARAMETERS[name].possible
-        _require(name in values and least <= values[name].min() <= values[name].max() <= most, name)
+        _require(name in values, name)
+        # A value on a bound may have passed it by a rounding error.
+        _require(np.allclose(values[name], np.clip(values[name], least, most), atol=0), name)
     # Anchoring one draw afresh tells which anchors the structure needs.
     task = Task(history, np.zeros(1, int), np.zeros(1), {})
     probe = Member.anchored(structure, {name: x[:1] for name, x in values.items()}, task)

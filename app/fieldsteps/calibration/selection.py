@@ -29,9 +29,9 @@ _CANDIDATES = [
 ]
 _SNOWY_SHARE = 0.01
 _HEADS_PER_PARAMETER = 5
-_MOST_MEMBERS = 4
-#: Errors within this ratio of the best count as a draw, and within the next as worth averaging.
-_AS_GOOD, _NEARLY_AS_GOOD = 1.02, 1.5
+_MOST_MEMBERS = 7
+#: Scores within this ratio of the best count as a draw, and within the next as worth averaging.
+_AS_GOOD, _NEARLY_AS_GOOD = 1.1, 2.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,13 @@ class Trial:
     points: Floats
     #: Simulated less observed heads, each by the fit that did not see it.
     errors: Floats
+    #: The mean squared error on the heads that the fits did see.
+    fitted_square: float
+
+    @property
+    def score(self) -> float:
+        """Four blocks make a noisy test, so the fitted error has half the say."""
+        return float(np.sqrt(self.mean_square * self.fitted_square))
 
     @property
     def mean_square(self) -> float:
@@ -60,11 +67,6 @@ def thinned(task: Task) -> Task:
     return replace(
         task.subset(np.unique(days // spacing, return_index=True)[1]), noise_weighted=False
     )
-
-
-def folds(count: int) -> np.ndarray:
-    """Consecutive blocks: a shuffled split would leave each head's neighbours in the fit."""
-    return np.arange(count) * FOLDS // count
 
 
 def candidates(task: Task, name: str) -> list[Structure]:
@@ -107,7 +109,8 @@ def cross_validate(task: Task, sparse: Task, structure: Structure) -> Trial:
     The starts do not depend on the user's seed, so neither does the choice of structure.
     """
     misfit = Misfit(sparse, structure, replace(task, noise_weighted=False).space(structure))
-    block = folds(len(sparse.days))
+    # Blocks are consecutive: a shuffled split would leave each head's neighbours in the fit.
+    block = np.arange(len(sparse.days)) * FOLDS // len(sparse.days)
     seen = (block != np.arange(FOLDS)[:, None]).astype(float)
 
     def errors(points: Floats, fold: np.ndarray) -> Floats:
@@ -124,27 +127,21 @@ def cross_validate(task: Task, sparse: Task, structure: Structure) -> Trial:
         schedule=[(4, 8), (1, 30)],
         tolerance=1e-3,
     )
-    unseen = errors(points, np.arange(FOLDS))[block, np.arange(len(block))]
-    return Trial(structure, points, unseen)
+    found = errors(points, np.arange(FOLDS))
+    fitted = np.nan_to_num((found**2 * seen).sum() / seen.sum(), nan=np.inf)
+    return Trial(structure, points, found[block, np.arange(len(block))], float(fitted))
 
 
 def choose(trials: list[Trial], single: bool) -> list[Trial]:
-    """The best few, to be averaged; or the simplest one that is as good as their average."""
-    ranked = sorted(trials, key=lambda trial: trial.mean_square)
-    if ranked[0].mean_square == np.inf:
+    """The best few, to be averaged; or one alone, if it is as good and much simpler."""
+    ranked = sorted(trials, key=lambda trial: trial.score)
+    if (best := ranked[0].score) == np.inf:
         raise InputError(
             "No parameters within the plausible ranges meet the constraints. Check the settings "
             "parameters and pumping_distance, or leave budyko out of the structure."
         )
-    best = ranked[0].mean_square
-    team = [
-        trial for trial in ranked[:_MOST_MEMBERS] if trial.mean_square <= _NEARLY_AS_GOOD * best
-    ]
-    together = np.mean(np.mean([trial.errors for trial in team], axis=0) ** 2)
-    bar = 1.1 * best if single else _AS_GOOD * together
-    simple = [trial for trial in ranked if trial.mean_square <= bar]
-    simplest = min(simple, key=lambda trial: trial.size, default=None)
-    # One structure that wins narrowly has usually been lucky, unless it is much the simpler.
-    if simplest and (single or 3 * simplest.size <= 2 * max(trial.size for trial in team)):
-        return [simplest]
-    return team
+    team = [trial for trial in ranked[:_MOST_MEMBERS] if trial.score <= _NEARLY_AS_GOOD * best]
+    simplest = min((t for t in ranked if t.score <= _AS_GOOD * best), key=lambda t: t.size)
+    is_plain = simplest.size <= 1 + min(trial.size for trial in trials)
+    leaves_little = simplest.fitted_square <= 1.25 * min(t.fitted_square for t in trials)
+    return [simplest] if single or (is_plain and leaves_little) else team

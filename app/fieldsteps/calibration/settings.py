@@ -51,7 +51,7 @@ class CalibrationSettings(Settings):
         default=4, ge=0, le=8, title="CMA-ES restarts", description="Each doubles the population."
     )
     generations: float = Field(
-        default=1,
+        default=2,
         gt=0,
         le=100,
         title="DREAM generations",

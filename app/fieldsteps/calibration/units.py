@@ -18,7 +18,11 @@ _SPELLINGS = {"0.1 mm": "0.1mm", "feet": "ft", "inch": "in", "inches": "in"}
 #: The long-term mean, in mm/d, that needs no second thought.
 _USUAL_MEAN = {"rain": (0.3, 12.0), "evaporation": (0.3, 9.0)}
 #: What a day can have. Small negative amounts, from dew or a code for a trace, count as 0.
-_POSSIBLE = {"rain": (-0.11, 2000), "evaporation": (-2, 40), "temperature": (-80, 55)}
+_POSSIBLE: dict[str, tuple[float, float]] = {
+    "rain": (-0.11, 2000),
+    "evaporation": (-2, 40),
+    "temperature": (-80, 55),
+}
 _UNITS = {"rain": "mm", "evaporation": "mm", "temperature": "°C"}
 
 
@@ -68,6 +72,8 @@ def depth_unit(role: str, daily: pd.Series, earlier: str | None) -> str:
 
 def require_possible(role: str, series: pd.Series) -> None:
     """Refuse values that no climate has, and codes for missing such as -9999."""
+    least: float
+    most: float
     if role in _POSSIBLE:
         (least, most), unit = _POSSIBLE[role], f" {_UNITS[role]}"
     elif role == "pumping":

@@ -13,7 +13,7 @@ from scipy import fft
 from fieldsteps.compiled import kernel
 
 Floats = NDArray[np.float64]
-_KNOT_RATIO = 1.25
+_KNOT_RATIO = 1.2
 
 
 def convolve(weights: Floats, driver: NDArray[np.floating]) -> Floats:
@@ -29,7 +29,7 @@ def spline(days: int) -> tuple[NDArray[np.int64], Floats, Floats]:
 
     The daily weights are drawn as straight lines between knots, which are a day apart at first and
     then ever further. Such a line is a sum of ramps, one from each knot, and the response to a ramp
-    is the driver summed twice. So a head costs some 40 products, whatever the memory.
+    is the driver summed twice. So a head costs some 50 products, whatever the memory.
     """
     knots = [0]
     while (following := max(knots[-1] + 1, round(knots[-1] * _KNOT_RATIO))) < days:

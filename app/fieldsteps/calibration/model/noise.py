@@ -48,7 +48,7 @@ def independent_readings(residuals: Floats, days: Days) -> float:
 
     Covariances are summed with Bartlett's weights, up to a year or a fifth of the record.
     """
-    reach = int(min(_YEAR, max(np.ptp(days) // 5, 1)))
+    reach = int(np.clip(np.ptp(days) // 5, 1, _YEAR))
     centred = residuals - residuals.mean()
     products = _lagged_sums(centred, centred, days)[:reach]
     inflation = 2 * (products @ (1 - np.arange(reach) / reach)) / max(products[0], 1e-300) - 1

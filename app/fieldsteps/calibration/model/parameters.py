@@ -24,7 +24,7 @@ class Parameter(NamedTuple):
     def possible(self) -> Range:
         """What the equations can take, which is as far as a user may move the bounds."""
         if self.logarithmic:
-            return (0.01, 100) if self.unit == "" and self.physical[1] <= 20 else (1e-9, 1e9)
+            return (0.01, 100) if self.unit == "" else (1e-12, 1e15)
         return (-1e6, 1e6) if self.physical[0] < 0 else (0, self.physical[1])
 
 
@@ -106,7 +106,7 @@ PARAMETERS = {
         "evaporation", _GAIN, "Fall in head under steady unmet evaporation", (0.1, 4),
         (1e-3, 300), scale="head"),
     "evaporation_time": Parameter(
-        "evaporation", "d", "Mean delay of the response to evaporation", (5, 300), (0.2, 5000)),
+        "evaporation", "d", "Mean delay of the response to evaporation", (5, 300), (0.2, 1000)),
     "evaporation_shape": Parameter(
         "evaporation", "", "Shape of the response to evaporation", (0.6, 3), (0.1, 10)),
     "river_gain": Parameter(

@@ -11,7 +11,7 @@ is one flat array with a row of ``LANES`` numbers for each quantity: with fixed 
 can see that rows do not overlap.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +34,7 @@ ZERO, HALF, ONE, THIRD, DRIEST = f32(0), f32(0.5), f32(1), f32(1 / 3), f32(1e-8)
 # Newton's method ends with a step that changes the fluxes by less than this share.
 _CLOSE, _ROUNDING = f32(1e-2), f32(2e-7)
 _MOST_ITERATIONS = 40
-_FAST = {"fastmath": True}
+_FAST: dict[str, Any] = {"fastmath": True}
 _INNER = _FAST | {"_nrt": False, "no_cpython_wrapper": True}
 
 

@@ -23,6 +23,7 @@ GENERATIONS_PER_UNIT = 10_000
 _BLOCK = 100
 _CROSSOVERS = np.array([1 / 3, 2 / 3, 1])
 _MOST_PAIRS = 3
+_WANTED_ACCEPTANCE = 0.2
 _MOST_AFTER_FAILURE = 10_000
 
 
@@ -96,7 +97,7 @@ def sample(
             if converged >= max(2 * minimum, 1500 * problem.size):
                 break
             if not good_checks:  # adapting later would bias the samples that count
-                walkers.adapt_crossover()
+                walkers.adapt()
                 walkers.recall_outliers(block[:, :, -1].mean(axis=0))
 
     verdict = "success" if converged >= minimum else "partial"
@@ -133,6 +134,8 @@ class _Walkers:
         self.crossover_odds = np.full(3, 1 / 3)
         self.jumps, self.tries = np.zeros(3), np.ones(3)
         self.accepted = 0
+        #: Multiplies the usual jump rate, which is too bold for a curved density.
+        self.boldness, self.recent_acceptance = 1.0, 0.0
 
     def advance(self) -> Floats:
         """Run a block. Returns generations by chains by the parameters and the log density."""
@@ -147,7 +150,8 @@ class _Walkers:
         # One jump in five is a single, whole difference, which can reach another mode.
         whole = random.random((*shape, 1)) < 0.2
         moved, pairs = moved | whole, np.where(whole, 1, pairs)
-        rate = np.where(whole, 1, 2.38 / np.sqrt(2 * pairs * moved.sum(axis=2, keepdims=True)))
+        usual = 2.38 / np.sqrt(2 * pairs * moved.sum(axis=2, keepdims=True))
+        rate = np.where(whole, 1, usual * self.boldness ** random.uniform(0, 2, usual.shape))
         stretch = moved * rate * random.uniform(0.95, 1.05, moved.shape)
         jitter = moved * 1e-9 * self.problem.span * random.standard_normal(moved.shape)
         place = np.arange(2 * _MOST_PAIRS)
@@ -168,12 +172,15 @@ class _Walkers:
         steps = np.diff(block[:, :, :-1], axis=0, prepend=before[None])
         distance = ((steps / (self.points.std(axis=0) + 1e-300)) ** 2).sum(axis=2)
         partial = ~whole[:, :, 0]
+        self.recent_acceptance = float((distance[partial] > 0).mean())
         self.jumps += np.bincount(crossover[partial], np.minimum(distance[partial], 100), 3)
         self.tries += np.bincount(crossover[partial], minlength=3)
         return block
 
-    def adapt_crossover(self) -> None:
-        """Favour the crossover rates that have made the longest jumps, but keep all in use."""
+    def adapt(self) -> None:
+        """Favour the crossover rates that jump furthest, and shorten jumps if few are accepted."""
+        change = np.exp(2 * (self.recent_acceptance - _WANTED_ACCEPTANCE))
+        self.boldness = float(np.clip(self.boldness * change, 0.1, 1))
         reach = self.jumps / self.tries + 1e-300
         self.crossover_odds = 0.05 + 0.85 * reach / reach.sum()
 

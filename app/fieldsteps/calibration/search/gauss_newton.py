@@ -14,6 +14,7 @@ Residuals = Callable[[Floats, NDArray[np.intp]], Floats]
 
 # As a share of each coordinate's scale: large enough for a model in single precision.
 _DIFFERENCE = 2e-3
+_PINNED = 0.15
 _DAMPINGS = np.array([0.03, 0.3, 3.0, 30.0])
 
 
@@ -39,8 +40,7 @@ def descend(
         if not len(runs):
             break
         here = points[runs]
-        nudge = np.where(here + _DIFFERENCE * scale > high, -_DIFFERENCE, _DIFFERENCE)
-        nudged = here[:, None] + np.eye(size) * (nudge * scale)[:, None]
+        nudge, nudged = _nudge(here, high, scale)
         slopes = residuals(nudged.reshape(-1, size), runs.repeat(size)).reshape(len(runs), size, -1)
         slopes -= errors[runs, None]
         slopes[~np.isfinite(slopes[:, :, 0])] = 0
@@ -69,6 +69,37 @@ def descend(
     return points, costs
 
 
+def identifiable(
+    residuals: Callable[[Floats], Floats], best: Floats, bounds: Floats, scale: Floats, count: float
+) -> NDArray[np.bool_]:
+    """A set of coordinates that ``count`` independent residuals pin down together.
+
+    They join one at a time while every standard error stays within a share of its scale.
+    """
+    nudge, nudged = _nudge(best[None], bounds[:, 1], scale)
+    errors = residuals(np.vstack([best, nudged[0]]))
+    slopes = np.nan_to_num(errors[1:] - errors[0]) / nudge.T
+    information = slopes @ slopes.T * count / max(errors[0] @ errors[0], 1e-12)
+    information += np.eye(len(best))
+
+    def worst_error(numbers: list[int]) -> float:
+        return float(np.sqrt(np.linalg.inv(information[np.ix_(numbers, numbers)]).diagonal().max()))
+
+    chosen: list[int] = []
+    while others := [number for number in range(len(best)) if number not in chosen]:
+        wider = min(([*chosen, number] for number in others), key=worst_error)
+        if chosen and worst_error(wider) > _PINNED:
+            break
+        chosen = wider
+    return np.isin(np.arange(len(best)), chosen)
+
+
+def _nudge(points: Floats, high: Floats, scale: Floats) -> tuple[Floats, Floats]:
+    """The signed size of each coordinate's difference, and each point moved along each in turn."""
+    nudge = np.where(points + _DIFFERENCE * scale > high, -_DIFFERENCE, _DIFFERENCE)
+    return nudge, points[:, None] + np.eye(len(scale)) * (nudge * scale)[:, None]
+
+
 def _sum_of_squares(errors: Floats) -> Floats:
     return np.nan_to_num(np.einsum("ij,ij->i", errors, errors), nan=np.inf, posinf=np.inf)
 
@@ -91,7 +122,7 @@ def descend_from_many(
     scale = plausible[:, 1] - plausible[:, 0]
     # Drawing more starts than are needed weeds out the invalid and the hopeless.
     shape = (problems, 4 * schedule[0][0], len(scale))
-    points = plausible[:, 0] + scale * random.uniform(0.1, 0.9, shape)
+    points = plausible[:, 0] + scale * random.random(shape)
     if known is not None:
         points[:, : len(known)] = known
     costs = np.zeros(shape[:2])

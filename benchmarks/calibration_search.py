@@ -1,0 +1,120 @@
+"""The three schemes: reliability on known functions and real wells, and DREAM beside emcee.
+
+Run as ``python -m benchmarks.calibration_search [SECTION]...``.
+"""
+
+import numpy as np
+
+from benchmarks.calibration_data import WELLS, pastas_model, read_well
+from benchmarks.timing import print_table, reference_folder, run_sections, time_call
+from fieldsteps import CalibrationSettings
+from fieldsteps.calibration import minimize
+from fieldsteps.calibration.analysis import analyse
+from fieldsteps.calibration.search.chains import effective_size
+
+OPTIMISERS = ["sp-uci", "cma-es"]
+SEEDS = range(10)
+
+
+def rosenbrock(z):
+    z = z + 1
+    return (100 * (z[:, 1:] - z[:, :-1] ** 2) ** 2 + (1 - z[:, :-1]) ** 2).sum(axis=1)
+
+
+def ackley(z):
+    bowl, ripples = np.sqrt((z**2).mean(axis=1)), np.cos(2 * np.pi * z).mean(axis=1)
+    return 20 + np.e - 20 * np.exp(-0.2 * bowl) - np.exp(ripples)
+
+
+def shifted_and_rotated(function, reach, seed):
+    """The function in eight dimensions, and the place of its minimum."""
+    random = np.random.default_rng(seed)
+    rotation = np.linalg.qr(random.normal(size=(8, 8)))[0]
+    optimum = random.uniform(-reach / 2, reach / 2, 8)
+    return lambda points: function((points - optimum) @ rotation), optimum
+
+
+def functions(_):
+    def row(scheme, function, reach):
+        def solve(seed):
+            f, _ = shifted_and_rotated(function, reach, seed)
+            return minimize(f, [(-reach, reach)] * 8, scheme, seed, vectorized=True)
+
+        cost = time_call(lambda: [solve(seed) for seed in SEEDS])
+        solved = sum(found.fun < 1e-4 for found in cost.result)
+        evaluations = int(np.mean([found.nfev for found in cost.result]))
+        return scheme, function.__name__, solved, evaluations, cost.cpu / len(SEEDS)
+
+    print_table(
+        "Shifted, rotated functions in eight dimensions",
+        ["Scheme", "Function", "Solved, of 10", "Evaluations", "CPU s a run"],
+        (row(scheme, *case) for scheme in OPTIMISERS for case in [(rosenbrock, 5), (ackley, 32)]),
+    )
+
+
+def seeds(reference):
+    def rows(well):
+        frame, _ = read_well(reference, well)
+        # Repeats share no starting points, so they are a harder test than seeds.
+        settings = {
+            s: CalibrationSettings(structure="soil", scheme=s, repeats=10) for s in OPTIMISERS
+        }
+        costs = {s: time_call(lambda s=s: analyse(frame, settings[s])) for s in OPTIMISERS}
+        found = {s: np.array(cost.result.results["repeat_objectives"]) for s, cost in costs.items()}
+        best = min(objectives.min() for objectives in found.values())
+        for scheme, cost in costs.items():
+            yield well, scheme, int((found[scheme] <= 1.001 * best).sum()), cost.cpu / 10
+
+    if reference:
+        print_table(
+            "Independent calibrations of the structure soil",
+            ["Well", "Scheme", "Within 0.1% of the best, of 10", "CPU s a run"],
+            (row for well in WELLS[:3] for row in rows(well)),
+        )
+
+
+def dream(reference):
+    if not reference:
+        return
+    frame, _ = read_well(reference, "Germany")
+
+    def ours(structure):
+        settings = CalibrationSettings(
+            structure=structure, scheme="dream", objective="noise-weighted"
+        )
+        cost = time_call(lambda: analyse(frame, settings))
+        size = cost.result.results["least_effective_size"]
+        return f"fieldsteps DREAM, {structure}", size, cost.cpu, size / cost.cpu
+
+    def emcee():
+        import pastas
+        from pastas.solver.objective.likelihood import GaussianLikelihoodAr1
+
+        fitted = pastas_model(frame, "Linear")
+        fitted.solve(report=False)
+        model = pastas_model(frame, "Linear", noise=False)
+        likelihood = GaussianLikelihoodAr1()
+        solver = pastas.solver.Emcee(
+            model, objfunction=likelihood, nwalkers=16, nsteps=1500, progress_bar=False
+        )
+        for name, best in fitted.parameters["optimal"].drop("noise_alpha").items():
+            reach = 20 * fitted.parameters.loc[name, "stderr"]
+            low = np.fmax(best - reach, fitted.parameters.loc[name, "pmin"])
+            model.set_parameter(name, initial=best, pmin=low, pmax=best + reach)
+            model.set_parameter(name, dist="uniform", sigma=reach)
+        model.set_parameter("solver_var", initial=float(fitted.noise().var()))
+        model.set_parameter("solver_phi", initial=0.96)
+        cost = time_call(lambda: model.solve(report=False))
+        size = float(effective_size(solver.sampler.get_chain(discard=400)).min())
+        return "Pastas emcee, Linear, started at the optimum", size, cost.cpu, size / cost.cpu
+
+    analyse(frame, CalibrationSettings(structure="soil", max_evaluations=1000))  # loads the kernels
+    print_table(
+        "Sampling on Germany with exponential noise, seven parameters",
+        ["Sampler", "Effective samples, worst parameter", "CPU s", "A second"],
+        (run() for run in [lambda: ours("linear"), lambda: ours("soil"), emcee]),
+    )
+
+
+if __name__ == "__main__":
+    run_sections([functions, seeds, dream], reference_folder())

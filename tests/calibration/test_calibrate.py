@@ -1,0 +1,178 @@
+"""Whole calibrations of simulated bores, whose truth is known."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from data.simulate_bore import PUMPING, TRUTH, simulate_bore
+from fieldsteps import CalibrationSettings, InputError, calibrate
+from fieldsteps.calibration.analysis import analyse
+from fieldsteps.runners.command import main
+
+QUICK = {"structure": "soil", "complexes": 1}
+ADDED = ["head_sim", "head_lower", "head_upper", "residual"]
+
+
+def run(frame, **settings):
+    return analyse(frame, CalibrationSettings(**QUICK | settings))
+
+
+def parameters(outcome):
+    return outcome.make_artifacts.args[0].parameters().set_index("parameter")
+
+
+def checks(outcome):
+    return {check["check"]: check["result"] for check in outcome.results["checks"]}
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"scheme": "cma-es", "restarts": 1}, {"objective": "noise-weighted"}]
+)
+def test_a_planted_truth_is_recovered(settings):
+    found = parameters(run(simulate_bore(years=6, every=2, noise=0.002), **settings))["value"]
+    assert found[list(TRUTH)].to_dict() == pytest.approx(TRUTH, rel=0.05)
+    assert found.get("noise_time", 10) == pytest.approx(10, rel=0.4)
+
+
+def test_an_aquifer_is_recovered_from_pumping():
+    bore = simulate_bore(years=6, noise=0.005, pumping=True)
+    found = parameters(run(bore, structure="theis", pumping_distance=600))["value"]
+    assert found[list(PUMPING)].to_dict() == pytest.approx(PUMPING, rel=0.05)
+    assert found["storativity"] == pytest.approx(4 * 300 * 3 / 600**2, rel=0.05)
+    with pytest.raises(InputError, match="constraints"):
+        run(bore, structure="theis", pumping_distance=0.001)
+
+
+def test_auto_finds_a_river_and_a_threshold(bore):
+    stage = np.sin(bore.index / 9.0) * 0.3
+    head = bore["head"] + 0.5 * stage
+    bore = bore.assign(river=stage, head=np.minimum(head, 42 + 0.2 * (head - 42)))
+    outcome = run(bore, structure="auto", max_evaluations=1000, calibration_end="2016-12-31")
+    assert {"river", "threshold"} <= set(outcome.results["candidates"][0]["structure"].split("+"))
+    assert sum(row["weight"] for row in outcome.results["candidates"]) == pytest.approx(1)
+    assert outcome.results["nse_evaluation"] > 0.95
+
+
+def test_the_table_comes_back_whole(bore):
+    frame = bore.assign(note="x").sample(frac=1, random_state=1).rename(lambda row: f"r{row}")
+    frame = frame.reset_index(drop=True).set_axis(np.arange(len(frame)) // 2)
+    before = frame.copy()
+    result = calibrate(frame, QUICK)
+    pd.testing.assert_frame_equal(frame, before)
+    pd.testing.assert_frame_equal(result.drop(columns=ADDED), before)
+    np.testing.assert_allclose(result["residual"], frame["head"] - result["head_sim"])
+    assert (result["head_lower"] < result["head_sim"]).all()
+    assert result["residual"].std() == pytest.approx(0.04, rel=0.2)
+
+
+def test_heads_in_centimetres_get_columns_in_centimetres(bore):
+    metres = run(bore, structure="linear").frame
+    found = run(bore.assign(head=bore["head"] * 100), structure="linear", head_unit="cm").frame
+    np.testing.assert_allclose(found[ADDED] / 100, metres[ADDED], atol=2e-3)
+
+
+def test_evaluation_heads_and_threads_change_nothing(bore, monkeypatch):
+    monkeypatch.setenv("FIELDSTEPS_THREADS", "1")
+    honest = run(bore, calibration_end="2016-12-31", repeats=2)
+    monkeypatch.setenv("FIELDSTEPS_THREADS", "2")
+    moved = bore.assign(head=bore["head"] + 1.0 * (bore["date"] > "2016-12-31"))
+    shifted = run(moved, calibration_end="2016-12-31", repeats=2)
+    pd.testing.assert_frame_equal(
+        honest.frame[ADDED[:3]], shifted.frame[ADDED[:3]], check_exact=True
+    )
+    assert honest.results["repeats_at_best"] == 2
+    assert (honest.results["verdict"], shifted.results["verdict"]) == ("good", "poor")
+    statistics = shifted.results["statistics"]["evaluation"]
+    assert statistics["mean_error"] == pytest.approx(1, abs=0.03)
+    assert statistics["nse"] < 0 < 0.9 < statistics["nse_unbiased"]
+
+
+def test_the_band_covers_unseen_heads():
+    outcome = run(simulate_bore(years=25, every=5), calibration_end="2021-12-31")
+    assert 0.92 < outcome.results["coverage_evaluation"] < 0.985
+
+
+def test_statistics_follow_their_definitions(bore):
+    outcome = run(bore)
+    found, read = outcome.results["statistics"]["calibration"], outcome.frame.dropna()
+    squares, count = (read["residual"] ** 2).sum(), len(read)
+    assert outcome.results["objective"] == pytest.approx(squares, rel=0.01)
+    assert found["nse"] == pytest.approx(1 - squares / count / read["head"].var(ddof=0))
+    explained = ((read["head_sim"] - read["head"].mean()) ** 2).sum()
+    assert found["f_statistic"] == pytest.approx(explained / 6 / (squares / (count - 7)))
+    assert found["bic"] == pytest.approx(8 * np.log(count) - 2 * found["log_likelihood"])
+
+
+def test_parameters_can_be_fixed_bounded_and_freed(bore):
+    wishes = {"soil_capacity": 140, "recharge_time": [10, 30], "evaporation_factor": [0.1, 9]}
+    outcome = run(bore, parameters=wishes)
+    found = parameters(outcome)
+    assert found.loc[list(wishes)[:2], "status"].tolist() == ["fixed", "on a bound"]
+    assert found.loc["evaporation_factor", "value"] != 1
+    assert found.loc[list(wishes)[:2], "value"].tolist() == pytest.approx([140, 30])
+    assert checks(outcome)["Bounds"] == "caution"
+
+
+def test_every_parameter_can_be_fixed(bore, tmp_path):
+    result = calibrate(bore, QUICK | {"parameters": TRUTH}, tmp_path)
+    assert result["residual"].std() == pytest.approx(0.04, rel=0.2)
+
+
+def test_a_short_warm_up_and_heads_unrelated_to_weather_are_caught(bore):
+    assert checks(run(bore[720:]))["Memory and warm-up"] == "caution"
+    noise = np.random.default_rng(0).normal(size=len(bore))
+    outcome = run(bore.assign(head=bore["head"] * 0 + noise), structure="linear")
+    assert "Do not rely" in outcome.headline
+
+
+def test_dream_brackets_the_truth_and_writes_its_posterior(bore, tmp_path):
+    free = ["drainage_exponent", "recharge_gain", "recharge_time"]
+    fixed = {name: value for name, value in TRUTH.items() if name not in free}
+    daily = simulate_bore(years=6, every=1)
+    outcome = run(daily, scheme="dream", parameters=fixed)
+    outcome.deliver(tmp_path)
+    assert outcome.results["dream_verdict"] == "success"
+    posterior = pd.read_csv(tmp_path / "posterior.csv")[free]
+    assert ((posterior.mean() - pd.Series(TRUTH)[free]).abs() < 3 * posterior.std()).all()
+    # Seven times as many heads, but correlated ones, say little more.
+    weekly = parameters(run(bore, scheme="dream", parameters=fixed)).loc["recharge_time"]
+    table = pd.read_csv(tmp_path / "parameters.csv", index_col="parameter").loc["recharge_time"]
+    assert 0.65 < (table["p95"] - table["p05"]) / (weekly["p95"] - weekly["p05"]) < 1.5
+    simulation = pd.read_csv(tmp_path / "simulation.csv")
+    ordered = simulation[["head_lower", "head_p05", "head_sim", "head_p95", "head_upper"]]
+    assert (np.diff(ordered, axis=1) >= 0).all()
+    again = calibrate(daily, {"model": tmp_path / "model.json"})
+    pd.testing.assert_frame_equal(again[ADDED], outcome.frame[ADDED], check_exact=True)
+
+
+def test_dream_holds_what_the_heads_leave_open(bore):
+    outcome = run(bore[:1300], structure="auto", scheme="dream", generations=0.01)
+    assert (parameters(outcome)["status"] == "held").any()
+    assert checks(outcome)["DREAM"] == "fail"
+    assert outcome.results["verdict"] == "poor"
+
+
+def test_the_command_writes_a_safe_report_whose_parts_add_up(tmp_path, capsys):
+    bore = simulate_bore(years=6, pumping=True).rename(columns={"head": "<script>"})
+    bore.to_csv(tmp_path / "in.csv", index=False)
+    arguments = ["calibrate", tmp_path / "in.csv", "-o", tmp_path / "out.csv", "--artifacts"]
+    arguments += [tmp_path, "--structure", "linear+hantush+threshold", "--head-column", "<script>"]
+    assert main([*map(str, arguments), "--max-evaluations", "1000"]) == 0
+    assert "cross-validated" in capsys.readouterr().out
+    report = (tmp_path / "report.html").read_text()
+    assert "<script>" not in report
+    assert report.count("<img") == 5
+    assert json.loads((tmp_path / "summary.json").read_bytes())["counts"]["rows"] == len(bore)
+    daily = pd.read_csv(tmp_path / "simulation.csv")
+    assert np.ptp(daily["head_sim"] - daily.filter(like="from_").sum(axis=1)) < 1e-4
+
+
+def test_a_real_drained_well_is_predicted(reference):
+    paths = sorted((reference / "calibration/challenge/Netherlands").glob("*"))
+    forcing, *heads = (pd.read_csv(path, index_col=0, parse_dates=True) for path in paths)
+    frame = forcing.join(pd.concat(heads))["1997":]
+    structure = "crop+runoff+evaporation+threshold"
+    outcome = run(frame, structure=structure, max_evaluations=1000, calibration_end="2015-09-10")
+    assert outcome.results["nse_evaluation"] > 0.85

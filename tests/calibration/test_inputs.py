@@ -1,0 +1,208 @@
+"""Tables and files as people bring them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fieldsteps import CalibrationSettings, InputError, calibrate
+from fieldsteps.calibration.inputs import read_inputs
+from fieldsteps.calibration.record import read_record
+
+OPTIONAL = ["temperature", "river", "pumping"]
+
+
+def read(frame, **settings):
+    needed = ["head", "rain", "evaporation"]
+    return read_record(frame, CalibrationSettings(**settings), needed, OPTIONAL)
+
+
+def read_files(paths, **settings):
+    return read(read_inputs(paths, CalibrationSettings(**settings)), **settings)
+
+
+def assert_same(one, other):
+    assert one.forcing.last == other.forcing.last
+    assert one.forcing.series.keys() == other.forcing.series.keys()
+    for name, series in one.forcing.series.items():
+        np.testing.assert_allclose(series, other.forcing.series[name], atol=1e-9)
+    assert list(one.heads.index) == list(other.heads.index)
+    np.testing.assert_allclose(one.heads, other.heads)
+
+
+def changed(frame, column, date, value):
+    return frame.assign(**{column: frame[column].mask(frame["date"] == date, value)})
+
+
+def hourly(bore):
+    frame = bore.loc[bore.index.repeat(4)].reset_index(drop=True)
+    return frame.assign(date=frame["date"] + pd.to_timedelta(frame.index % 4 * 6, unit="h"))
+
+
+SAME = {
+    "time as the index": lambda b: b.set_index("date").rename_axis(None),
+    "text index": lambda b: b.astype(str).set_index("date"),
+    "periods": lambda b: b.set_index("date").to_period("D"),
+    "shuffled": lambda b: b.sample(frac=1, random_state=0),
+    "other names": lambda b: b.set_axis(["Unnamed: 0", "GWL (m)", "PRCP", "ET_mm"], axis=1),
+    "a zone": lambda b: b.assign(date=b["date"].dt.tz_localize("Pacific/Auckland")),
+    "metres": lambda b: b.assign(rain=b["rain"] / 1000, evaporation=b["evaporation"] / 1000),
+    "named units": lambda b: b.assign(head=b["head"] * 100, rain=b["rain"] / 25.4).rename(
+        columns={"head": "head [cm]", "rain": "rain_in"}
+    ),
+    "repeated rows": lambda b: pd.concat([b, b[800:820]]),
+    "daily values on every row": hourly,
+    "rain by the hour": lambda b: hourly(b).assign(
+        rain=lambda h: h["rain"] * np.resize([0.1, 0.2, 0.3, 0.4], len(h))
+    ),
+    "a named well": lambda b: b.assign(well="B1"),
+    "two time columns": lambda b: pd.merge(
+        b[["date", "head"]].dropna(),
+        b.drop(columns="head").rename(columns={"date": "time"}),
+        "outer",
+        left_on="date",
+        right_on="time",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_other_forms_give_the_same_record(bore, name):
+    assert_same(read(SAME[name](bore)), read(bore))
+
+
+def test_repairs_are_reported(bore):
+    extra = bore.dropna()[:1].assign(head=lambda b: b["head"] + 0.2)
+    frame = changed(pd.concat([bore, extra]), "evaporation", "2013-02-03", -0.1)
+    record = read(frame.assign(rain=frame["rain"] / 1000))
+    assert record.heads.iloc[0] == pytest.approx(extra["head"].iloc[0] - 0.1)
+    assert record.forcing.series["evaporation"].min() == 0
+    notes = " ".join(record.notes)
+    for words in ["1 with different values", "from m/d", "negative on 1 day, first on 2013-02-03"]:
+        assert words in notes
+
+
+WRONG = {
+    "rain.*no value on 2014-03-02": lambda b: changed(b, "rain", "2014-03-02", np.nan),
+    "no value from 2012-04-10 to 2012-04-11": lambda b: b.drop([100, 101]),
+    "evaporation.*starts on 2014-06-19, after the first head on 2014-01-05": lambda b: b.assign(
+        evaporation=b["evaporation"].where(b.index >= 900)
+    ),
+    "too few: 10 days": lambda b: b[:800],
+    "constant from 2014-01-05": lambda b: b.assign(head=b["head"] * 0 + 3),
+    "head.*infinite on 2015-01-01": lambda b: changed(b, "head", "2015-01-01", np.inf),
+    "head.*-9999 on 2015-01-01": lambda b: changed(b, "head", "2015-01-01", -9999),
+    "rain.*-999 mm on 2015-01-01": lambda b: changed(b, "rain", "2015-01-01", -999),
+    "stray date 2099-01-01": lambda b: changed(b, "date", "2017-12-31", pd.Timestamp("2099")),
+    "stray date 1970-01-01": lambda b: changed(b, "date", "2012-01-01", pd.Timestamp("1970")),
+    "has no time": lambda b: changed(b, "date", "2015-01-01", pd.NaT),
+    "Set rain_unit": lambda b: b.assign(rain=b["rain"] * 10),
+    "Set evaporation_unit": lambda b: b.assign(evaporation=b["evaporation"] / 25.4),
+    "temperature.*cannot be right": lambda b: b.assign(temperature=b["evaporation"] * 20 + 20),
+    "several bores": lambda b: pd.concat([b.assign(bore="A"), b.assign(bore="B")]),
+    "Set evaporation_column": lambda b: b.drop(columns="evaporation"),
+    "0 rows": lambda b: b[:0],
+}
+
+
+@pytest.mark.parametrize("message", WRONG)
+def test_bad_tables_name_the_cause(bore, message):
+    with pytest.raises(InputError, match=message):
+        calibrate(WRONG[message](bore))
+
+
+def test_metres_are_refused_even_when_called_millimetres(bore):
+    with pytest.raises(InputError, match="looks like metres"):
+        read(bore.assign(rain=bore["rain"] / 1000), rain_unit="mm")
+
+
+def test_pumping_keeps_its_longer_history(bore):
+    frame = bore.assign(Well=bore.index % 50, rain=bore["rain"].where(bore.index >= 100))
+    lengths = {name: len(series) for name, series in read(frame).forcing.series.items()}
+    assert lengths == {
+        "rain": len(bore) - 100,
+        "evaporation": len(bore) - 100,
+        "pumping": len(bore),
+    }
+    assert "pumping" not in read(frame, pumping_column="none").forcing.series
+
+
+def test_files_are_joined_by_time_without_losing_a_row(bore, tmp_path):
+    heads = bore[["date", "head"]].dropna()
+    tables = {
+        "early.csv": heads[:100].rename(columns={"date": ""}),
+        "late.csv": heads[99:].assign(date=heads["date"].dt.strftime("%d/%m/%Y")),
+        "rain.csv": bore[["date", "rain"]].set_axis(["Time", "value"], axis=1),
+        "other.csv": bore[["date", "evaporation"]],
+    }
+    for name, table in tables.items():
+        table.to_csv(tmp_path / name, index=False)
+    joined = read_inputs([tmp_path / name for name in tables], CalibrationSettings())
+    assert len(joined) == len(bore) + 1
+    assert_same(read(joined), read(bore))
+
+
+@given(st.lists(st.tuples(st.integers(0, 24 * 30), st.integers(0, 300)), min_size=1, max_size=40))
+def test_readings_at_any_time_become_daily_means(readings):
+    start = pd.Timestamp("2020-01-01")
+    heads = pd.DataFrame([(start + pd.Timedelta(hours=t), h / 100) for t, h in readings])
+    weather = {"date": pd.date_range(start, periods=31), "rain": 2.0, "evaporation": 1.0}
+    record = read(pd.concat([heads.set_axis(["date", "head"], axis=1), pd.DataFrame(weather)]))
+    once = heads.groupby(0)[1].mean()
+    np.testing.assert_allclose(record.heads, once.groupby(once.index.date).mean())
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"structure": "soil+sno"}, "'sno' is no part"),
+        ({"structure": "linear+snow"}, "snow needs soil"),
+        ({"parameters": {"soil_capacty": 1}}, "nearest is soil_capacity"),
+        ({"parameters": '{"soil_capacity": [9, 3]}'}, "below its high"),
+        ({"parameters": {"bypass_share": 2}}, "between 0 and 0.9"),
+        ({"parameters": {"river_gain": 1}}, "belongs to the part river"),
+        ({"structure": "soil", "parameters": {"melt_rate": 1}}, "belongs to the part snow"),
+        ({"structure": "snow"}, "temperature_column"),
+        ({"structure": "linear", "surface": "melt_rate,slow_time"}, "calibrated parameters are"),
+        ({"generations": 101}, "generations"),
+        ({"calibration_start": "2020-01-01", "calibration_end": "2019-01-01"}, "before"),
+    ],
+)
+def test_bad_settings_name_the_cause(bore, settings, message):
+    with pytest.raises(InputError, match=message):
+        calibrate(bore, settings)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "drivers", "heads"),
+    [
+        ("challenge/Netherlands/*", ["temperature"], 5696 + 1527),
+        ("challenge/Sweden_1/*", ["temperature"], 783 + 261),
+        ("challenge/USA/*", ["temperature", "river"], 5268),
+        ("examples/pumping/*", ["pumping"], 3869),
+        ("examples/river/*", ["river"], None),
+    ],
+)
+def test_real_folders_load_as_files_and_as_one_frame(reference, pattern, drivers, heads):
+    paths = sorted((reference / "calibration").glob(pattern))
+    record = read_files(paths)
+    assert list(record.forcing.series) == ["rain", "evaporation", *drivers]
+    assert 1 < record.forcing.series["rain"].mean() < 4
+    assert heads in (None, len(record.heads))
+    if heads != 783 + 261 and "Netherlands" not in pattern:
+        tables = [pd.read_csv(path, index_col=0, parse_dates=True) for path in paths]
+        assert_same(read(pd.concat(tables, axis=1, sort=True)), record)
+
+
+def test_agency_exports_load_with_their_units(reference):
+    folder = reference / "calibration/examples/irregular"
+    rain, evaporation = folder / "neerslaggeg_HEIBLOEM-L_967.txt", folder / "evaporation.csv"
+    paths = [folder / "B58C0698001_1.csv", rain, evaporation]
+    with pytest.raises(InputError, match=r"Stand \(cm t.o.v. NAP\).*Set head_column"):
+        read_files(paths)
+    with pytest.raises(InputError, match="Set rain_unit"):
+        read_files(paths, head_column="Stand (cm t.o.v. NAP)")
+    record = read_files(paths, head_column="Stand (cm t.o.v. NAP)", rain_unit="0.1mm")
+    assert_same(record, read_files([folder / "head.csv", rain, evaporation], rain_unit="0.1mm"))
+    assert record.forcing.series["rain"].mean() == pytest.approx(2.1, abs=0.1)

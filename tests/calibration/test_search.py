@@ -1,0 +1,140 @@
+"""The three schemes on functions whose answers are known."""
+
+import numpy as np
+import pytest
+from scipy import signal
+
+from benchmarks.calibration_search import ackley, rosenbrock, shifted_and_rotated
+from fieldsteps import InputError
+from fieldsteps.calibration import minimize, sample
+from fieldsteps.calibration.search import dream, sp_uci
+from fieldsteps.calibration.search.chains import effective_size, minimum_samples
+from fieldsteps.calibration.search.problem import Problem
+
+SCHEMES = ["sp-uci", "cma-es"]
+
+
+def normal(points):
+    return -0.5 * (points**2).sum(axis=1)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize(("function", "reach"), [(rosenbrock, 5), (ackley, 32)])
+def test_optimisers_solve_hard_functions(scheme, function, reach):
+    f, optimum = shifted_and_rotated(function, reach, seed=3)
+    found = minimize(f, [(-reach, reach)] * 8, scheme, vectorized=True, restarts=2)
+    assert found.converged
+    np.testing.assert_allclose(found.x, optimum, atol=1e-4)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_optimisers_respect_bounds_and_constraints(scheme):
+    seen = []
+
+    def f(x):
+        seen.append(x)
+        return np.nan if x[0] > 8 else (x[0] - 3) ** 2 + (x[1] + 5) ** 2
+
+    found = minimize(
+        f, [(-np.inf, 10), (-1, 10)], scheme, plausible=[(-2, 1), (0, 4)], restarts=1,
+        valid=lambda x: x[0] < 2 or x[0] > 6,
+    )  # fmt: skip
+    np.testing.assert_allclose(found.x, [2, -1], atol=0.01)
+    assert found.nfev == len(seen)
+    assert all(x[1] >= -1 and not 2 <= x[0] <= 6 for x in seen)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_seed_fixes_the_search_and_a_budget_ends_it(scheme):
+    def run(seed):
+        return minimize(
+            rosenbrock, [(-5, 5)] * 4, scheme, seed, vectorized=True, max_evaluations=500
+        )
+
+    assert run(1).fun == run(1).fun != run(2).fun
+    assert not run(1).converged
+    assert 500 <= run(1).nfev < 700
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize(("f", "least"), [(lambda x: abs(x[0] - 0.3), 0), (lambda x: 7, 7)])
+def test_one_parameter_and_flat_functions_end(scheme, f, least):
+    found = minimize(f, [(0, 1)], scheme, restarts=0)
+    assert found.converged
+    assert found.fun == pytest.approx(least, abs=1e-6)
+
+
+def test_complexes_advance_in_full_batches():
+    sizes = []
+    minimize(lambda x: sizes.append(len(x)) or rosenbrock(x), [(-5, 5)] * 6, vectorized=True)
+    assert np.median(sizes) == 12
+
+
+def test_a_flattened_complex_regains_its_dimensions():
+    random = np.random.default_rng(0)
+    problem = Problem(lambda x: ((x - [3, -3, 3, -3]) ** 2).sum(1), [(-9, 9)] * 4, None, None, True)
+    points = random.normal(size=(1, 9, 1)) * np.ones(4)
+    sp_uci._restore_dimensions(problem, random, points, problem(points[0])[None])
+    assert np.linalg.matrix_rank(points[0]) > 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"bounds": [(1, 0)]}, "low below high"),
+        ({"bounds": [0, 1]}, "pair"),
+        ({"bounds": [(0, np.inf)]}, "plausible"),
+        ({"plausible": [(0, 2)]}, "inside"),
+        ({"start": [4]}, "start"),
+        ({"scheme": "dream"}, r"sample\(\)"),
+        ({"complexes": 0}, "complexes"),
+        ({"valid": lambda x: False}, "valid"),
+        ({"vectorized": True}, "one for each row"),
+    ],
+)
+def test_bad_arguments_are_explained(arguments, message):
+    with pytest.raises(InputError, match=message):
+        minimize(np.sum, **{"bounds": [(0, 1)]} | arguments)
+
+
+def test_dream_recovers_a_correlated_gaussian():
+    sizes, mean = np.array([1, 0.001, 5, 2, 1, 3]), np.arange(6.0)
+    correlation = 0.8 ** np.abs(np.subtract.outer(range(6), range(6)))
+    precision = np.linalg.inv(correlation)
+
+    def log_density(points):
+        scaled = (points - mean) / sizes
+        return -0.5 * (scaled @ precision * scaled).sum(axis=1)
+
+    runs = [sample(log_density, [(-40, 40)] * 6, seed, vectorized=True) for seed in range(8)]
+    assert {run.verdict for run in runs} == {"success"}
+    assert all(6000 <= len(run.samples) <= 12_000 and run.r_hat.max() < 1.2 for run in runs)
+    scaled = (np.vstack([run.samples for run in runs]) - mean) / sizes
+    np.testing.assert_allclose(scaled.mean(axis=0), 0, atol=0.08)
+    np.testing.assert_allclose(np.cov(scaled.T), correlation, atol=0.1)
+
+
+def test_dream_is_unbiased_at_a_bound():
+    runs = [sample(lambda x: -x[0], [(0, 30)], seed).samples for seed in range(10)]
+    assert np.mean(runs) == pytest.approx(1, abs=0.08)
+
+
+def test_dream_verdicts_follow_the_converged_count():
+    assert [minimum_samples(m) for m in [1, 7, 25]] == [500, 7000, 50_000]
+    runs = [sample(normal, [(-5, 5)] * 8, vectorized=True, generations=g) for g in [0.01, 0.07, 1]]
+    assert [run.verdict for run in runs] == ["failed", "partial", "success"]
+    assert len(runs[0].samples) == 160
+
+
+def test_a_relapse_is_not_convergence(monkeypatch):
+    checks = iter([1.1] * 6 + [1.5])
+    monkeypatch.setattr(dream, "gelman_rubin", lambda *_: np.full(8, next(checks)))
+    assert sample(normal, [(-5, 5)] * 8, vectorized=True, generations=0.07).verdict == "failed"
+
+
+def test_effective_size_matches_theory_and_arviz():
+    chains = signal.lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(4000, 8, 1)), 0)
+    found = effective_size(chains)[0]
+    assert found == pytest.approx(32_000 * 0.1 / 1.9, rel=0.15)
+    arviz = pytest.importorskip("arviz_stats.base").array_stats
+    assert found == pytest.approx(arviz.ess(chains[:, :, 0].T, method="mean"), rel=0.05)

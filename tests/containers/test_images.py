@@ -2,7 +2,6 @@ import json
 import os
 import pickle
 import subprocess
-import warnings
 
 import geopandas
 import pandas as pd
@@ -32,9 +31,10 @@ def assert_same_result(path, expected):
     result = fieldsteps.read_table(path)
     assert set(expected) <= set(result)
     if "head_sim" in expected:
-        # Processors round differently, so the search may stop a hair's breadth away.
-        heads = result["head_sim"].astype(float).to_numpy()
-        assert heads == pytest.approx(expected["head_sim"].to_numpy(), abs=0.005)
+        # The host's kernels round differently, so its search takes another path. The sample's
+        # noise is 0.04 m.
+        gaps = result["head_sim"].astype(float).to_numpy() - expected["head_sim"].to_numpy()
+        assert (gaps**2).mean() ** 0.5 < 0.02
     else:
         name = "clust_id" if "clust_id" in expected else "cluster"
         found, wanted = (table[name].astype("string").fillna("") for table in (result, expected))
@@ -57,6 +57,19 @@ def test_the_sample_gives_the_functions_result_and_the_user_owns_it(compose, fin
         assert path.stat().st_uid == project.stat().st_uid
         assert path.stat().st_gid == project.stat().st_gid
         assert path.stat().st_mode & 0o644 == 0o644
+
+
+def test_with_the_same_kernels_a_calibration_is_the_functions_exactly(compose, finish, project):
+    call = (
+        "import json, fieldsteps; bore = fieldsteps.read_table('data/bore.csv');"
+        "settings = json.load(open('settings/calibrate.json'));"
+        "fieldsteps.calibrate(bore, settings).to_parquet('out/function.parquet')"
+    )
+    finish(compose("run", "--rm", "--entrypoint", "start", "calibrate", "python", "-c", call))
+    finish(compose("run", "--rm", "-e", "OUTPUT_FILE=out/step.parquet", "calibrate"))
+    step, function = (pd.read_parquet(project / f"out/{n}.parquet") for n in ["step", "function"])
+    added = ["head_sim", "head_lower", "head_upper", "residual"]
+    assert step[added].equals(function[added])
 
 
 @pytest.mark.parametrize(
@@ -108,10 +121,11 @@ def test_the_chain_runs_and_a_failure_stops_it(compose, finish, project):
     assert_same_result(out / "chain" / "tracks.csv", expected)
 
 
+@pytest.mark.filterwarnings("ignore:::movingpandas.*")
 @pytest.mark.usefixtures("docker_services")
 def test_a_collection_passes_through_a_read_only_container_as_any_user(project, tmp_path):
-    with warnings.catch_warnings(action="ignore"):
-        from movingpandas import TrajectoryCollection
+    from movingpandas import TrajectoryCollection
+
     table = pd.read_csv(project / "data" / "tracks.csv", parse_dates=["timestamp"])
     table.index = table.pop("timestamp").dt.tz_localize(None)
     points = geopandas.points_from_xy(table["lon"], table["lat"], crs=4326)

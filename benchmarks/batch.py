@@ -1,6 +1,6 @@
-"""The batch worker against a serial loop: ``python -m benchmarks.batch [throughput] [overhead]``.
+"""The batch worker against a serial loop: ``python -m benchmarks.batch [SECTION]...``.
 
-Every time is that of a fresh process, so it includes imports and the start of the cluster.
+Loops and batches are timed as fresh processes, so imports and the start of the cluster count.
 """
 
 import json
@@ -11,9 +11,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.timing import COMMAND, print_table, run_sections, time_command
+from benchmarks.timing import COMMAND, print_table, run_sections, time_call, time_command
 from data.simulate_bore import simulate_bore
 from data.simulate_tracks import in_degrees, simulate_tracks
+from fieldsteps import CalibrationSettings
+from fieldsteps.runners.batch.groups import split_inputs
+from fieldsteps.runners.batch.jobs import read_batch
 from fieldsteps.threads import thread_count
 
 BORES = 200
@@ -79,6 +82,31 @@ def overhead(folder):
     )
 
 
+def network(folder):
+    """The figures behind the estimate for 10,000 bores in docs/batch.md."""
+    bores = [simulate_bore(seed=seed).assign(bore=seed) for seed in range(12)]
+    pd.concat(bores).to_csv(folder / "bores.csv", index=False)
+    heads = bores[0][["date", "head"]].dropna()
+    many = heads.iloc[list(range(len(heads))) * 10_000]
+    many.assign(bore=pd.RangeIndex(10_000).repeat(len(heads))).to_csv(
+        folder / "heads.csv", index=False
+    )
+
+    def rows():
+        path = folder / "jobs.json"
+        job = _job("calibrate", folder / "bores.csv", "bore.csv", {}) | {"group_by": "bore"}
+        for name, more in [("no report", {}), ("with its report", {"artifacts": "out/bore"})]:
+            path.write_text(json.dumps({"results": "out", "jobs": [job | more]}))
+            _batch(path)
+            yield f"Calibrate a bore by default, {name}", float(_results(folder).seconds.median())
+        path.write_text(json.dumps({"jobs": [job | {"inputs": "heads.csv"}]}))
+        [job] = read_batch(path).jobs
+        cost = time_call(lambda: split_inputs(job, CalibrationSettings(), folder / "groups"))
+        yield f"Split {len(many):,} heads into 10,000 bores", cost.wall
+
+    print_table("Parts of a network's calibration", ["Step", "Seconds"], rows())
+
+
 def _job(app, source, name, settings):
     output = source.parent / "out" / name
     return {"app": app, "inputs": [str(source)], "settings": settings, "output": str(output)}
@@ -111,4 +139,4 @@ def _results(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        run_sections([throughput, overhead], Path(scratch))
+        run_sections([throughput, overhead, network], Path(scratch))

@@ -63,8 +63,7 @@ def sole_use(ledger: Ledger) -> Iterator[None]:
 @contextmanager
 def local_client(workers: int, ledger: Ledger) -> Iterator[Client]:
     """A cluster that only this process can use, and that does not outlive it."""
-    logging.disable(logging.ERROR)  # Dask's account of a lost worker; the results give ours
-    with dask.config.set(_LOCAL_CONFIG):
+    with _quiet(), dask.config.set(_LOCAL_CONFIG):
         cluster = LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -111,8 +110,18 @@ def remote_client(remote: Remote) -> Iterator[Client]:
             f"Cannot use the scheduler at {address}: {error}{cause}. Check that it is running, "
             "and that both ends have the same protocol and certificate authority."
         ) from None
-    with client:
+    with _quiet(), client:
         yield client
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Dask logs tracebacks for a lost worker or scheduler, which we put in plain words."""
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _stop(cluster: LocalCluster) -> None:

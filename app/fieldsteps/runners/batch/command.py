@@ -1,6 +1,7 @@
 """``fieldsteps batch``."""
 
 import argparse
+import gc
 import signal
 import time
 import uuid
@@ -67,6 +68,7 @@ def _run_batch(batch: Batch, workers: int, options: argparse.Namespace, start: f
     from fieldsteps.runners.batch.plan import Plan
     from fieldsteps.runners.batch.results import INDEX, TABLE, write_results
 
+    gc.freeze()  # or each collection, and the exit, would go through all that was imported
     ledger = Ledger(batch.results / ".state", run=uuid.uuid4().hex)
     driver = Driver(Plan(batch), ledger)
     remote = Remote(options.scheduler, options.tls_ca_file, options.tls_cert, options.tls_key)

@@ -105,7 +105,7 @@ def _page_rows(
         yield {
             "entry": job.entry,
             "app": job.app,
-            "varied": ", ".join(f"{name} {value_text(value)}" for name, value in varied.items()),
+            "varied": ", ".join(f"{name} = {value_text(value)}" for name, value in varied.items()),
             "result": result,
             "output": Path(batch.label(job.output)).name,
             "output_link": link(job.output) if result.is_good else None,

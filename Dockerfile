@@ -9,8 +9,8 @@ RUN cd /lists && python list_packages.py
 
 
 FROM ${BASE} AS libraries
-# If this folder of wheels is there, pip uses it instead of the network.
-COPY docker/install .ci/wheel[s] /build/
+# If .ci/wheels is there, pip uses it instead of the network. The brackets let it be absent.
+COPY docker/install .c[i]/wheel[s] /build/
 COPY --from=lists /lists/requirements.txt /lists/apps.txt /lists/batch.txt /build/
 RUN python -m venv /opt/venv && /build/install -r /build/apps.txt
 RUN /build/install --prefix /opt/batch -r /build/batch.txt

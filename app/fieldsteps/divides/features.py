@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from fieldsteps.divides import schema
 from fieldsteps.divides.attributes import Attribute, Kind, Values
@@ -49,11 +49,17 @@ class NumberEncoding(_Encoding):
     low: float
     high: float
     median: float
-    power: float
+    power: float = Field(ge=-100, le=100)
     mean: float
     deviation: float = Field(gt=0)
     #: The lowest and highest values seen in training, after logarithms.
     seen: tuple[float, float]
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.low >= self.high:
+            raise ValueError("low must be below high")
+        return self
 
     @classmethod
     def fit(cls, attribute: Attribute, **naming: Any) -> Self:

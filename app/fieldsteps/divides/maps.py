@@ -1,6 +1,6 @@
 """The geographic maps. Their size does not grow with the number of divides."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -61,9 +61,13 @@ def draw_maps(places: Places, labels: NDArray, count: int) -> tuple[str, str]:
         axes = whole.figure.subplots()
         if outlines:
             _fill(axes, outlines[0], colours[outlines[1]])
-        elif len(labels) <= _MOST_DOTS:
-            axes.scatter(x, y, 22, colours[labels], edgecolors=INK, linewidths=0.2, rasterized=True)
-        else:
+        if len(labels) <= _MOST_DOTS:
+            # Polygons too small to see get a dot as well.
+            dots = _spans(shapes) * scale < margin / 2 if outlines else slice(None)
+            looks: dict[str, Any] = {"edgecolors": INK, "linewidths": 0.2, "rasterized": True}
+            size = 22 if len(labels) < 1000 else 10
+            axes.scatter(x[dots], y[dots], size, colours[labels[dots]], **looks)
+        elif not outlines:
             picture = (255 * colours).astype(np.uint8)[_raster(view, _PIXELS)]
             axes.imshow(picture, extent=view.extent, origin="lower", interpolation="none")
         _tag_clusters(axes, view, small, count)
@@ -90,6 +94,13 @@ def _outlines(shapes: NDArray, labels: NDArray, scale: float) -> tuple[list, NDA
     )
     drawn, starts = np.unique(ring, return_index=True)
     return np.split(scale * points, starts[1:]), labels[owners[order[drawn]]]
+
+
+def _spans(shapes: Any) -> NDArray:
+    import shapely
+
+    west, south, east, north = shapely.bounds(shapes).T
+    return np.maximum(east - west, north - south)
 
 
 def _fill(axes: Axes, rings: list, colours: NDArray) -> None:

@@ -12,13 +12,15 @@ from fieldsteps.divides.maps import draw_maps
 from fieldsteps.divides.model import model_bytes
 from fieldsteps.divides.palette import cluster_colours, heartland, tag
 from fieldsteps.divides.places import find_places
+from fieldsteps.divides.schema import family
 from fieldsteps.divides.scores import favourites
 from fieldsteps.files.writing import csv_bytes
 from fieldsteps.outcome import Outcome
 from fieldsteps.report.page import render_page
-from fieldsteps.report.plots import BLUE, INK, ORANGE, VERMILION, plot
+from fieldsteps.report.plots import BLUE, ORANGE, VERMILION, plot
 
 _TRAITS = 4
+_WIDEST_WITH_BORDERS = 40
 _MOST_CONTRASTS = 45
 _SCORES = {
     "inertia": "Inertia (sum of squares)",
@@ -45,7 +47,7 @@ def make_artifacts(clustering: Clustering, outcome: Outcome) -> dict[str, bytes]
         scores=_draw_scores(clustering.model.scores, clustering.count),
         grid=_draw_grid(clustering),
         errors=_draw_errors(clustering.model.map.history),
-        used=columns[columns.used == "yes"].drop(columns="used"),
+        used=columns[columns.used == "yes"][["column", "treatment", "filled_in"]],
         unused=columns[columns.used == "no"][["column", "treatment"]],
     )
     return {
@@ -68,8 +70,10 @@ def _describe_clusters(
     described = []
     for label, members in enumerate(clustering.members):
         ranked = np.argsort(-abs(contrasts[:, label]))
-        strongest = [n for n in ranked if profiles[n].stands_out(label)][:_TRAITS]
-        traits = [profiles[n].trait(label) for n in strongest]
+        leaders: dict[str, tables.Profile] = {}
+        for profile in (profiles[n] for n in ranked if profiles[n].stands_out(label)):
+            leaders.setdefault(family(profile.attribute.name), profile)
+        traits = [profile.trait(label) for profile in leaders.values()][:_TRAITS]
         described.append(
             {
                 "colour": to_hex(tuple(colours[label])),
@@ -134,7 +138,8 @@ def _draw_grid(clustering: Clustering) -> str:
             tag(left, column, row, label)
         most = max(2, np.quantile(hits[hits > 0], 0.99))
         image = right.imshow(hits, "Blues", vmin=0, vmax=most, origin="lower", interpolation="none")
-        right.add_collection(LineCollection(borders, colors=INK, linewidths=0.6, rasterized=True))
+        if width <= _WIDEST_WITH_BORDERS:
+            right.add_collection(LineCollection(borders, colors=ORANGE, linewidths=1.2))
         made.figure.colorbar(
             image, label="Divides on the neuron", extend="max", shrink=0.8,
             ticks=MaxNLocator(6, integer=True),

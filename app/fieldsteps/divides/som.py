@@ -149,9 +149,11 @@ def _schedule(shape: tuple[int, int], epochs: int | None) -> list[_Epoch]:
     shapes = [shape]
     while max(shapes[0]) > _SMALLEST_SIDE:
         shapes.insert(0, (-(-shapes[0][0] // 2), -(-shapes[0][1] // 2)))
+    # The last width trades one error against the other. Small maps can afford a wider one.
+    last_weight = float(np.interp(max(shape), [30, 100], [0.225, 0.173]))
     # Each phase: its grid, its usual epochs, and its first and last widths.
     phases = [(grid, 25, 1.6, 0.8) for grid in shapes[:-1]]
-    phases += [(shape, 20, 1.6, 0.8), (shape, 15, 0.5, 0.173)]
+    phases += [(shape, 20, 1.6, 0.8), (shape, 15, 0.5, last_weight)]
     phases[0] = (shapes[0], 30, max(1.0, max(shapes[0]) / 4), phases[0][3])
     ends = np.cumsum([phase[1] for phase in phases])
     if epochs is not None:

@@ -62,6 +62,10 @@ def command(tmp_path, capsys):
 def artifact():
     def read(folder, name):
         path = folder / name
-        return json.loads(path.read_text()) if name.endswith(".json") else pd.read_csv(path)
+        return (
+            json.loads(path.read_text(encoding="utf-8"))
+            if name.endswith(".json")
+            else pd.read_csv(path)
+        )
 
     return read

@@ -150,10 +150,10 @@ def test_users_text_stays_text(table, tmp_path):
     frame = table[["divide_id", "mp", "slope"]].set_axis(["id", "<script>$x^$", "=SUM(A1)"], axis=1)
     frame["id"] = "=1+" + frame.id + "<script>"
     cluster_divides(frame, {"max_clusters": 3}, tmp_path)
-    page = (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "<script" not in page and "&lt;script&gt;" in page and "There is no map" in page
     for name in ["profiles.csv", "columns.csv", "typical_divides.csv"]:
-        text = (tmp_path / name).read_text()
+        text = (tmp_path / name).read_text(encoding="utf-8")
         assert "'=" in text and not re.search("(^|,)=", text, re.MULTILINE)
 
 
@@ -161,7 +161,7 @@ def test_a_large_report_is_small(tmp_path):
     table = simulate_divides(20_000)[0]
     table.loc[:50, "X"] = np.nan
     cluster_divides(table, {"epochs": 5, "max_clusters": 3, "clusters": 6}, tmp_path)
-    page = (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert len(page) < 2e6 and page.count("<img") == 6
 
 

@@ -22,7 +22,8 @@ def read_inputs(paths: Sequence[Path], settings: AvianSettings) -> pd.DataFrame:
     for number, frame in enumerate(frames[1:], 1):
         found = _roles(frame, settings)
         for role in wanted:
-            if len(found[role]) != len(wanted[role]):
+            is_taken = any(name in frame and name not in found[role] for name in wanted[role])
+            if is_taken or len(found[role]) != len(wanted[role]):
                 raise InputError(
                     f"{paths[0]} and {paths[number]} cannot be stacked: they do not hold the "
                     f"{role} in the same way. Give them the same columns."

@@ -94,7 +94,10 @@ def step(place):
         )  # fmt: skip
         assert done.returncode == fails, done.stderr.decode()
         assert (folder / "output.pickle").exists() != fails
-        assert all(path.is_file() for path in (folder / "artifacts").iterdir())
+        readme = (place / ("avian" if bundle == "root" else bundle) / "README.md").read_text()
+        for path in (folder / "artifacts").iterdir():
+            assert path.is_file()
+            assert f"`{path.name}`" in readme
         return folder
 
     return run

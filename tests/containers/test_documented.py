@@ -1,0 +1,16 @@
+import re
+import shlex
+import subprocess
+
+
+def test_the_documented_commands_run(compose, finish, project, repository):
+    pages = [repository / "docs" / "containers.md", repository / "README.md"]
+    blocks = re.findall(r"```sh\n(.*?)```", "".join(page.read_text() for page in pages), re.DOTALL)
+    lines = re.findall(r"^docker (?:compose )?(?:run|down)\b.*", "".join(blocks), re.MULTILINE)
+    for line in dict.fromkeys(lines):
+        if line.startswith("docker compose"):
+            finish(compose(*shlex.split(line, comments=True)[2:]))
+        else:
+            subprocess.run(line, shell=True, cwd=project, check=True)
+    for made in ["narrow/report.html", "tracks.csv", "chain/tracks.csv", "batch/index.html"]:
+        assert (project / "out" / made).is_file()

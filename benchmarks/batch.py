@@ -60,7 +60,7 @@ def throughput(folder):
 
 
 def overhead(folder):
-    """Tiny jobs on one worker, so that the time beyond a serial loop's is all overhead."""
+    """Tiny jobs on one worker, so that a second cannot hide the time added to a serial loop's."""
     in_degrees(simulate_tracks(birds=1, days=2, fixes_per_day=10)).to_csv(folder / "tiny.csv")
 
     def rows():

@@ -112,7 +112,11 @@ def quality(folder, reference):
 
     table = peers.real_divides(reference)
     runs = [
-        train(table, *divide_ids(table, None), DivideSettings(clusters=18, seed=seed))
+        train(
+            table,
+            *divide_ids(table, None),
+            DivideSettings(clusters=18, algorithm="kmeans", seed=seed),
+        )
         for seed in range(5)
     ]
     rows = runs[0].placed.rows

@@ -124,13 +124,13 @@ def test_real_divides_are_mapped_as_well_as_by_500_plain_epochs(reference):
     assert som.topographic_error_ < 1.01 * 0.174
 
 
-@pytest.mark.parametrize("epochs", [1, 2, 9])
+@pytest.mark.parametrize("epochs", [2, 3, 9])
 def test_the_somoclu_engine_gives_what_somoclu_gives(somoclu, cloud, epochs):
     rows = cloud[:600]
     som = SomocluMap(8, 11, epochs=epochs).fit(rows)
     peer = somoclu.Somoclu(11, 8, initialcodebook=principal_plane(rows, (8, 11)))
-    peer.train(rows, epochs, radius0=4 if epochs > 1 else 1)
-    np.testing.assert_allclose(som.codebook_, peer.codebook, atol=1e-3)
+    peer.train(rows, epochs, radius0=4)
+    np.testing.assert_allclose(som.codebook_, peer.codebook, atol=1e-3, equal_nan=False)
     assert som.history_[-1, 0] == epochs
 
 
@@ -138,6 +138,11 @@ def test_somoclu_finds_the_same_clusters(somoclu, run, table):
     other = run(table, som_engine="somoclu")
     assert other.results["epochs"] == 20
     assert other.frame.cluster.equals(run(table).frame.cluster)
+
+
+def test_somoclu_is_not_asked_for_the_one_epoch_that_breaks_it(somoclu, run, table):
+    with pytest.raises(InputError, match="at least 2"):
+        run(table, som_engine="somoclu", epochs=1)
 
 
 def test_a_missing_somoclu_says_how_to_install_it(monkeypatch, run, table):

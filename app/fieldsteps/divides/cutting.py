@@ -20,7 +20,8 @@ from fieldsteps.threads import thread_map
 #: Every k is tried from this many seeds. The best wins, and their agreement is its stability.
 SEEDS = 3
 _MOST_ROWS_TO_SEARCH = 125_000
-_ROWS_OVER_ALL_SWAPS = 1_000_000
+#: Small problems get more of the swaps that improve k-means, since theirs cost little.
+_ROWS_OVER_ALL_SWAPS, _NEURONS_OVER_ALL_SWAPS = 1_000_000, 12_000
 
 
 class Cut(NamedTuple):
@@ -53,8 +54,7 @@ def cut_map(
     """
     cutter = _Cutter(trained, rows, settings)
     count = settings.clusters
-    if count is not None:
-        cutter.check(count)
+    cutter.check(count or 2)
     divides = int(trained.hits.sum())
     # Scores flatter clusters of only a few divides.
     sensible = max(divides // 5, min(divides // 2, 8))
@@ -94,13 +94,14 @@ class _Cutter:
             )
         if count > len(self._neurons.rows) and self._algorithm != "kmeans":
             raise InputError(
-                f"Setting clusters is {count}, but the divides fall on only "
+                f"There are to be {count} clusters, but the divides fall on only "
                 f"{counted(len(self._neurons.rows), 'neuron')}. Ask for fewer clusters or more "
                 "neurons, or use kmeans."
             )
 
     def try_quickly(self, count: int) -> _Trial:
-        return self._best_of([self._cut(count, n, 5, self._sample, 0) for n in range(SEEDS)])
+        swaps = min(5, _NEURONS_OVER_ALL_SWAPS // len(self._neurons.rows))
+        return self._best_of([self._cut(count, n, swaps, self._sample, 0) for n in range(SEEDS)])
 
     def try_hard(self, count: int) -> _Trial:
         """Search for longer, and settle k-means on all the rows."""

@@ -27,11 +27,13 @@ class SomocluMap(SelfOrganizingMap):
 
     def _train(self, samples: Floats) -> tuple[Floats, list[tuple[float, ...]], Units | None]:
         epochs = self.epochs or _USUAL_EPOCHS
+        if epochs < 2:  # its cooling divides by epochs − 1, and every neuron turns to NaN
+            raise InputError("Setting epochs is 1, but somoclu needs at least 2.")
         start = principal_plane(samples, (self.rows, self.columns))
         engine = load_somoclu().Somoclu(self.columns, self.rows, initialcodebook=start)
         radii = np.linspace(1, max(1, min(self.rows, self.columns) / 2), epochs)[::-1]
         # somoclu reports no errors, so it is stopped now and then to measure them.
-        stops = max(1, min(_MOST_STOPS, epochs // 2))
+        stops = min(_MOST_STOPS, epochs // 2)
         history: list[tuple[float, ...]] = []
         hints = None
         with (

@@ -30,7 +30,7 @@ HELD_BACK = 0.28
 
 
 def load_kernels():
-    calibrate(simulate_bore(years=3), {"structure": "drain+threshold", "max_evaluations": 1000})
+    calibrate(simulate_bore(years=6), {"structure": "drain+threshold", "max_evaluations": 1000})
 
 
 def skill(reference):

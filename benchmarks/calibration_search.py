@@ -90,12 +90,14 @@ def dream(reference):
         import pastas
         from pastas.solver.objective.likelihood import GaussianLikelihoodAr1
 
-        fitted = pastas_model(frame, "Linear")
+        # Walkers start 1% from the optimum, which is far for a head of 375 m.
+        centred = frame.assign(head=frame["head"] - frame["head"].mean())
+        fitted = pastas_model(centred, "Linear")
         fitted.solve(report=False)
-        model = pastas_model(frame, "Linear", noise=False)
+        model = pastas_model(centred, "Linear", noise=False)
         likelihood = GaussianLikelihoodAr1()
         solver = pastas.solver.Emcee(
-            model, objfunction=likelihood, nwalkers=16, nsteps=1500, progress_bar=False
+            model, objfunction=likelihood, nwalkers=16, nsteps=2500, progress_bar=False
         )
         for name, best in fitted.parameters["optimal"].drop("noise_alpha").items():
             reach = 20 * fitted.parameters.loc[name, "stderr"]
@@ -103,9 +105,9 @@ def dream(reference):
             model.set_parameter(name, initial=best, pmin=low, pmax=best + reach)
             model.set_parameter(name, dist="uniform", sigma=reach)
         model.set_parameter("solver_var", initial=float(fitted.noise().var()))
-        model.set_parameter("solver_phi", initial=0.96)
+        model.set_parameter("solver_phi", initial=0.97)
         cost = time_call(lambda: model.solve(report=False))
-        size = float(effective_size(solver.sampler.get_chain(discard=400)).min())
+        size = float(effective_size(solver.sampler.get_chain(discard=500)).min())
         return "Pastas emcee, Linear, started at the optimum", size, cost.cpu, size / cost.cpu
 
     analyse(frame, CalibrationSettings(structure="soil", max_evaluations=1000))  # loads the kernels

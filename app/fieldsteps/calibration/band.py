@@ -24,7 +24,8 @@ class Band:
         """``spread`` is the standard deviation among the structures or the posterior's draws."""
         beyond = np.abs(heads - np.clip(heads, self.levels[0], self.levels[-1]))
         usual = np.interp(heads, self.levels, self.half_widths) + _EXTRAPOLATION * beyond
-        return np.hypot(usual, _Z * spread)
+        # The held-out errors have some of the spread in them already, so half its variance counts.
+        return np.hypot(usual, _Z * spread / np.sqrt(2))
 
 
 def fit_band(simulated: Floats, errors: Floats, optimism: float) -> Band:

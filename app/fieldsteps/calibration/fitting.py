@@ -58,17 +58,20 @@ def fit_structure(
         point = np.empty(0)
         return Fit(trial.structure, space, point, float(misfit.objective(point[None])[0]), None)
     seed = int(np.random.SeedSequence([settings.seed, repeat]).generate_state(1)[0])
-    rough = misfit if task.noise_weighted else Misfit(thinned(task), trial.structure, space)
+    starts = int(np.clip(evaluations // 750, 24, 80))
+    rough, spread = misfit, (space.plausible + space.physical) / 2
+    if is_auto and not task.noise_weighted:
+        rough, spread = Misfit(thinned(task), trial.structure, space), space.plausible
     best, valleys = descend_from_many(
         lambda points, _: rough.terms(points),
-        space.plausible,
+        spread,
         space.physical,
         np.random.default_rng(seed if repeat else 0),
-        schedule=[(12, 8), (4, 30)] if is_auto else [(24, 12), (8, 30)],
+        schedule=[(12, 8), (4, 30)] if is_auto else [(starts, 14), (10, 30)],
         tolerance=1e-4,
         known=None if repeat or task.noise_weighted else trial.points,
     )
-    fit = Fit(trial.structure, space, *_polish(misfit, best if is_auto else valleys), None)
+    fit = Fit(trial.structure, space, *_polish(misfit, best), None)
     search: Minimum | Posterior
     if settings.scheme == "dream":
         # Least squares would count correlated residuals as independent evidence. The

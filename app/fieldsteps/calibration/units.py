@@ -11,9 +11,7 @@ from fieldsteps.errors import InputError
 
 MILLIMETRES = {"mm": 1.0, "0.1mm": 0.1, "cm": 10.0, "m": 1000.0, "in": 25.4}
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048}
-_IN_BRACKETS = re.compile(
-    r"[(\[]\s*(0\.1 ?mm|mm|cm|m|ft|feet|in|inch|inches)\b(?!\s+(mm|cm|m)\b)", re.I
-)
+_IN_BRACKETS = re.compile(r"[(\[]\s*(?:in )?(0\.1 ?mm|mm|cm|m|ft|feet|in|inch|inches)\b", re.I)
 _SPELLINGS = {"0.1 mm": "0.1mm", "feet": "ft", "inch": "in", "inches": "in"}
 #: The long-term mean, in mm/d, that needs no second thought.
 _USUAL_MEAN = {"rain": (0.3, 12.0), "evaporation": (0.3, 9.0)}

@@ -34,8 +34,9 @@ ZERO, HALF, ONE, THIRD, DRIEST = f32(0), f32(0.5), f32(1), f32(1 / 3), f32(1e-8)
 # Newton's method ends with a step that changes the fluxes by less than this share.
 _CLOSE, _ROUNDING = f32(1e-2), f32(2e-7)
 _MOST_ITERATIONS = 40
-_FAST: dict[str, Any] = {"fastmath": True}
-_INNER = _FAST | {"_nrt": False, "no_cpython_wrapper": True}
+# Freedom to reorder sums would make freshly compiled code round differently from cached code.
+_FAST: dict[str, Any] = {"fastmath": {"contract", "nnan", "ninf", "nsz"}}
+_INNER: dict[str, Any] = _FAST | {"_nrt": False, "no_cpython_wrapper": True}
 
 
 class Layer(NamedTuple):

@@ -51,6 +51,7 @@ def skill(reference):
 
     if reference:
         load_kernels()
+        pastas_model(read_well(reference, "Sweden_2")[0], "FlexModel").simulate()  # compiles it
         print_table(
             "Prediction with default settings, and by Pastas's FlexModel with least squares",
             ["Well", "Tested on", "NSE", "Band coverage", "CPU s", "Pastas NSE", "Pastas CPU s"],

@@ -115,6 +115,12 @@ def test_parameters_can_be_fixed_bounded_and_freed(bore):
     assert checks(outcome)["Bounds"] == "caution"
 
 
+def test_the_budyko_constraint_binds_and_still_allows_a_fit(bore):
+    free, bound = (run(bore, structure=s, max_evaluations=1000) for s in ["crop", "crop+budyko"])
+    assert bound.results["objective"] > 1.001 * free.results["objective"]
+    assert bound.results["nse_calibration"] > 0.9
+
+
 def test_every_parameter_can_be_fixed(bore, tmp_path):
     result = calibrate(bore, QUICK | {"parameters": TRUTH}, tmp_path)
     assert result["residual"].std() == pytest.approx(0.04, rel=0.2)

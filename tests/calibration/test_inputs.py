@@ -75,10 +75,11 @@ def test_other_forms_give_the_same_record(bore, name):
 def test_repairs_are_reported(bore):
     extra = bore.dropna()[:1].assign(head=lambda b: b["head"] + 0.2)
     frame = changed(pd.concat([bore, extra]), "evaporation", "2013-02-03", -0.1)
-    record = read(frame.assign(rain=frame["rain"] / 1000))
+    record = read(frame.assign(rain=frame["rain"] / 1000, Waal=frame.index / 9, code="x"))
     assert record.heads.iloc[0] == pytest.approx(extra["head"].iloc[0] - 0.1)
     assert record.forcing.series["evaporation"].min() == 0
     notes = " ".join(record.notes)
+    assert "Not used: 'Waal'." in notes
     for words in ["1 with different values", "from m/d", "negative on 1 day, first on 2013-02-03"]:
         assert words in notes
 

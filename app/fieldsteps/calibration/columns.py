@@ -1,7 +1,7 @@
 """Finding the time, the heads and the forcing among a table's columns."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from fieldsteps.files.times import Times, as_times
 
 _TIME = ["date", "datetime", "timestamp", "time", "dates", "datum", "peildatum", "yyyymmdd"]
 _NAMELESS = ["Unnamed: 0", "index"]
+_ADDED = ["head_sim", "head_lower", "head_upper", "residual"]
 USUAL = {
     "head": "head heads groundwater_level gwl gw_level groundwater_head water_level level stand h",
     "rain": "rain precipitation rainfall precip prec prcp rr rd pr p",
@@ -48,6 +49,20 @@ def find_series(
         is_rate = is_numbers(frame[found]) and len(np.unique(as_numbers(frame[found]))) > 2
         return found if is_rate else None
     return found
+
+
+def unknown_series(frame: pd.DataFrame, used: Collection[str]) -> list[Hashable]:
+    """Columns of varying numbers that have no usual name and were not chosen."""
+    known = {name_key(name) for names in USUAL.values() for name in names.split()}
+    known |= set(map(name_key, [*_TIME, *_NAMELESS, *used, *_ADDED]))
+    return [
+        name
+        for name, column in frame.items()
+        if known.isdisjoint([name_key(name), name_key(UNIT_SUFFIX.sub("", str(name)))])
+        and column.dtype.kind in "iufOU"
+        and is_numbers(column)
+        and column.nunique() > 2
+    ]
 
 
 def find_time(frame: pd.DataFrame, chosen: str | None) -> Hashable:

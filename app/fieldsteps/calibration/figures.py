@@ -41,7 +41,7 @@ def hydrograph(findings: Findings) -> str:
             heads = findings.head_sets["evaluation"]
             missed = heads.outside_band(simulation)
             axes.plot(
-                simulation.dates[heads.days[missed]], heads.heads[missed], "x", c=VERMILION, ms=4,
+                simulation.dates[heads.days[missed]], heads.heads[missed], "x", c=VERMILION, ms=6,
                 label="outside the band", rasterized=True,
             )  # fmt: skip
         axes.set(xlabel="Date", ylabel="Head (m)", xmargin=0.01)
@@ -116,8 +116,8 @@ def surface(calibration: Calibration, asked: list[str]) -> str:
         points.reshape(_GRID**2, -1)
     )
     ratio = objective.reshape(_GRID, _GRID) / max(fit.objective, 1e-12)
-    largest = max(np.nan_to_num(ratio).max(), 1.01)
-    levels = np.unique((1 + (largest - 1) * np.geomspace(0.003, 1, 8)).round(3))
+    largest = max(np.nan_to_num(ratio).max(), 1.1)
+    levels = np.unique((1 + np.geomspace(min(0.05, (largest - 1) / 100), largest - 1, 8)).round(3))
     grid, best = space.natural(points), space.natural(fit.point)[columns]
     with plot("The objective over two parameters", 4.6, 3.4) as made:
         axes = made.figure.subplots()
@@ -159,9 +159,19 @@ def _shown(findings: Findings) -> slice:
 
 
 def _dots(axes: Axes, dates: np.ndarray, values: np.ndarray, name: str) -> None:
-    size = 1.8 if len(dates) > 1500 else 3.2
+    size = 2.2 if len(dates) > 1500 else 4.5
     colour = _SET_COLOURS[name]
-    axes.plot(dates, values, ".", c=colour, ms=size, mew=0, label=f"{name} heads", rasterized=True)
+    axes.plot(
+        dates,
+        values,
+        ".",
+        c=colour,
+        ms=size,
+        mew=0,
+        zorder=3,
+        label=f"{name} heads",
+        rasterized=True,
+    )
 
 
 def _with_unit(name: str) -> str:

@@ -122,7 +122,7 @@ class Findings:
                     "meaning": PARAMETERS[name].meaning,
                 }
             datum = np.median(member.anchors["datum"])
-            own["datum"] = _derived(datum, "m", "Head when the drivers have their usual effect")
+            own["datum"] = _derived(datum, "m", "Offset that makes the mean residual zero")
             if task.pumping_distance and "transmissivity" in values:
                 stored = storativity(values, task.pumping_distance)[0]
                 own["storativity"] = _derived(stored, "", "Storativity of the pumped aquifer")

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fieldsteps.calibration import units
-from fieldsteps.calibration.columns import find_series, read_times
+from fieldsteps.calibration.columns import find_series, read_times, unknown_series
 from fieldsteps.calibration.model.simulation import Floats, Forcing
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.calibration.units import label, when
@@ -59,6 +59,12 @@ def read_record(
     forcing, latest = _overlap(
         {role: x for role, x in daily.items() if x is not None}, reader.notes
     )
+    used = [*reader.columns.values(), str(reader.time_column.name)]
+    if wanted and (unknown := unknown_series(frame, used)):
+        reader.notes.append(
+            f"Not used: {listing(map(repr, unknown))}. If one is temperature, river stage or "
+            "pumping, name it with temperature_column, river_column or pumping_column."
+        )
     dates = reader.times.astype("datetime64[D]")
     return Record(
         forcing, latest, heads, dates, row_heads, reader.columns, reader.units, reader.notes

@@ -50,8 +50,11 @@ def depth_unit(role: str, daily: pd.Series, earlier: str | None) -> str:
     mean, largest = daily.mean(), daily.max()
     looks_like_metres = 0 < largest < 1 and mean < 0.03
     if earlier is not None:
-        in_doubt = looks_like_metres and largest < 0.2 and (daily > 0).sum() >= 5
-        if not (in_doubt if earlier != "m" else not looks_like_metres and largest > 0):
+        if earlier == "m":
+            is_ruled_out = largest > 0 and not looks_like_metres
+        else:
+            is_ruled_out = looks_like_metres and largest < 0.2 and (daily > 0).sum() >= 5
+        if not is_ruled_out:
             return earlier
     elif looks_like_metres:
         return "m"

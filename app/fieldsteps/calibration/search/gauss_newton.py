@@ -14,6 +14,7 @@ Residuals = Callable[[Floats, NDArray[np.intp]], Floats]
 
 # As a share of each coordinate's scale: large enough for a model in single precision.
 _DIFFERENCE = 2e-3
+_MOST_DRAWS = 100
 _PINNED = 0.15
 _DAMPINGS = np.array([0.03, 0.3, 3.0, 30.0])
 
@@ -120,13 +121,18 @@ def descend_from_many(
     Returns each problem's best point, and all those of the last round.
     """
     scale = plausible[:, 1] - plausible[:, 0]
-    # Drawing more starts than are needed weeds out the invalid and the hopeless.
+    # Drawing more starts than are needed weeds out the hopeless. Invalid ones are drawn again.
     shape = (problems, 4 * schedule[0][0], len(scale))
-    points = plausible[:, 0] + scale * random.random(shape)
-    if known is not None:
-        points[:, : len(known)] = known
-    costs = np.zeros(shape[:2])
-    for runs, iterations in [(shape[1], 0), *schedule]:
+    points, costs = np.empty(shape), np.full(shape[:2], np.inf)
+    for attempt in range(_MOST_DRAWS):
+        invalid = np.nonzero(costs == np.inf)
+        points[invalid] = plausible[:, 0] + scale * random.random(points[invalid].shape)
+        if known is not None and not attempt:
+            points[:, : len(known)] = known
+        costs[invalid] = _sum_of_squares(residuals(points[invalid], invalid[0]))
+        if np.isfinite(costs).sum(axis=1).min() >= schedule[0][0]:
+            break
+    for runs, iterations in schedule:
         leaders = costs.argsort(axis=1, kind="stable")[:, :runs, None]
         points, costs = descend(
             lambda points, run, runs=runs: residuals(points, run // runs),  # type: ignore[misc]

@@ -58,16 +58,18 @@ def fit_structure(
         point = np.empty(0)
         return Fit(trial.structure, space, point, float(misfit.objective(point[None])[0]), None)
     seed = int(np.random.SeedSequence([settings.seed, repeat]).generate_state(1)[0])
-    starts = int(np.clip(evaluations // 750, 24, 80))
-    rough, spread = misfit, (space.plausible + space.physical) / 2
-    if is_auto and not task.noise_weighted:
-        rough, spread = Misfit(thinned(task), trial.structure, space), space.plausible
+    if is_auto:
+        schedule, spread, heads = [(12, 8), (4, 30)], space.plausible, 1000
+    else:  # one structure can afford more starts, further afield and on more heads
+        schedule = [(int(np.clip(evaluations // 750, 24, 80)), 14), (10, 30)]
+        spread, heads = (space.plausible + space.physical) / 2, 6000
+    rough = misfit if task.noise_weighted else Misfit(thinned(task, heads), trial.structure, space)
     best, valleys = descend_from_many(
         lambda points, _: rough.terms(points),
         spread,
         space.physical,
         np.random.default_rng(seed if repeat else 0),
-        schedule=[(12, 8), (4, 30)] if is_auto else [(starts, 14), (10, 30)],
+        schedule,
         tolerance=1e-4,
         known=None if repeat or task.noise_weighted else trial.points,
     )

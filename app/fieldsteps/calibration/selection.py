@@ -13,7 +13,6 @@ from fieldsteps.calibration.search.gauss_newton import descend_from_many
 from fieldsteps.errors import InputError
 
 FOLDS = 4
-_MOST_HEADS = 1000
 #: What ``auto`` tries. Each also gets snow, river and pumping where the record has them.
 _CANDIDATES = [
     "soil",
@@ -60,10 +59,10 @@ class Trial:
         return self.points.shape[1]
 
 
-def thinned(task: Task) -> Task:
+def thinned(task: Task, most: int = 1000) -> Task:
     """The task by least squares on evenly spread heads, since neighbours say nearly the same."""
     days = task.days
-    spacing = 1 if len(days) <= _MOST_HEADS else -(-np.ptp(days) // _MOST_HEADS)
+    spacing = 1 if len(days) <= most else -(-np.ptp(days) // most)
     return replace(
         task.subset(np.unique(days // spacing, return_index=True)[1]), noise_weighted=False
     )

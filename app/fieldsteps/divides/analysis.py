@@ -10,7 +10,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from fieldsteps.divides.clustering import Clustering, apply, train
-from fieldsteps.divides.ids import divide_ids
+from fieldsteps.divides.ids import divide_ids, summary_rows
 from fieldsteps.divides.model import Model, load_model
 from fieldsteps.divides.places import point_maker
 from fieldsteps.divides.scores import favourites
@@ -61,12 +61,17 @@ def analyse(frame: pd.DataFrame, settings: DivideSettings) -> Outcome:
         load_somoclu()  # fails before any work is done
     settings = _completed(settings, saved)
     id_column, ids = divide_ids(frame, settings.id_column)
+    is_summary = summary_rows(frame, ids)
+    table, notes = frame, list(frame.attrs.get("notes", ()))
+    if is_summary.any():
+        table, ids = frame[~is_summary], ids.filter(~is_summary)
+        notes.append(f"No cluster for {counted(int(is_summary.sum()), 'row')} of totals or means.")
     # BLAS may round differently with each number of threads.
     with threadpool_limits(1):
         if saved is None:
-            clustering = train(frame, id_column, ids, settings)
+            clustering = train(table, id_column, ids, settings)
         else:
-            clustering = apply(frame, ids, saved, settings)
+            clustering = apply(table, ids, saved, settings)
 
     counts, results = _counts(clustering), _results(clustering)
     how = "" if settings.clusters else " at the elbow"
@@ -75,12 +80,12 @@ def analyse(frame: pd.DataFrame, settings: DivideSettings) -> Outcome:
     return Outcome(
         app="divides",
         settings=settings,
-        frame=_annotated(frame, clustering),
+        frame=_annotated(frame, clustering, is_summary),
         headline=f"{counted(counts['labelled'], 'divide')} in {clustering.count} clusters, by "
         f"{_ALGORITHMS[clustering.model.cut.algorithm]}{how}.",
         counts=counts,
         results=results,
-        warnings=[*frame.attrs.get("notes", ()), *_warnings(clustering, settings, results)],
+        warnings=[*notes, *_warnings(clustering, settings, results)],
         make_artifacts=partial(_artifacts, clustering),
         make_geometry=point_maker(frame),
     )
@@ -94,17 +99,19 @@ def _completed(settings: DivideSettings, saved: Model | None) -> DivideSettings:
     return settings.model_copy(update={n: getattr(settings, n) or usual[n] for n in usual})
 
 
-def _annotated(frame: pd.DataFrame, clustering: Clustering) -> pd.DataFrame:
+def _annotated(frame: pd.DataFrame, clustering: Clustering, is_summary: np.ndarray) -> pd.DataFrame:
     divides = clustering.divides
+    is_labelled = ~is_summary
+    is_labelled[~is_summary] = divides.is_usable
 
     def for_all(values: np.ndarray) -> np.ndarray:
         everywhere = np.zeros(len(frame), values.dtype)
-        everywhere[divides.is_usable] = values
+        everywhere[is_labelled] = values
         return everywhere
 
     y, x = np.divmod(clustering.placed.units, clustering.model.map.codebook.shape[1])
     added: dict[str, Any] = {
-        name: pd.arrays.IntegerArray(for_all(values.astype(np.int64)), ~divides.is_usable)
+        name: pd.arrays.IntegerArray(for_all(values.astype(np.int64)), ~is_labelled)
         for name, values in [("cluster", clustering.labels + 1), ("bmu_x", x), ("bmu_y", y)]
     }
     is_unfamiliar = np.zeros(len(frame), bool)
@@ -116,7 +123,9 @@ def _annotated(frame: pd.DataFrame, clustering: Clustering) -> pd.DataFrame:
         lacking = f"{gaps} of {len(divides.attributes)} attributes"
         note = f"{lacking} filled in" if gaps <= usable_gaps else f"no cluster: {lacking} missing"
         notes[gaps] = (note, f"unlike training; {note}") if gaps else (None, "unlike training")
-    text = pa.array(notes.ravel(), pa.large_string()).take(2 * divides.gaps + is_unfamiliar)
+    choices = np.full(len(frame), notes.size)
+    choices[~is_summary] = 2 * divides.gaps + is_unfamiliar[~is_summary]
+    text = pa.array([*notes.ravel(), "no cluster: a summary row"], pa.large_string()).take(choices)
     added["cluster_note"] = pd.StringDtype("pyarrow").__from_arrow__(text)
     if clustering.is_unfamiliar is not None or "unfamiliar" in frame:
         added["unfamiliar"] = is_unfamiliar
@@ -176,6 +185,8 @@ def _warnings(
             f"Missing or impossible values were filled in for {some(rows)}, in "
             f"{listing(names, 5)}. See the column cluster_note."
         )
+    if nameless := divides.ids.filter(divides.is_usable).null_count:
+        yield f"No id for {counted(nameless, 'row')}: clustered, but not in catchment_groups.csv."
     if names := [str(name) for name, why in divides.unused.items() if why == MOSTLY_MISSING]:
         yield f"Left out because most divides have no value: {listing(names)}."
     if clustering.is_unfamiliar is not None:

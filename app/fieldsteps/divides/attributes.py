@@ -16,11 +16,18 @@ from numpy.typing import NDArray
 
 from fieldsteps.divides import schema
 from fieldsteps.divides.terrain import Centimetres, find_centimetres
-from fieldsteps.files.cells import as_arrow_text, tidy
+from fieldsteps.errors import InputError
+from fieldsteps.files.cells import TEXT, as_arrow_text, tidy
 from fieldsteps.files.numbers import WITH_COMMA, WITH_POINT, as_numbers
 
 Kind = Literal["number", "direction", "class", "bins"]
 Values = NDArray[np.float64]
+#: The lowest and highest value that a saved model was trained on.
+Seen = tuple[float, float] | None
+
+_TRUTH = "(?i:true|false)"
+#: An amount, even if it cannot be read: ``<0.1`` and ``12 mm`` are not classes.
+_AMOUNT = rf"[<>≤≥~]?\s*(?:{WITH_POINT}|{WITH_COMMA})\s*(?:%|°[CF]?|[mck]?m[2²]?|ft|in|ha)?"
 
 
 @dataclass
@@ -64,13 +71,23 @@ class AttributeReader:
             if _share(cells, r"""\[\s*\{.*frequency.*""") > 0.5:
                 return "bins"
             # A few stray words among numbers are mistakes, which reading them will point out.
-            if _share(cells, f"{WITH_POINT}|{WITH_COMMA}") <= 0.5 or _share(cells, r"0\d+") > 0.05:
+            is_words = _share(cells, _AMOUNT) <= 0.5 and _share(cells, _TRUTH) < 1
+            if is_words or _share(cells, r"0\d+") > 0.05:
                 return None if _share(cells, r"\d+[-/.]\d+[-/.]\d+.*") > 0.5 else "class"
         if schema.may_be_class_code(name) and not np.nansum(self._numbers(name).values % 1):
             return "class"
-        return "direction" if schema.quantity(name) == "aspect" else "number"
+        if not schema.is_aspect(name):
+            return "number"
+        largest = np.fmax.reduce(abs(self._numbers(name).values))
+        if 1 < largest < 6.3:
+            raise InputError(
+                f"Column {name!r} reaches only {largest:.3g}, so it seems to be in radians. "
+                "Convert it to degrees, or name it in the setting exclude."
+            )
+        return "direction" if largest > 1 else "number"  # else it is a sine or cosine already
 
-    def read(self, name: Hashable, kind: Kind) -> list[Attribute]:
+    def read(self, name: Hashable, kind: Kind, seen: Seen = None) -> list[Attribute]:
+        """With ``seen``, training says what is plausible, so no divide depends on the others."""
         if kind == "class":
             return [_read_classes(self._frame[name])]
         if kind == "bins":
@@ -82,25 +99,19 @@ class AttributeReader:
         if known.is_soil and self._water is not None:
             attribute.discard(self._water, "over water (bexp is 0)")
         if known.possible:
-            values = attribute.values
-            beyond = values > known.possible[1]
-            # If most are beyond the limit, the column is in some other unit.
-            if 2 * np.count_nonzero(beyond) > np.count_nonzero(~np.isnan(values)):
-                beyond[:], attribute.unit = False, ""
-            attribute.discard(beyond | (values <= known.possible[0]), "impossible")
+            _discard_impossible(attribute, *known.possible, seen)
         if schema.plain_name(name) in {"mean_elevation", "mean_slope"} and self._terrain:
             attribute.values, attribute.unit, steps = self._terrain.undo(name, attribute.values)
             attribute.steps += steps
+        else:  # a model's range of those two is in other units than the cells
+            _discard_outlying_codes(attribute, seen)
         return [attribute]
 
     def _numbers(self, name: Hashable) -> Attribute:
-        column = self._frame[name]
-        if column.dtype == object and pd.api.types.infer_dtype(column) == "boolean":
-            column = column.astype("boolean")
-        attribute = Attribute(name, str(name), "number", as_numbers(column))
+        attribute = Attribute(name, str(name), "number", as_numbers(_respelt(self._frame[name])))
         values = attribute.values
         if np.fmin.reduce(values) <= max(schema.NO_DATA) or np.fmax.reduce(values) > 1e30:
-            is_code = np.isin(values.clip(-1e9, 0).round(2), schema.NO_DATA)
+            is_code = np.isin(values.clip(-1e10, 0).round(2), schema.NO_DATA)
             attribute.discard(is_code | (abs(values) > 1e30), "no-data or infinite")
         return attribute
 
@@ -112,6 +123,46 @@ class AttributeReader:
     @cached_property
     def _terrain(self) -> Centimetres | None:
         return find_centimetres(self._frame)
+
+
+def _respelt(column: pd.Series) -> pd.Series:
+    """True and false as 1 and 0, and percentages without their sign, as other formats hold them."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    text = as_arrow_text(column)
+    first = tidy(text.drop_null()[:500]).drop_null()
+    if _share(first, _TRUTH) > 0.5:
+        text = pc.replace_substring_regex(text, r"(?i)^\s*true\s*$", "1")
+        text = pc.replace_substring_regex(text, r"(?i)^\s*false\s*$", "0")
+    elif _share(first, ".*%") == 1:
+        text = pc.replace_substring_regex(text, r"\s*%\s*$", "")
+    respelt = pd.Series(text, column.index, TEXT, column.name)
+    respelt.attrs = column.attrs
+    return respelt
+
+
+def _discard_outlying_codes(attribute: Attribute, seen: Seen) -> None:
+    """Discard −99 among positive values, and such codes further off than the others' range."""
+    values = attribute.values
+    if np.fmin.reduce(values) > -99 and np.fmax.reduce(values) < 9999:
+        return
+    is_code = np.isin(values.round(2), schema.MAYBE_NO_DATA)
+    if is_code.any() and (seen or not is_code.all()):
+        low, high = seen or (np.fmin.reduce(values[~is_code]), np.fmax.reduce(values[~is_code]))
+        is_far = (values < (0 if low >= 0 else 2 * low - high)) | (values > 2 * high - low)
+        attribute.discard(is_code & is_far, "no-data")
+
+
+def _discard_impossible(attribute: Attribute, low: float, high: float, seen: Seen) -> None:
+    """If most values are past a limit, the column has another unit, sign or scale, and it stays."""
+    values = attribute.values
+    half = np.count_nonzero(~np.isnan(values)) / 2
+    is_lower = seen[0] < low if seen else np.count_nonzero(values < low) > half
+    is_higher = seen[1] > high if seen else np.count_nonzero(values > high) > half
+    if is_lower or is_higher:
+        attribute.unit = ""
+    low, high = -np.inf if is_lower else low, np.inf if is_higher else high
+    attribute.discard((values <= low) | (values > high), "impossible")
 
 
 def _share(cells: pa.Array, pattern: str) -> float:

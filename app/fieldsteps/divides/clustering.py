@@ -12,7 +12,13 @@ from numpy.typing import NDArray
 from fieldsteps.divides import schema
 from fieldsteps.divides.attributes import Attribute, AttributeReader, Values
 from fieldsteps.divides.cutting import cut_map
-from fieldsteps.divides.features import ClassEncoding, Encoding, fit_encodings, fit_recipe
+from fieldsteps.divides.features import (
+    ClassEncoding,
+    Encoding,
+    NumberEncoding,
+    fit_encodings,
+    fit_recipe,
+)
 from fieldsteps.divides.kmeans import Labels, Points
 from fieldsteps.divides.model import Model
 from fieldsteps.divides.search import match_exactly
@@ -124,18 +130,31 @@ def _require_enough(count: int, which: str) -> None:
         )
 
 
+def _find_columns(frame: pd.DataFrame, wanted: Sequence[str]) -> dict[str, Hashable | None]:
+    """Each column by its name, or else by another spelling that states no other unit."""
+    spare = {str(name): name for name in frame.columns}
+    found = {column: spare.pop(column, None) for column in wanted}
+    keys = {name: schema.matching_key(name) for name in spare}
+    for column in [column for column in wanted if found[column] is None]:
+        key, unit = schema.matching_key(column), schema.bracketed(column)
+        for name in [name for name in spare if keys[name] == key]:
+            if not unit or schema.bracketed(name) in {unit, ""}:
+                found[column] = spare.pop(name)
+                break
+    return found
+
+
 def _read_as_trained(frame: pd.DataFrame, encodings: Sequence[Encoding]) -> list[Attribute]:
-    names = {schema.matching_key(name): name for name in reversed(frame.columns)}
-    exact = {str(name): name for name in frame.columns}
     kinds = {encoding.column: encoding.kind for encoding in encodings}
-    found = {column: exact.get(column, names.get(schema.matching_key(column))) for column in kinds}
+    seen = {e.column: e.extremes for e in encodings if isinstance(e, NumberEncoding)}
+    found = _find_columns(frame, list(kinds))
     if missing := [column for column, name in found.items() if name is None]:
         raise InputError(
             f"The input is missing {counted(len(missing), 'column')} that the model needs: "
             f"{listing(missing)}. Give the same kinds of table that the model was trained on."
         )
     reader = AttributeReader(frame)
-    parts = thread_map(lambda column: reader.read(found[column], kinds[column]), kinds)
+    parts = thread_map(lambda c: reader.read(found[c], kinds[c], seen.get(c)), kinds)
     read = {
         column + attribute.name.removeprefix(str(found[column])): attribute
         for column, attributes in zip(kinds, parts, strict=True)

@@ -93,6 +93,12 @@ class NumberEncoding(_Encoding):
         shaped = _yeo_johnson(np.log1p((values - self.low) / (self.high - self.low)), self.power)
         return ((shaped - self.mean) / self.deviation).clip(-_CLIP, _CLIP)[None]
 
+    @property
+    def extremes(self) -> tuple[float, float]:
+        """The lowest and highest values seen in training, in their own unit."""
+        low, high = np.power(10.0, self.seen) if self.logged else self.seen
+        return low, high
+
     def is_strange(self, values: Values) -> NDArray[np.bool_]:
         """Whether each value is outside the training range by more than that range's width."""
         values, (low, high) = self._scale_of(values), self.seen
@@ -159,10 +165,14 @@ class ClassEncoding(_Encoding):
 
     def recode(self, attribute: Attribute) -> None:
         """Number another table's classes as in training, with new ones last."""
-        classes = {
-            name: n for n, name in enumerate(dict.fromkeys([*self.shares, *attribute.classes]))
-        }
-        codes = np.array([*map(classes.get, attribute.classes), np.nan], float)
+        # Saving a table again can change a class's case or take its leading zeros.
+        alike = {name.casefold().lstrip("0"): name for name in self.shares}
+        names = [
+            name if name in self.shares else alike.get(name.casefold().lstrip("0"), name)
+            for name in attribute.classes
+        ]
+        classes = {name: n for n, name in enumerate(dict.fromkeys([*self.shares, *names]))}
+        codes = np.array([*map(classes.get, names), np.nan], float)
         attribute.values = codes[np.nan_to_num(attribute.values, nan=-1).astype(int)]
         attribute.classes = list(classes)
 

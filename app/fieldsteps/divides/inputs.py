@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fieldsteps.divides.ids import find_id_column, join_keys
+from fieldsteps.divides.ids import find_id_column, join_keys, shared_id_name
 from fieldsteps.divides.schema import ID_NAMES, RESULTS
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError, counted, listing
@@ -33,6 +33,8 @@ def read_inputs(paths: Sequence[Path], settings: DivideSettings) -> pd.DataFrame
     if len(frames) == 1:
         return frames[0]
     chosen = settings.id_column
+    if chosen is None and "id" in [name_key(find_id_column(frame, None)) for frame in frames]:
+        chosen = shared_id_name(frames)
     has_chosen = [name_key(chosen) in map(name_key, frame.columns) for frame in frames]
     # Files may name their ids differently, so id_column is for those that have it.
     tables = [
@@ -44,13 +46,15 @@ def read_inputs(paths: Sequence[Path], settings: DivideSettings) -> pd.DataFrame
     for table in tables[1:]:
         joined = _join(joined, table, notes)
     frame = joined.frame
+    if chosen is not None and name_key(chosen) not in map(name_key, frame.columns):
+        frame[chosen] = frame[joined.id_column]  # the first file calls its ids something else
     del frames, tables, table  # making a GeoDataFrame copies, and CONUS is large
     pa.default_memory_pool().release_unused()
     if shapes := [name for name, kind in frame.dtypes.items() if kind.name == "geometry"]:
         import geopandas
 
         frame = geopandas.GeoDataFrame(frame, geometry=shapes[0])
-    frame.attrs = {"notes": notes}
+    frame.attrs = {"notes": notes, "stated": {"id_column": joined.id_column}}
     return frame
 
 
@@ -78,6 +82,7 @@ def _join(left: _Table, right: _Table, notes: list[str]) -> _Table:
     extra = np.flatnonzero(in_left < 0)
     shared = len(in_left) - len(extra)
     other = right.frame.drop(columns=[right.id_column, *RESULTS], errors="ignore")
+    other = other.rename(columns=_spelt_as(left.frame.columns, other.columns))
     if not shared and 2 * other.columns.isin(left.frame.columns).sum() <= other.shape[1]:
         raise InputError(
             f"{left.source} and {right.source} have no id in common: {left.id_column!r} holds "
@@ -96,6 +101,8 @@ def _join(left: _Table, right: _Table, notes: list[str]) -> _Table:
             f"{right.source} adds {counted(len(extra), 'divide')} not in {left.source}, "
             f"such as {listing(right.keys.take(extra[:3]))}."
         )
+    elif len(extra):
+        notes.append(f"{right.source} has no id in common with {left.source}, so it was stacked.")
 
     from_right = np.append(_positions(left.keys, right.keys), extra)
     is_new = np.arange(len(from_right)) >= len(left.keys)
@@ -118,6 +125,12 @@ def _join(left: _Table, right: _Table, notes: list[str]) -> _Table:
             notes.append(f"Column {name!r} differs in {right.source}, so both were kept.")
     keys = pa.concat_arrays([left.keys, right.keys.take(extra)])
     return left._replace(frame=joined, keys=keys)
+
+
+def _spelt_as(known: pd.Index, names: pd.Index) -> dict[Hashable, Hashable]:
+    """The known name for each one that differs from it only in case or stray spaces."""
+    spare = {str(name).strip().casefold(): name for name in known if name not in names}
+    return {n: spare.pop(str(n).strip().casefold(), n) for n in names if n not in known}
 
 
 def _positions(keys: pa.Array, among: pa.Array) -> np.ndarray:

@@ -19,19 +19,29 @@ COORDINATES = (
     ("gauge_lon", "gauge_lat"), ("x", "y"), ("easting", "northing"),
 )  # fmt: skip
 #: Numbers that stand for "no data" in any column.
-NO_DATA = (-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999, -32767, -32768)
+NO_DATA = (
+    -999, -999.9, -999.99, -8888, -9998, -9999, -9999.9, -9999.99, -99999, -999999, -32767, -32768,
+    -2147483647, -2147483648,
+)  # fmt: skip
+#: These can be real values too, so they stand for "no data" only far from the others.
+MAYBE_NO_DATA = (-99, -99.9, -99.99, 9999, 9999.9, 99999, 999999, 32767, 65535)
 
+_PLACE = r"(sub_?)?(basin|catchment|watershed)|divide|gau?ge|hru|site|station"
+#: What pandas and GIS programs append to a name that two joined tables share.
+_JOINED = r"(_(x|y|left|right|\d+))?"
 _NOT_ATTRIBUTES = {
     "a result of clustering": "|".join(RESULTS),
-    "an identifier": r"(.+_)?(id|fid|gid|toid|comid|objectid|vpuid|hfid|poiid)|id_.+|"
+    "an identifier": rf"(.+_)?(id|fid|gid|toid|comid|objectid|vpuid|hfid|poiid){_JOINED}|"
+    rf"id_.+|id\d+|index_(left|right)|gridcode|({_PLACE})_?(no|nr|num|number)|"
     r"vpu|huc_?\d*|.*hydroseq|mainstem|levelpath.*|reachcode|gages?|index|level_0|unnamed_\d+|"
     r"(.+_)?name|" + "|".join(name.replace("_", "_?") for name in ID_NAMES),
-    "a coordinate": r"(.+_)?(lat|lon|lng|latitude|longitude|easting|northing)|long|"
+    "a coordinate": rf"(.+_)?(lat|lon|lng|latitude|longitude|easting|northing){_JOINED}|long|"
+    r"utm_?([enxy]|east|north)|[enxy]_?utm|"
     r"(dec_)?(lat|lon|lng|long)_(va|dd|deg|cen.*|ga(u)?ge|outlet|mean|wgs_?84)|"
-    r"((centroid|center|centre|point|outlet)_?)?[xy](_?(coord|centroid|center|centre))?|"
+    r"((centroid|center|centre|point|outlet|inside)_?)?[xy](_?(coord|centroid|center|centre))?|"
     r"geom|geometry|wkt|bbox",
     "part of the river network's layout": r"type|has_flowline|has_divide|(stream_?)?order|"
-    r"(tot_drainage_|total_da_)?(area)?_?sqkm|length_?km|shape_(area|leng|length)",
+    r"(tot_drainage_|total_da_)?(area)?_?sqkm|length_?km|shape_(area|leng|length|(ar|le)_\d)",
 }
 
 
@@ -79,6 +89,11 @@ def matching_key(name: Hashable) -> str:
     return name_key(re.sub(r"(?i)_time[=.]\d*|^geom_mean\.", "", str(name)))
 
 
+def bracketed(name: Hashable) -> str:
+    """The unit in a name such as ``rain (mm)``, or else nothing."""
+    return name_key("".join(re.findall(r"[(\[](.*?)[)\]]", str(name))).replace("%", "percent"))
+
+
 def meaning(name: Hashable) -> Meaning:
     return _MEANINGS.get(quantity(name), Meaning())
 
@@ -86,6 +101,16 @@ def meaning(name: Hashable) -> Meaning:
 def why_not_an_attribute(name: Hashable) -> str | None:
     plain = plain_name(name)
     return next((why for why, names in _NOT_ATTRIBUTES.items() if re.fullmatch(names, plain)), None)
+
+
+def may_be_id(name: Hashable) -> bool:
+    pattern = rf".+_id|({_PLACE})(_?(no|nr|num|number|code))?"
+    return re.fullmatch(pattern, plain_name(name)) is not None
+
+
+def is_aspect(name: Hashable) -> bool:
+    pattern = r"((mean|avg|average|median)_?)?aspect(_?(mean|avg|average|median))?(_?deg(rees?)?)?"
+    return re.fullmatch(pattern, quantity(name)) is not None
 
 
 def is_class_code(name: Hashable) -> bool:

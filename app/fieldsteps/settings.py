@@ -25,12 +25,14 @@ def _refuse_switch(value: object) -> object:
 
 def _refuse_number(value: object) -> object:
     # pydantic would take 2020 or "20200501" for seconds since 1970.
-    if isinstance(value, date) or (isinstance(value, str) and "-" in value[1:]):
+    if isinstance(value, date | str) and "-" in str(value)[1:]:
         return value
     raise ValueError("it must be a date like 2020-05-01 or a time like 2020-05-01T06:00:00Z")
 
 
 def _in_utc(moment: datetime) -> datetime:
+    if not 1 < moment.year < 9999:
+        raise ValueError("its year is out of range")
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
@@ -58,6 +60,9 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     def __init__(self, /, **values: Any) -> None:
+        for name, field in type(self).model_fields.items():
+            if field.default is None and isinstance(values.get(name), str) and not values[name]:
+                values[name] = None
         try:
             super().__init__(**values)
         except ValidationError as error:
@@ -83,7 +88,9 @@ class Settings(BaseModel):
     @classmethod
     def anchor_files(cls, values: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         """Make file settings relative to ``folder``, where the settings were saved."""
-        files = [name for name in cls.file_fields() if isinstance(values.get(name), str)]
+        files = [
+            name for name in cls.file_fields() if isinstance(values.get(name), str) and values[name]
+        ]
         return {**values, **{name: folder / values[name] for name in files}}
 
     @classmethod

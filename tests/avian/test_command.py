@@ -60,6 +60,28 @@ def test_inputs_that_hold_the_position_differently_are_not_stacked(tracks, tmp_p
     assert "cannot be stacked" in capsys.readouterr().err
 
 
+def test_stacking_keeps_indexes_long_ids_and_flags(tracks, tmp_path):
+    tracks[:9].assign(visible=True, event=2**62 + 1).set_index("timestamp").to_parquet(
+        tmp_path / "a.parquet"
+    )
+    tracks[9:20].assign(Visible=False).to_parquet(tmp_path / "b.parquet")
+    assert avian(tmp_path / "a.parquet", tmp_path / "b.parquet", "-o", tmp_path / "out.csv") == 0
+    stacked = read_table(tmp_path / "out.csv")
+    assert stacked["timestamp"].tolist() == tracks["timestamp"][:20].tolist()
+    assert stacked["event"][0] == str(2**62 + 1)
+    assert stacked["clust_id"][9:].isna().all()
+
+
+def test_projected_points_written_to_csv_can_be_read_again(tracks, tmp_path):
+    points = geopandas.points_from_xy(tracks["lon"], tracks["lat"], crs=4326).to_crs("ESRI:54009")
+    geopandas.GeoDataFrame(tracks.drop(columns=["lon", "lat"]), geometry=points).to_parquet(
+        tmp_path / "a.parquet"
+    )
+    assert avian(tmp_path / "a.parquet", "-o", tmp_path / "b.csv") == 0
+    assert avian(tmp_path / "b.csv", "-o", tmp_path / "c.csv") == 0
+    assert labels(read_table(tmp_path / "c.csv")) == labels(cluster_avian(tracks))
+
+
 def test_a_movebank_export_needs_no_column_settings(reference, tmp_path):
     export = reference / "avian" / "raw" / "movebank_export_cuckoos.csv"
     assert (

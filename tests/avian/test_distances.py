@@ -68,6 +68,12 @@ def test_longitudes_may_run_to_360(visits):
         ),
         (lambda f: f.rename(columns={"lon": "x", "lat": "y"}), {}, "Set crs"),
         (lambda f: f, {"crs": 32733}, "holds degrees"),
+        (
+            lambda f: f.rename(columns={"lon": "x", "lat": "y"}),
+            {"crs": CRS(32733)},
+            "holds degrees",
+        ),
+        (lambda f: f.drop(columns="lon").assign(geometry="c(16, -19)"), {}, "not a point"),
         (lambda f: f, {"crs": "nowhere"}, "no known coordinate system"),
         (lambda f: f.assign(x=1e9, y=1e9), {"crs": "ESRI:54009"}, "off the globe"),
         (lambda f: f.drop(columns="lat"), {}, "No position"),

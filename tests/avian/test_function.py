@@ -43,6 +43,16 @@ def test_other_shapes_of_table_give_the_same_labels(tracks):
         tracks.drop(columns="timestamp").assign(
             Date=times.dt.strftime("%d/%m/%Y"), Time=times.dt.strftime("%H:%M:%S")
         ),
+        bare.assign(geometry=[point.wkb for point in points]),
+        tracks.drop(columns="timestamp")
+        .set_index(pd.DatetimeIndex(times).rename(None))
+        .assign(date=times.dt.date.array),
+        tracks.drop(columns="timestamp").assign(date=times.dt.date, time=times),
+        tracks.drop(columns="timestamp").assign(
+            date="2020-01-01", time="10:00", UTC_date=times.dt.date, UTC_time=times.dt.time
+        ),
+        tracks.drop(columns="timestamp").assign(Date=times.dt.date, **{"GMT Time": times.dt.time}),
+        tracks.rename(columns={"timestamp": "Unnamed: 0", "track_id": "tag"}).assign(bird=None),
         tracks.assign(behav=tracks["behav"].str.upper().astype("category"), x=0, y=0),
     ]
     for frame in shapes:
@@ -64,6 +74,20 @@ def test_a_stray_time_changes_nothing_else(tracks, stray, caplog):
     frame = pd.concat([tracks, tracks[:1].assign(timestamp=stray)])
     assert labels(frame) == [*labels(tracks), ""]
     assert stray[:10] in caplog.text
+
+
+def test_a_late_straggler_and_dates_without_times_are_noted(tracks, caplog):
+    cluster_avian(pd.concat([tracks, tracks[:1].assign(timestamp="2030-01-01T00:00:00Z")]))
+    cluster_avian(tracks.assign(timestamp=tracks["timestamp"].str[:10]))
+    assert "over a year after 2024-04-05" in caplog.text
+    assert "no time of day" in caplog.text
+
+
+def test_failed_fixes_at_zero_are_no_site(visits):
+    frame = visits(("a", 0, 0), ("a", 1, 0))
+    frame.loc[4:, ["lon", "lat"]] = 0
+    assert labels(frame) == ["A.1"] * 4 + [""] * 4
+    assert labels(frame.eval("lon = lon / 1e5").eval("lat = lat / 1e5")) == ["A.1"] * 8
 
 
 @pytest.mark.parametrize("rows", [0, 1, 2])
@@ -110,6 +134,7 @@ def test_numbers_must_be_whole_and_positive(tracks, name, value):
         ({"clusterend": "2030-01-01T00:00:00.000Z"}, "clusterend .* outside the data"),
         ({"clusterstart": "2024-03-09", "clusterend": "2024-03-09"}, "must be before"),
         ({"clusterstart": 2024}, "a date like"),
+        ({"clusterstart": pd.NaT}, "a date like"),
         ({"match_tresh": 1}, "Did you mean match_thresh"),
         ({"time_column": "when"}, "has the columns track_id, timestamp"),
     ],

@@ -97,7 +97,7 @@ def test_damaged_foreign_and_newer_files_are_refused(visits, run, tmp_path):
 
 
 def test_a_file_of_format_1_still_opens(visits):
-    """Saved from a run on sites 0, 3 and 6 km east, and then one on the first two. Never remake it."""
+    """From a run on sites 0, 3 and 6 km east, then one on the first two. Never remake it."""
     saved = Path(__file__).with_name("saved") / "previous-1.parquet"
     today = visits(("a", 2, 9000), ("a", 0.5, 3000), ("a", 1, 6000), ("b", 3, 0))
     found = cluster_avian(today, {"previous": saved})["clust_id"][::4]

@@ -30,6 +30,7 @@ SAVED = {
     "title": ("Bore 7, north field\nExported 2024-03-01\n\n" + CLEAN).encode(),
     "padded title": ("Bore 7;;\n;;\n" + EUROPEAN).encode(),
     "details above": ("Site,North,field\nExported,2024-03-01,\n\n" + CLEAN).encode(),
+    "title as wide as the table": ("Site,Etosha,north\n" + CLEAN).encode(),
     "comment": ("# made by, a, logger\n" + CLEAN).encode(),
     "separator hint": ("sep=;\n" + EUROPEAN).encode(),
     "empty rows": CLEAN.replace("\n", "\n,,\n \n\n").encode(),
@@ -113,6 +114,8 @@ def test_a_geopackage_of_several_layers_needs_a_choice(tmp_path):
         ("a.csv", b"", "empty"),
         ("a.csv", b"\n,,\n", "empty"),
         ("a.csv", CLEAN[:-8].encode(), "cut short"),
+        ("a.csv", b'a,b\n1,"big\n2,x\n3,y\n', "is not closed"),
+        ("a.csv", b"a,b\n#x,1\n#y,1,2\n#z,3\n#z,4\n#z,5\n", "has 3 cells"),
         ("a.csv", b"a,a\n1,2\n", "more than one column is named 'a'"),
         ("a.csv", b"a,b\nx,1,2\ny,3,4\n", "Name every column"),
         ("a.csv", np.random.default_rng(0).bytes(5000), "not text"),
@@ -169,3 +172,16 @@ def test_what_the_csv_module_writes_is_read_back(
     path.write_bytes((title + content.getvalue()).encode(encoding))
     frame = read_table(path)
     assert list(zip(frame["note"], as_numbers(frame["value"]), strict=True)) == rows
+
+
+@pytest.mark.parametrize("rows", [1, 8])
+def test_rows_above_a_repeated_header_are_not_a_title(read, rows):
+    top, rest = "date,head\n" + "2024-01-01,1\n" * rows, "2024-02-01,2\n" * 30
+    assert (read(f"{top}\nDATE,HEAD\n{rest}")["head"] == "1").sum() == rows
+
+
+def test_codes_among_decimal_commas_stay_as_typed_and_are_not_numbers(read):
+    frame = read("tag;depth\n1.101;0,5\n150.125;2\n")
+    assert cells(frame) == [["1.101", "0.5"], ["150.125", "2"]]
+    with pytest.raises(InputError, match="decimals or thousands"):
+        as_numbers(frame["tag"])

@@ -64,3 +64,23 @@ def test_a_full_disk_leaves_the_old_files_and_nothing_else(tmp_path):
     with pytest.raises(InputError, match="b: No space left"):
         write_files({tmp_path / "a": b"new", tmp_path / "b": fill_up})
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a": "old"}
+
+
+def test_codes_that_are_equal_as_numbers_stay_apart(tmp_path):
+    (tmp_path / "in.csv").write_text("bird,n\n1.1,1\n1.10,2\n")
+    write_table(read_table(tmp_path / "in.csv"), tmp_path / "out.parquet")
+    assert pd.read_parquet(tmp_path / "out.parquet")["bird"].tolist() == ["1.1", "1.10"]
+
+
+def test_csv_keeps_a_time_index_and_bytes(tmp_path):
+    write_table(
+        pd.DataFrame({"raw": [b"\xff"]}, pd.to_datetime(["2024-01-31"])), tmp_path / "a.csv"
+    )
+    assert (tmp_path / "a.csv").read_text() == "timestamp,raw\n2024-01-31,ff\n"
+
+
+def test_a_folder_in_the_way_stops_every_file(tmp_path):
+    (tmp_path / "b").mkdir()
+    with pytest.raises(InputError, match="it is a folder"):
+        write_files({tmp_path / "a": b"", tmp_path / "b": b""})
+    assert [path.name for path in tmp_path.iterdir()] == ["b"]

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fieldsteps.avian.clustering import clock, cluster_fixes
+from fieldsteps.avian.clustering import cluster_fixes
 from fieldsteps.avian.findings import Findings, name_clusters
+from fieldsteps.avian.fix_times import clock
 from fieldsteps.avian.fixes import read_fixes
 from fieldsteps.avian.positions import Positions
 from fieldsteps.avian.previous import read_previous

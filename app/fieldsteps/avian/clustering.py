@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from fieldsteps.avian.engine.rolling import roll, window_bounds
 from fieldsteps.avian.engine.windows import every_window_end, r_app_window_ends
-from fieldsteps.avian.fixes import DAY, Fixes
+from fieldsteps.avian.fix_times import DAY, clock
+from fieldsteps.avian.fixes import Fixes
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, counted
 
@@ -82,11 +83,6 @@ def cluster_fixes(fixes: Fixes, settings: AvianSettings) -> Clustering:
         "eligible": len(chosen),
     }
     return Clustering(numbers, start, end, counts, notes)
-
-
-def clock(ticks: int) -> str:
-    """Microseconds as a UTC time to the second."""
-    return str(np.datetime64(int(ticks), "us").astype("datetime64[s]")).replace("T", " ")
 
 
 def _period(fixes: Fixes, settings: AvianSettings) -> tuple[int, int]:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fieldsteps.avian.fixes import DAY
+from fieldsteps.avian.fix_times import DAY
 from fieldsteps.avian.previous import Previous
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.avian.sites import Sites

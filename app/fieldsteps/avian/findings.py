@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from fieldsteps.avian.clustering import Clustering
 from fieldsteps.avian.continuity import Succession, follow
-from fieldsteps.avian.fixes import DAY, Fixes
+from fieldsteps.avian.fix_times import DAY
+from fieldsteps.avian.fixes import Fixes
 from fieldsteps.avian.previous import Previous, memory_bytes, memory_rows
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.avian.sites import Sites

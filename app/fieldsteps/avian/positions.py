@@ -12,8 +12,8 @@ from pyproj.exceptions import CRSError
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.avian.space import DEGREES
 from fieldsteps.errors import InputError
-from fieldsteps.files.cells import place
-from fieldsteps.files.columns import columns_of, find_column, name_key
+from fieldsteps.files.cells import as_arrow_text, place, tidy
+from fieldsteps.files.columns import CRS_COLUMN, columns_of, find_column, name_key
 from fieldsteps.files.numbers import as_numbers
 
 Floats = NDArray[np.float64]
@@ -45,7 +45,7 @@ class Positions(NamedTuple):
 def find_positions(frame: pd.DataFrame, settings: AvianSettings) -> Positions:
     crs = _parse_crs(settings.crs)
     is_projected = crs is not None and crs.is_projected
-    geometry = _geometry(frame)
+    geometry = _geometry(frame, is_projected)
     own_crs = getattr(geometry, "crs", None)
     if (
         settings.x_column is None
@@ -94,20 +94,37 @@ def _pair(
     return None if x is None or y is None else (x, y)
 
 
-def _geometry(frame: pd.DataFrame) -> pd.Series | None:
+def _geometry(frame: pd.DataFrame, is_projected: bool) -> pd.Series | None:
     name = getattr(frame, "active_geometry_name", None)
     if name is not None and name in frame:
         return frame[name]
-    # A GeoDataFrame that was saved as CSV has its points as text. Columns of numbers say more.
+    # A saved GeoDataFrame has its points as text or bytes. Columns of numbers are quicker to read.
     name = find_column(frame, ["geometry", "geom", "wkt"])
-    if name is None or find_column(frame, LONGITUDES + EASTINGS) is not None:
+    if name is None or find_column(frame, EASTINGS if is_projected else LONGITUDES) is not None:
         return None
     import geopandas
+    import shapely
 
     column = frame[name]
-    if column.dtype.name == "geometry" or pd.api.types.infer_dtype(column) != "string":
+    kind = pd.api.types.infer_dtype(column)
+    if column.dtype.name == "geometry" or kind not in ("string", "bytes"):
         return geopandas.GeoSeries(column)
-    return geopandas.GeoSeries.from_wkt(column.to_numpy(object, na_value=None), on_invalid="ignore")
+    if kind == "bytes":
+        cells = column.to_numpy(object, na_value=None)
+        shapes = shapely.from_wkb(cells, on_invalid="ignore")
+    else:
+        cells = tidy(as_arrow_text(column)).to_numpy(zero_copy_only=False)
+        shapes = shapely.from_wkt(cells, on_invalid="ignore")
+    if (unread := pd.notna(cells) & shapely.is_missing(shapes)).any():
+        row = int(unread.argmax())
+        raise InputError(
+            f"{place(column, row)} holds {cells[row][:60]!r}, which is not a point like "
+            "POINT (13.9 -19.1). Save longitude and latitude as columns of their own."
+        )
+    crs = _parse_crs(str(frame[CRS_COLUMN].iloc[0])) if CRS_COLUMN in frame and len(frame) else None
+    points = geopandas.GeoSeries(shapes, frame.index, crs, name=name)
+    points.attrs = frame.attrs
+    return points
 
 
 def _point_coordinates(geometry: pd.Series) -> tuple[Floats, Floats]:
@@ -142,10 +159,17 @@ def _checked(x: Floats, y: Floats, crs: CRS | None, sources: list[pd.Series]) ->
             f"{place(y_source if is_longitude[row] else x_source, row)} is out of range: longitude "
             f"{x[row]:.10g}, latitude {y[row]:.10g}. {advice}"
         )
-    is_named_longitude = name_key(x_source.name) in map(name_key, LONGITUDES)
-    if crs.is_projected and is_named_longitude and (is_longitude & is_latitude)[known].all():
-        raise InputError(
-            f"Column {x_source.name!r} holds degrees, but crs is {crs.name}, a projected system. "
-            "Clear the setting: distances are true without it."
-        )
+    if crs.is_projected and known.any() and (is_longitude & is_latitude)[known].all():
+        # Metres this small are possible, but not as fractions that all keep away from zero.
+        is_degrees = (x[known] % 1).any() and abs(x[known].mean()) > 3 * x[known].std() > 0
+        if is_degrees or name_key(x_source.name) in map(name_key, LONGITUDES):
+            raise InputError(
+                f"Column {x_source.name!r} holds degrees, but its system is given as {crs.name}, "
+                "which is projected. Use EPSG:4326: distances are true without a projection."
+            )
+    if crs.is_geographic and (is_zero := (x == 0) & (y == 0)).any():
+        # Loggers write a failed fix as 0, 0. It is a real place only if birds were near it.
+        others = known & ~is_zero
+        if others.any() and np.hypot(x[others], y[others]).min() > 1:
+            x = np.where(is_zero, np.nan, x)
     return Positions(x, y, crs, sources)

@@ -54,11 +54,13 @@ def read_previous(path: Path, settings: AvianSettings, stated: dict[str, str]) -
             f"Column clust_id of {path} holds {labels.names[numbers.index(None)]!r}, which is not "
             "a cluster ID like A.12."
         )
+    # An annotated output does not say when its period ended, but that was no earlier than this.
+    last_labelled = int(fixes.times[labels.codes >= 0].max(initial=0))
     return Previous(
         Sites(fixes, labels.codes.astype(np.int64)),
         labels.names,
         max([about.get("highest", 0), *(int(number[1]) for number in numbers if number)]),
-        about.get("end", int(fixes.times.max(initial=0))),
+        about.get("end", last_labelled),
     )
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from fieldsteps.avian.fixes import DAY
+from fieldsteps.avian.fix_times import DAY
 from fieldsteps.avian.sites import Sites
 from fieldsteps.outcome import Outcome
 from fieldsteps.report.page import render_page

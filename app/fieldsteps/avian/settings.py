@@ -1,9 +1,9 @@
 """The settings of avian clustering. The first nine are the R app's, by name and default."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from fieldsteps.settings import DateOrder, Instant, Settings, Whole
 
@@ -111,6 +111,11 @@ class AvianSettings(Settings):
         "longitude and latitude, or for a file that states its own.",
     )
     date_order: DateOrder = None
+
+    @field_validator("crs", mode="before")
+    @classmethod
+    def _name_crs(cls, crs: Any) -> Any:
+        return crs.to_string() if hasattr(crs, "to_wkt") else crs
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

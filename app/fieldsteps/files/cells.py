@@ -19,6 +19,8 @@ MISSING = frozenset(
 
 def as_arrow_text(column: pd.Series) -> pa.Array:
     """The column's cells as Arrow text, with nulls where pandas has missing values."""
+    if column.dtype == object and pd.api.types.infer_dtype(column) == "bytes":
+        column = column.map(bytes.hex, na_action="ignore")
     if column.dtype != TEXT:
         column = column.astype(pd.StringDtype("pyarrow"))
     text = pa.array(column.array).cast(pa.large_string())

@@ -11,13 +11,18 @@ Row = Sequence[str]
 
 #: The header is looked for among this many rows.
 SAMPLE_ROWS = 200
-#: A table with this many rows is data, never a title block.
-_LONGEST_PREAMBLE_TABLE = 10
+#: More rows than this that look like the data are data, never details in a title block.
+_MOST_DETAILS = 2
+_KEY_NAME = re.compile(r"(?i)^(date|datum|time)|(^|[-_ ])id$")
 _VALUE = re.compile(r"[-+−]?[.,]?\d[-+\d.,:/ eETZ]*([AaPp][Mm])?")
 
 
 def is_blank(row: Row) -> bool:
     return not any(cell.strip() for cell in row)
+
+
+def same_names(one: Row, other: Row) -> bool:
+    return [cell.strip().lower() for cell in one] == [cell.strip().lower() for cell in other]
 
 
 def usual_width(rows: Sequence[Row]) -> int:
@@ -50,9 +55,14 @@ def find_header(rows: Sequence[Row]) -> int | None:
     header = candidates[0]
     for later in candidates[1:] if valued else []:
         between = rows[header + 1 : later]
+        data_rows = sum(
+            len(row) == width and all(_is_value(row[column]) for column in valued)
+            for row in between
+        )
+        if data_rows > _MOST_DETAILS or same_names(rows[later], rows[header]):
+            break
         set_apart = (between and is_blank(between[-1])) or rows[header][0].startswith("#")
-        is_short = sum(not is_blank(row) for row in between) < _LONGEST_PREAMBLE_TABLE
-        if set_apart and is_short and rows[later] != rows[header]:
+        if set_apart or (_has_key_name(rows[later]) and not _has_key_name(rows[header])):
             header = later
     return header
 
@@ -78,6 +88,10 @@ def _body(rows: Sequence[Row]) -> list[Row]:
 
 def _extent(row: Row) -> int:
     return max((column + 1 for column, cell in enumerate(row) if cell.strip()), default=0)
+
+
+def _has_key_name(row: Row) -> bool:
+    return any(_KEY_NAME.search(cell.strip()) for cell in row)
 
 
 def _is_value(cell: str) -> bool:

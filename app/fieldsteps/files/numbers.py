@@ -27,6 +27,11 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
     """
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
+    if column.name in column.attrs.get("doubtful_numbers", ()) and len(column):
+        raise InputError(
+            f"{place(column, 0)} holds {column.iloc[0]!r} in a file with decimal commas, so the "
+            "point could mark decimals or thousands. Save all numbers one way, without grouping."
+        )
     text = as_arrow_text(column)
     try:
         # A cast that fails is slow, so a few cells go first.
@@ -65,11 +70,14 @@ def plain_spelling(text: pa.Array, decimal: str) -> pa.Array:
     return pc.replace_substring(pc.replace_substring(text, "−", "-"), decimal, ".")
 
 
-def respell_decimal_commas(columns: list[pa.Array], comma_is_usual: bool) -> list[pa.Array]:
+def respell_decimal_commas(
+    columns: list[pa.Array], comma_is_usual: bool
+) -> tuple[list[pa.Array], set[int]]:
     """Give decimal points to a file that has decimal commas.
 
     The whole file is the evidence, since a column of ``1,234`` or ``1.234`` alone fits both ways.
-    ``comma_is_usual`` settles a file that holds nothing else.
+    ``comma_is_usual`` settles a file that holds nothing else. A column that is all like ``1.234``
+    among decimal commas may be codes or thousands: it is left as typed, and returned as doubtful.
     """
     marked = {
         number: tidy(column)
@@ -85,10 +93,11 @@ def respell_decimal_commas(columns: list[pa.Array], comma_is_usual: bool) -> lis
         chosen = commas
     else:
         chosen = set()
-    return [
-        pc.coalesce(plain_spelling(marked[number], ","), column) if number in chosen else column
-        for number, column in enumerate(columns)
-    ]
+    doubtful = {number for number in chosen if all_match(marked[number], r"-?\d+\.\d{3}")}
+    respelled = list(columns)
+    for number in chosen - doubtful:
+        respelled[number] = pc.coalesce(plain_spelling(marked[number], ","), columns[number])
+    return respelled, doubtful
 
 
 def _floats(text: pa.Array) -> NDArray[np.float64]:

@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -87,7 +89,23 @@ def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
     """Put tables that were read from files one under another, remembering each row's file."""
     if len(frames) == 1:
         return frames[0]
-    stacked = pd.concat(frames, ignore_index=True)
+    # A column that one table lacks would become floats, which cannot tell long ids apart.
+    nullable = [
+        frame.astype(
+            {
+                name: _nullable(kind.name)
+                for name, kind in frame.dtypes.items()
+                if isinstance(kind, np.dtype)
+                and kind.kind in "iu"
+                and not all(name in f for f in frames)
+            }
+        )
+        for frame in frames
+    ]
+    stacked = pd.concat(nullable, ignore_index=True)
+    stacked.attrs["doubtful_numbers"] = [
+        n for f in frames for n in f.attrs.get("doubtful_numbers", ())
+    ]
     sources = [source for frame in frames for source in frame.attrs["sources"]]
     stacked.attrs = frames[0].attrs | {"sources": sources}
     return stacked
@@ -138,9 +156,12 @@ def _from_arrow(table: pa.Table) -> pd.DataFrame:
     for name, column in zip(table.column_names, table.columns, strict=True):
         # pandas would hold these as floats, which cannot tell long ids apart.
         if pa.types.is_integer(column.type) and column.null_count and name in frame:
-            nullable = str(column.type).replace("int", "Int").replace("u", "U")
-            frame[name] = pd.api.types.pandas_dtype(nullable).__from_arrow__(column)
+            frame[name] = _nullable(str(column.type)).__from_arrow__(column)
     return frame
+
+
+def _nullable(integer: str) -> Any:
+    return pd.api.types.pandas_dtype(integer.replace("int", "Int").replace("u", "U"))
 
 
 @contextmanager

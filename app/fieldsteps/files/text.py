@@ -22,6 +22,7 @@ from fieldsteps.files.header import (
     find_header,
     header_or_first_row,
     is_blank,
+    same_names,
     usual_width,
 )
 from fieldsteps.files.numbers import respell_decimal_commas
@@ -48,6 +49,8 @@ def read_delimited(path: Path) -> pd.DataFrame:
         width = len(rows[header])  # the rows are short, which the parser reports
     body_start = len("".join(lines[: row_ends[header]]).encode())
     columns = _parse_body(pa.py_buffer(data)[body_start:], separator, width)
+    if b'"' in data:
+        _refuse_swallowed_rows(columns, separator)
     del data
     pa.default_memory_pool().release_unused()
     if len(rows[header]) == width - 1 and columns[-1].null_count < len(columns[-1]):
@@ -55,9 +58,13 @@ def read_delimited(path: Path) -> pd.DataFrame:
             f"the header has {width - 1} names but the rows have {width} cells. Name every column "
             "(from R, write with row.names = FALSE)"
         )
+    names, doubtful = column_names(rows[header], width), set[int]()
     if separator != ",":
-        columns = respell_decimal_commas(columns, comma_is_usual=separator == ";")
-    return _frame(column_names(rows[header], width), columns)
+        columns, doubtful = respell_decimal_commas(columns, comma_is_usual=separator == ";")
+    frame = _frame(names, columns)
+    if doubtful:
+        frame.attrs["doubtful_numbers"] = [names[column] for column in sorted(doubtful)]
+    return frame
 
 
 def read_spreadsheet(path: Path) -> pd.DataFrame:
@@ -80,7 +87,7 @@ def read_spreadsheet(path: Path) -> pd.DataFrame:
     for name, sheet in sheets.items():
         tops = [[_spell(cell) for cell in row] for row in sheet[:SAMPLE_ROWS]]
         is_table = len(sheet) > 20 and len(sheet[0]) > 2
-        if name != longest and (rows[header] in tops or is_table):
+        if name != longest and (any(same_names(row, rows[header]) for row in tops) or is_table):
             raise InputError(
                 f"the sheets {longest!r} and {name!r} both hold a table. Save each table that "
                 "you need as a file of its own"
@@ -139,7 +146,8 @@ def _parse_body(body: pa.Buffer, separator: str, width: int) -> list[pa.Array]:
     faulty = []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
-        if row.text.startswith("#") or not row.text.replace(separator, "").strip():
+        is_comment = row.text.startswith("#") and 2 * row.actual_columns <= width
+        if is_comment or not row.text.replace(separator, "").strip():
             return "skip"
         faulty.append(row)
         return "error"
@@ -167,6 +175,19 @@ def _parse_body(body: pa.Buffer, separator: str, width: int) -> list[pa.Array]:
             "have been cut short"
         ) from None
     return table.columns
+
+
+def _refuse_swallowed_rows(columns: list[pa.Array], separator: str) -> None:
+    """A quotation mark that is never closed makes one cell of all the rows up to the next."""
+    for column in columns:
+        for cell in column.filter(pc.match_substring_regex(column, "[\r\n]")):
+            first, *others = cell.as_py().splitlines()
+            for line in others:
+                if line.count(separator) >= len(columns) - 1 and any(map(str.isdigit, line)):
+                    raise InputError(
+                        f"the quotation mark before {first[:40]!r} is not closed, so that cell "
+                        f"runs on into the row {line[:80]!r}. Close or remove it"
+                    )
 
 
 def _frame(names: list[str], columns: list[pa.Array]) -> pd.DataFrame:

@@ -119,6 +119,14 @@ def _days(column: pd.Series, dates: pa.Array, date_order: str | None) -> Times:
                 "fits both day-first and month-first order. Set date_order to day-first or "
                 "month-first."
             )
+    if best.endswith("%y") and date_order is None:
+        year_first = pd.to_datetime(distinct, format="%y-%m-%d", errors="coerce").to_numpy()
+        if not np.isnat(year_first).any() and np.ptp(year_first) < np.ptp(days) / 2:
+            row = first_row(year_first != days)
+            raise InputError(
+                f"{place(column, row)} holds {column.iloc[row]!r}, and the dates seem to have the "
+                "year first. Save them with four-digit years, or else set date_order."
+            )
     # Two-digit years up to 68 are read as 20xx, which is wrong for an old record.
     if best.endswith("%y") and (late := days >= np.datetime64("2045")).any():
         row = first_row(late)
@@ -145,7 +153,7 @@ def _from_numbers(column: pd.Series) -> Times:
                 raise _not_a_time(column, int(wrong.argmax()))
     if 10_000 <= typical < 80_000:
         start, seconds = _SPREADSHEET_EPOCH, np.round(numbers * 86400)
-    elif 1e8 <= typical < 5e9 or 1e11 <= typical < 5e12:
+    elif 1e8 <= typical < 2.2e9 or 6e11 <= typical < 2.2e12:  # beyond lie stamps like 2401311430
         start, seconds = np.datetime64(0, "us"), numbers / (1 if typical < 5e9 else 1000)
     else:
         raise _not_a_time(column, int(np.argmin(np.isnan(numbers))))

@@ -19,6 +19,7 @@ import pyarrow.compute as pc
 
 from fieldsteps.errors import InputError
 from fieldsteps.files.cells import TEXT, all_match, as_arrow_text, tidy
+from fieldsteps.files.columns import CRS_COLUMN, index_as_columns
 from fieldsteps.files.csv_text import csv_blocks
 from fieldsteps.files.reading import PARQUET
 
@@ -26,6 +27,7 @@ from fieldsteps.files.reading import PARQUET
 Content = bytes | Callable[[Path], None]
 #: Files being written start with this, until they are whole.
 UNFINISHED = ".unfinished-"
+_DECIMAL = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d\d?)?"
 
 
 def write_files(files: Mapping[Path, Content]) -> None:
@@ -36,6 +38,8 @@ def write_files(files: Mapping[Path, Content]) -> None:
     try:
         for path, content in files.items():
             prepare_folder(path.parent)
+            if path.is_dir():
+                raise InputError(f"Cannot write {path}: it is a folder.")
             if isinstance(content, bytes):
                 drafts[path].write_bytes(content)
             else:
@@ -104,7 +108,7 @@ def _plain(value: Any) -> Any:
 def _write_csv(frame: pd.DataFrame, path: Path) -> None:
     zipped = path.suffix.lower() == ".gz"
     with gzip.open(path, "wb", compresslevel=1) if zipped else path.open("wb") as file:
-        for block in csv_blocks(_with_named_index(frame)):
+        for block in csv_blocks(_with_crs(index_as_columns(frame))):
             file.write(block)
 
 
@@ -116,7 +120,7 @@ def _write_geopackage(frame: pd.DataFrame, path: Path, layer: str) -> None:
     import pyogrio
     from pyogrio.errors import DataLayerError, DataSourceError
 
-    frame = _typed(_with_named_index(frame))
+    frame = _typed(index_as_columns(frame))
     for name, column in list(frame.items()):
         if column.dtype.name == "geometry" and name != frame.active_geometry_name:
             frame[name] = column.to_wkt(rounding_precision=-1)  # a layer has one geometry
@@ -140,10 +144,13 @@ def _unused(name: str, taken: Iterable[str]) -> str:
     return next(name + "_" * n for n in count() if name + "_" * n not in taken)
 
 
-def _with_named_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """A named index is data, and formats without an index keep it as a column."""
-    names = [name for name in frame.index.names if name is not None and name not in frame]
-    return frame.reset_index(names) if names else frame
+def _with_crs(frame: pd.DataFrame) -> pd.DataFrame:
+    """Points as text need their system beside them, unless it is longitude and latitude."""
+    if getattr(frame, "active_geometry_name", None) is None or frame.crs is None:
+        return frame
+    if frame.crs.is_geographic or not (frame.geom_type.dropna() == "Point").all():
+        return frame
+    return frame.assign(**{CRS_COLUMN: frame.crs.to_string()})
 
 
 def _typed(frame: pd.DataFrame) -> pd.DataFrame:
@@ -163,17 +170,21 @@ def _typed(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _typed_column(text: pa.Array) -> Any:
-    if text.null_count < len(text):
-        cells = text if all_match(text, r"[-\d.]+") and all_match(text, r".*\d") else tidy(text)
-        # Leading zeros mark a code, and a float cannot hold more than 15 whole digits.
-        if cells.null_count < len(cells) and all_match(cells, r"0|-?[1-9]\d*"):
-            with suppress(pa.ArrowInvalid):
-                whole = cells.cast(pa.int64())
-                return (
-                    pd.Int64Dtype().__from_arrow__(whole) if whole.null_count else whole.to_numpy()
-                )
-        elif cells.null_count < len(cells) and all_match(
-            cells, r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d+)?"
-        ):
-            return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+    cells = tidy(text)
+    # Leading zeros mark a code, and a float cannot hold more than 15 whole digits.
+    has_values = cells.null_count < len(cells)
+    if has_values and all_match(cells, r"0|-?[1-9]\d*"):
+        with suppress(pa.ArrowInvalid):
+            whole = cells.cast(pa.int64())
+            return pd.Int64Dtype().__from_arrow__(whole) if whole.null_count else whole.to_numpy()
+    elif has_values and all_match(cells, _DECIMAL) and not _are_codes(cells):
+        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     return pd.StringDtype("pyarrow").__from_arrow__(text)
+
+
+def _are_codes(cells: pa.Array) -> bool:
+    """Whether a few values recur, of which two differ as text alone: birds 1.1 and 1.10."""
+    if len(cells) > 2000 and len(pc.unique(cells[:: len(cells) // 1000])) > 500:
+        return False
+    distinct = pc.unique(cells)
+    return len(pc.unique(distinct.cast(pa.float64()))) < len(distinct)

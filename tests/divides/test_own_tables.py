@@ -101,7 +101,8 @@ def test_percentages_are_numbers_and_other_amounts_are_not_classes(results, own)
     assert results(own.assign(urban=urban.astype(str) + "%")).equals(
         results(own.assign(urban=urban))
     )
-    for cells in (urban.astype(str) + " mm", urban.astype(str).mask(urban < 15, "<15")):
+    text = urban.astype(str)
+    for cells in (text + " mm", text.mask(urban < 15, "<15"), "(" + text + ")", text + "-"):
         with pytest.raises(InputError, match="'urban', row 0"):
             results(own.assign(urban=cells))
 

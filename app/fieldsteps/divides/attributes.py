@@ -26,8 +26,8 @@ Values = NDArray[np.float64]
 Seen = tuple[float, float] | None
 
 _TRUTH = "(?i:true|false)"
-#: An amount, even if it cannot be read: ``<0.1`` and ``12 mm`` are not classes.
-_AMOUNT = rf"[<>≤≥~]?\s*(?:{WITH_POINT}|{WITH_COMMA})\s*(?:%|°[CF]?|[mck]?m[2²]?|ft|in|ha)?"
+#: An amount, even if it cannot be read: ``<0.1``, ``(3.5)`` and ``12 mm`` are not classes.
+_AMOUNT = rf"[<>≤≥~(]?\s*(?:{WITH_POINT}|{WITH_COMMA})\s*(?:%|°[CF]?|[mck]?m[2²]?|ft|in|ha|[-)])?"
 
 
 @dataclass

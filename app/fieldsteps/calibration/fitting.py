@@ -62,7 +62,7 @@ def fit_structure(
         schedule, spread, heads = [(12, 8), (4, 30)], space.plausible, 1000
     else:  # one structure can afford more starts, further afield and on more heads
         schedule = [(int(np.clip(evaluations // 750, 24, 80)), 14), (10, 30)]
-        spread, heads = (space.plausible + space.physical) / 2, 6000
+        spread, heads = 0.2 * space.plausible + 0.8 * space.physical, 6000
     rough = misfit if task.noise_weighted else Misfit(thinned(task, heads), trial.structure, space)
     best, valleys = descend_from_many(
         lambda points, _: rough.terms(points),

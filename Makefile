@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-BENCHMARKS ?= avian avian_replay divides calibration batch
+BENCHMARKS ?= avian avian_replay divides calibration calibration_search batch
 
 .PHONY: demo test test-install test-moveapps test-containers lint generate bench install
 

@@ -13,7 +13,8 @@ from fieldsteps.runners.command import main
 
 SAMPLES = {"avian": "tracks.csv", "divides": "divides.gpkg", "calibrate": "bore.csv"}
 # Runs in a frame beside the report, since the report's own policy forbids scripts.
-INSPECTOR = """<iframe id="page" src="{}" style="width: 400px; height: 800px"></iframe><pre id="found"></pre>
+INSPECTOR = """<iframe id="page" src="{}" style="width: 400px; height: 800px"></iframe>
+<pre id="found"></pre>
 <script>onload = () => {{
   const inside = page.contentDocument;
   found.textContent = JSON.stringify({{

@@ -56,6 +56,10 @@ SAME = {
     "rain by the hour": lambda b: hourly(b).assign(
         rain=lambda h: h["rain"] * np.resize([0.1, 0.2, 0.3, 0.4], len(h))
     ),
+    "units in words": lambda b: b.assign(head=b["head"] * 100, rain=b["rain"] * 10).set_axis(
+        ["date", "head (centimeters)", "rain (in 0,1 mm)", "PET (in millimetres)"], axis=1
+    ),
+    "a replaced bore": lambda b: b.assign(bore=np.where(b.index < 1500, "old", "new")),
     "a named well": lambda b: b.assign(well="B1"),
     "two time columns": lambda b: pd.merge(
         b[["date", "head"]].dropna(),
@@ -94,7 +98,7 @@ WRONG = {
     "constant from 2014-01-05": lambda b: b.assign(head=b["head"] * 0 + 3),
     "head.*infinite on 2015-01-01": lambda b: changed(b, "head", "2015-01-01", np.inf),
     "head.*-9999 on 2015-01-01": lambda b: changed(b, "head", "2015-01-01", -9999),
-    "rain.*-999 mm on 2015-01-01": lambda b: changed(b, "rain", "2015-01-01", -999),
+    "rain.*-999 on 2015-01-01": lambda b: changed(b, "rain", "2015-01-01", -999),
     "stray date 2099-01-01": lambda b: changed(b, "date", "2017-12-31", pd.Timestamp("2099")),
     "stray date 1970-01-01": lambda b: changed(b, "date", "2012-01-01", pd.Timestamp("1970")),
     "has no time": lambda b: changed(b, "date", "2015-01-01", pd.NaT),
@@ -102,6 +106,22 @@ WRONG = {
     "Set evaporation_unit": lambda b: b.assign(evaporation=b["evaporation"] / 25.4),
     "temperature.*cannot be right": lambda b: b.assign(temperature=b["evaporation"] * 20 + 20),
     "several bores": lambda b: pd.concat([b.assign(bore="A"), b.assign(bore="B")]),
+    "several bores .A, B": lambda b: b.assign(bore=np.where(b.index % 2, "A", "B")),
+    "several bores .1, 2": lambda b: pd.concat({1: b, 2: b}, names=["bore"]),
+    "rain.*999.9 on 2015-01-01": lambda b: changed(b, "rain", "2015-01-01", 999.9),
+    "head.*-999 on 2015-01-01": lambda b: changed(b, "head", "2015-01-01", -999).rename(
+        columns={"head": "head (cm)"}
+    ),
+    "tmin.*-99.9 on": lambda b: changed(b.assign(tmin=3.0, tmax=12), "tmin", "2015-01-01", -99.9),
+    "river.*-99.9 on 2015-01-01 06": lambda b: changed(
+        hourly(b).assign(river=1.0), "river", "2015-01-01 06:00", -99.9
+    ),
+    "unlikely in mm. Set rain_unit": lambda b: b.assign(rain=b["rain"] / 1000).rename(
+        columns={"rain": "rain (mm)"}
+    ),
+    "unlikely in m. Set rain_unit": lambda b: b.assign(rain=b["rain"] / 86_400),
+    "depth to water": lambda b: b.rename(columns={"head": "Water level (m bgl)"}),
+    "must be daily": lambda b: b.resample("MS", on="date").sum(),
     "Set evaporation_column": lambda b: b.drop(columns="evaporation"),
     "0 rows": lambda b: b[:0],
 }
@@ -127,6 +147,41 @@ def test_pumping_keeps_its_longer_history(bore):
         "pumping": len(bore),
     }
     assert "pumping" not in read(frame, pumping_column="none").forcing.series
+
+
+@pytest.mark.parametrize(
+    ("name", "role", "expected"),
+    [
+        ("Pumping (L/s)", "pumping", [0, 4320]),
+        ("extraction [m3/hr]", "pumping", [0, 1200]),
+        ("pumping (m³/day)", "pumping", [0, 50]),
+        ("Well", "pumping", [0, 50]),
+        ("Temp (°F)", "temperature", [-160 / 9, 10]),
+    ],
+)
+def test_other_drivers_are_read_in_their_units(bore, name, role, expected):
+    frame = bore.assign(**{name: 50 * (bore.index // 100 % 2)})
+    record = read(pd.concat([frame, frame.dropna()[:1]]))
+    np.testing.assert_allclose(np.unique(record.forcing.series[role]), expected)
+
+
+def test_a_second_column_of_heads_is_noted(bore):
+    assert "not from 'GWL_m'" in read(bore.assign(GWL_m=bore["head"])).notes[0]
+
+
+def test_a_value_copied_through_the_day_is_noted(bore):
+    assert "taken as the day's total" in read(hourly(bore)).notes[0]
+
+
+@pytest.mark.parametrize("shared", ["head", "temperature"])
+def test_neither_of_two_files_with_one_series_is_silently_dropped(bore, tmp_path, shared):
+    paths = [tmp_path / "logger.csv", tmp_path / "station.csv"]
+    bore[["date", "head"]].assign(temperature=11).to_csv(paths[0], index=False)
+    bore.drop(columns="head").assign(**{shared: 5}).to_csv(paths[1], index=False)
+    with pytest.raises(InputError, match=f"logger.*station.*Set {shared}_column"):
+        read_files(paths)
+    chosen = f"{shared} (station)"
+    assert read_files(paths, **{f"{shared}_column": chosen}).columns[shared] == chosen
 
 
 def test_files_are_joined_by_time_without_losing_a_row(bore, tmp_path):

@@ -64,6 +64,17 @@ def test_one_parameter_and_flat_functions_end(scheme, f, least):
     assert found.fun == pytest.approx(least, abs=1e-6)
 
 
+@pytest.mark.parametrize("scheme", ["sp-uci", "cma-es"])
+def test_tiny_values_narrow_constraints_and_minus_infinity(scheme):
+    def run(f, **options):
+        return minimize(f, [(-1, 2)] * 2, scheme, restarts=0, max_evaluations=2000, **options)
+
+    np.testing.assert_allclose(run(lambda x: 1e-20 * ((x - 0.5) ** 2).sum()).x, 0.5, atol=1e-4)
+    narrow = run(lambda x: x @ x, valid=lambda x: abs(x[0] - x[1] - 0.5) < 0.004)
+    np.testing.assert_allclose(narrow.x, [0.248, -0.248], atol=1e-3)
+    assert run(lambda x: -np.inf if x[0] > 1 else -x[0]).x[0] > 1
+
+
 def test_complexes_advance_in_full_batches():
     sizes = []
     minimize(lambda x: sizes.append(len(x)) or rosenbrock(x), [(-5, 5)] * 6, vectorized=True)
@@ -88,6 +99,7 @@ def test_a_flattened_complex_regains_its_dimensions():
         ({"start": [4]}, "start"),
         ({"scheme": "dream"}, r"sample\(\)"),
         ({"complexes": 0}, "complexes"),
+        ({"max_evaluations": None}, "max_evaluations"),
         ({"valid": lambda x: False}, "valid"),
         ({"vectorized": True}, "one for each row"),
     ],

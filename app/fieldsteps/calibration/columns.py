@@ -40,15 +40,25 @@ def find_series(
     chosen = getattr(settings, f"{role}_column", None)
     if chosen is not None and chosen.lower() == "none" and not required:
         return None
-    usual = USUAL[role].split()
-    keys = set(map(name_key, usual))
-    usual += [str(n) for n in frame.columns if name_key(UNIT_SUFFIX.sub("", str(n))) in keys]
+    usual = USUAL[role].split() + usually_named(frame, role)
     found = (require_column if required else find_column)(frame, usual, chosen, setting)
-    # A column called "well" is as often a name as a rate.
     if chosen is None and name_key(found) == "well" and not required:
-        is_rate = is_numbers(frame[found]) and len(np.unique(as_numbers(frame[found]))) > 2
-        return found if is_rate else None
+        return found if is_rate(frame[found]) else None
     return found
+
+
+def usually_named(frame: pd.DataFrame, role: str) -> list[str]:
+    """The columns with one of a series' usual names, with or without a unit."""
+    keys = set(map(name_key, USUAL[role].split()))
+    return [str(n) for n in frame.columns if name_key(UNIT_SUFFIX.sub("", str(n))) in keys]
+
+
+def is_rate(column: pd.Series) -> bool:
+    """Whether a column called "well" holds pumping. As often, it holds a name or a number."""
+    if not is_numbers(column):
+        return False
+    values = pd.Series(as_numbers(column)).dropna().unique()
+    return len(values) > 2 or (len(values) == 2 and 0 in values)
 
 
 def unknown_series(frame: pd.DataFrame, used: Collection[str]) -> list[Hashable]:

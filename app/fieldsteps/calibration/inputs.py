@@ -1,5 +1,6 @@
 """Reading the command's files, and joining them by time."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -31,7 +32,10 @@ def read_inputs(paths: Sequence[Path], settings: CalibrationSettings) -> pd.Data
         keys = frozenset(str(name).casefold() for name in table.columns)
         records.setdefault(keys, []).append((path, table))
     time_name = settings.time_column or _TIME
-    tables, taken = [], {time_name}
+    # Each column that shares a name gets its file's, so that none is preferred without a word.
+    uses = Counter(key for keys in records for key in set(map(name_key, keys)))
+    uses[name_key(time_name)] += 1
+    tables = []
     for parts in records.values():
         path, first = parts[0]
         names = {str(name).casefold(): name for name in first.columns}
@@ -41,8 +45,7 @@ def read_inputs(paths: Sequence[Path], settings: CalibrationSettings) -> pd.Data
                 for _, part in parts
             ]
         )
-        table.columns = [f"{n} ({path.stem})" if n in taken else n for n in table.columns]
-        taken |= set(table.columns)
+        table.columns = [f"{n} ({path.stem})" if uses[name_key(n)] > 1 else n for n in table]
         tables.append(table.set_index(table.groupby(level=0).cumcount(), append=True))
     joined = pd.concat(tables, axis=1).sort_index().droplevel(1)
     return joined.rename_axis(time_name).reset_index()

@@ -8,19 +8,26 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fieldsteps.calibration import units
-from fieldsteps.calibration.columns import find_series, read_times, unknown_series
+from fieldsteps.calibration.columns import (
+    find_series,
+    is_rate,
+    read_times,
+    unknown_series,
+    usually_named,
+)
 from fieldsteps.calibration.model.simulation import Floats, Forcing
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.calibration.units import label, when
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.cells import place
-from fieldsteps.files.columns import name_key, require_table
+from fieldsteps.files.columns import index_as_columns, name_key, require_table
 from fieldsteps.files.numbers import as_numbers
 
 MOST_ROWS, MOST_DAYS = 10_000_000, 73_050
 WEATHER = ["rain", "evaporation", "temperature"]
 _SUMMED = ["rain", "evaporation"]
 _BORE_NAMES = {"bore", "boreid", "well", "wellid", "site", "siteid", "station", "locatie", "id"}
+_BORE_NAMES |= {"borehole", "borename", "wellname", "sitename", "siteno", "stationid"}
 _DAY = pd.Timedelta(days=1)
 
 
@@ -93,12 +100,19 @@ class _Reader:
         if name is None:
             return np.full(len(self.frame), np.nan), pd.Series([], pd.DatetimeIndex([]), float)
         self.columns["head"] = str(name)
+        others = [other for other in usually_named(self.frame, "head") if other != name]
+        others = [other for other in others if other != self.settings.river_column]
+        if others and self.settings.head_column is None:
+            self.notes.append(
+                f"The heads are from {name!r}, and not from {listing(map(repr, others))}. Set "
+                "head_column to choose, or give parts of one record the same name."
+            )
         row_heads = as_numbers(self.frame[name])
         readings = self._readings("head", name, row_heads) * units.METRES[self.units["head"]]
         if len(readings):
-            units.require_possible("head", readings)
-        if readings.index.has_duplicates:
             self._refuse_several_bores(~np.isnan(row_heads))
+            units.require_possible("head", readings)
+            units.refuse_depths(readings)
         readings = self._without_repeats("head", readings)
         return row_heads, readings.groupby(readings.index.normalize()).mean()
 
@@ -112,13 +126,22 @@ class _Reader:
         self.columns[role] = str(readings.name)
         daily = self._by_day(role, self._without_repeats(role, readings))
         if role in _SUMMED:
+            # Monthly totals would otherwise be blamed on their unit.
+            if len(daily) > 1 and np.diff(daily.index).min() > _DAY:
+                raise InputError(_gap_message(role, daily, daily.index[0]))
             daily = daily * units.MILLIMETRES[self._depth_unit(role, daily)]
         elif role == "river":
             daily = daily * units.METRES[units.unit_in_name(daily.name, units.METRES) or "m"]
         elif role == "temperature" and daily.median() > 200:
             self.notes.append(f"{label(role, daily)} was converted from kelvin.")
             daily = daily - 273.15
-        elif role == "pumping" and daily.max() <= 0 > daily.min():
+        elif role == "temperature" and units.is_fahrenheit(daily.name):
+            self.notes.append(f"{label(role, daily)} was converted from °F.")
+            daily = (daily - 32) / 1.8
+        elif role == "pumping" and (factor := units.pumping_factor(daily.name)) != 1:
+            self.notes.append(f"{label(role, daily)} was multiplied by {factor:g} to give m³/d.")
+            daily = daily * factor
+        if role == "pumping" and daily.max() <= 0 > daily.min():
             self.notes.append(
                 f"{label(role, daily)} is never positive, and is taken as extraction."
             )
@@ -138,8 +161,10 @@ class _Reader:
         if role == "temperature" and self.settings.temperature_column is None and not find(role):
             least, most = find("least temperature"), find("most temperature")
             if least is not None and most is not None:
-                mean = (as_numbers(self.frame[least]) + as_numbers(self.frame[most])) / 2
-                return self._readings(role, f"{least} and {most}", mean)
+                ends = {name: as_numbers(self.frame[name]) for name in [least, most]}
+                for name, values in ends.items():
+                    self._readings(role, name, values)  # the mean would hide a bad cell
+                return self._readings(role, f"{least} and {most}", (ends[least] + ends[most]) / 2)
         name = find(role, required)
         return None if name is None else self._readings(role, name, as_numbers(self.frame[name]))
 
@@ -156,6 +181,7 @@ class _Reader:
             raise InputError(
                 f"{label(role, series)} is infinite on {when(infinite[0])}. Correct the cell."
             )
+        units.refuse_codes(role, series)
         return series.sort_index(kind="stable")
 
     def _without_repeats(self, role: str, readings: pd.Series) -> pd.Series:
@@ -183,8 +209,14 @@ class _Reader:
         if not dates.has_duplicates:
             return readings.set_axis(dates)
         days = readings.groupby(dates)
+        if role not in _SUMMED:
+            return days.mean()
         # A daily value is often copied to each of that day's rows of heads.
-        if role not in _SUMMED or (days.max() == days.min()).all():
+        if (days.max() == days.min()).all():
+            self.notes.append(
+                f"{label(role, readings)} is the same on all rows of a day, and that value is "
+                "taken as the day's total."
+            )
             return days.mean()
         sizes = days.size()
         self.notes.append(f"{label(role, readings)} has several values a day, which were summed.")
@@ -206,14 +238,24 @@ class _Reader:
         return unit
 
     def _refuse_several_bores(self, has_head: NDArray[np.bool_]) -> None:
-        for name in self.frame.columns:
-            if name_key(name) in _BORE_NAMES:
-                bores = self.frame[name][has_head].dropna().unique()
-                if 1 < len(bores) < has_head.sum() / 10:
-                    raise InputError(
-                        f"Column {name!r} names several bores ({listing(bores, 4)}). Calibrate "
-                        "one at a time, or use fieldsteps batch."
-                    )
+        """Bores that follow one another pass, as when a new one replaces the old."""
+        for name, column in index_as_columns(self.frame).items():
+            if name_key(name) not in _BORE_NAMES:
+                continue
+            rows = has_head & column.notna().to_numpy()
+            codes, bores = pd.factorize(column[rows].astype(str))
+            if not 1 < len(bores) < has_head.sum() / 10:
+                continue
+            order = np.argsort(self.times[rows], kind="stable")
+            changes = np.diff(codes[order]) != 0
+            at_once = (changes & (np.diff(self.times[rows][order]) == np.timedelta64(0))).any()
+            # A column called "well" may hold pumping rates, and those go to and fro as well.
+            in_turn = changes.sum() >= len(bores)
+            if at_once or (in_turn and not (name_key(name) == "well" and is_rate(column))):
+                raise InputError(
+                    f"Column {name!r} names several bores ({listing(bores, 4)}). Calibrate "
+                    "one at a time, or use fieldsteps batch."
+                )
 
 
 def _overlap(daily: dict[str, pd.Series], notes: list[str]) -> tuple[Forcing, str]:

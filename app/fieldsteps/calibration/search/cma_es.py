@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike
 
 from fieldsteps.calibration.search.problem import Floats, Problem
 
+_DRAWS = 1000
+
 
 def cma_es(
     problem: Problem,
@@ -28,20 +30,29 @@ def cma_es(
         mean = (first[0] - problem.corner) / problem.span
         search = CMA(mean, 1 / 3, seed=int(random.integers(2**31)), population_size=population)
         patience = 10 + -(-30 * problem.size // population)
-        bests, medians = [], []
+        bests, medians, unit = [], [], 0.0
         while not search.should_stop():
-            asked = np.array([search.ask() for _ in range(population)])
-            wanted = problem.corner + problem.span * asked
-            points = np.clip(wanted, problem.low, problem.high)
-            values = problem(points)
-            finite = np.sort(values[np.isfinite(values)]) if values.min() < np.inf else np.zeros(1)
+            asked, values = np.zeros((population, problem.size)), np.full(population, np.inf)
+            # Invalid points have no order to learn from, so draw until half are valid.
+            for _ in range(_DRAWS):
+                invalid = np.flatnonzero(values == np.inf)
+                if len(invalid) <= population // 2:
+                    break
+                asked[invalid] = [search.ask() for _ in invalid]
+                wanted = problem.corner + problem.span * asked
+                points = np.clip(wanted, problem.low, problem.high)
+                values[invalid] = problem(points[invalid])
+            finite = np.sort(values[np.isfinite(values)])
+            finite = finite if len(finite) else np.zeros(1)
             bests.append(values.min())
             medians.append(finite[len(finite) // 2])
             # A point out of bounds is evaluated on them, and ranked worse the further out it is.
             beyond = (((wanted - points) / problem.span) ** 2).sum(axis=1)
             spread = finite[len(finite) * 3 // 4] - finite[len(finite) // 4]
             penalty = 2 * spread * beyond / (asked.var(axis=0).sum() + 1e-300)
-            ranked = np.minimum(values + penalty, 1e300)
+            # The library stops at differences of 1e-12, which a small function has from the start.
+            unit = unit or min(spread, 1)
+            ranked = np.clip(values + penalty, -1e200, 1e200) / max(unit or 1, 1e-100)
             search.tell(list(zip(asked, ranked.tolist(), strict=True)))
             yield medians[-1], False
             if _has_stalled(bests, medians, patience, tolerance):
@@ -54,7 +65,7 @@ def _has_stalled(bests: list[float], medians: list[float], patience: int, tolera
     if len(bests) < patience:
         return False
     recent = [*bests[-patience:], medians[-1]]
-    if max(recent) - min(recent) <= tolerance * abs(min(recent)) < np.inf:
+    if min(recent) == -np.inf or max(recent) - min(recent) <= tolerance * abs(min(recent)) < np.inf:
         return True
     long = 5 * patience
     return len(medians) > 2 * long and min(medians[-long:]) >= min(medians[-2 * long : -long])

@@ -14,8 +14,7 @@ from fieldsteps.calibration.search.chains import (
     gelman_rubin,
     minimum_samples,
 )
-from fieldsteps.calibration.search.problem import Floats, Problem, require_count
-from fieldsteps.errors import InputError
+from fieldsteps.calibration.search.problem import Floats, Problem, require_count, require_positive
 from fieldsteps.progress import stage
 
 GENERATIONS_PER_UNIT = 10_000
@@ -71,8 +70,7 @@ def sample(
     chains = 16 * -(-problem.size // 8) if chains is None else chains
     require_count("seed", seed, 0)
     require_count("chains", chains, 2 * _MOST_PAIRS + 1)
-    if not 0 < generations < np.inf:
-        raise InputError(f"generations is {generations!r}, but it must be a number above 0.")
+    require_positive("generations", generations)
     blocks = max(1, round(generations * GENERATIONS_PER_UNIT / _BLOCK))
     minimum, per_block = minimum_samples(problem.size), _BLOCK * chains
     walkers = _Walkers(problem, np.random.default_rng(seed), chains)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fieldsteps.calibration.search.cma_es import cma_es
-from fieldsteps.calibration.search.problem import Floats, Problem, require_count
+from fieldsteps.calibration.search.problem import Floats, Problem, require_count, require_positive
 from fieldsteps.calibration.search.sp_uci import sp_uci
 from fieldsteps.errors import InputError
 from fieldsteps.progress import stage
@@ -57,6 +57,7 @@ def minimize(
     """
     problem = Problem(f, bounds, plausible, valid, vectorized)
     require_count("seed", seed, 0)
+    require_positive("max_evaluations", max_evaluations)
     random = np.random.default_rng(seed)
     if scheme == "sp-uci":
         require_count("complexes", complexes, 1)

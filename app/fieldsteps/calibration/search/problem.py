@@ -10,7 +10,7 @@ from fieldsteps.errors import InputError
 
 Floats = NDArray[np.float64]
 MOST_PARAMETERS = 250
-_DRAWS = 250
+_DRAWS, _FEWEST_TRIES = 250, 5000
 
 
 class Problem:
@@ -74,7 +74,8 @@ class Problem:
                 raise InputError("start must have one value inside each of the bounds.")
             points[0] = start
         values = self(points)
-        for _ in range(_DRAWS):
+        draws = max(_DRAWS, _FEWEST_TRIES // count)
+        for _ in range(draws):
             invalid = np.flatnonzero(values == np.inf)
             if not len(invalid):
                 break
@@ -82,7 +83,7 @@ class Problem:
             values[invalid] = self(points[invalid])
         if self.best_value == np.inf:
             raise InputError(
-                f"None of {count * _DRAWS:,} points in the plausible ranges is valid. "
+                f"None of {count * draws:,} points in the plausible ranges is valid. "
                 "Check the bounds and the constraints."
             )
         return points, values
@@ -113,3 +114,8 @@ def _ranges(given: ArrayLike, name: str) -> Floats:
 def require_count(name: str, value: object, least: int) -> None:
     if not isinstance(value, int | np.integer) or value < least:
         raise InputError(f"{name} is {value!r}, but it must be a whole number, {least} or more.")
+
+
+def require_positive(name: str, value: object) -> None:
+    if not isinstance(value, int | float | np.integer | np.floating) or not 0 < value < np.inf:
+        raise InputError(f"{name} is {value!r}, but it must be a number above 0.")

@@ -199,6 +199,14 @@ def test_files_are_joined_by_time_without_losing_a_row(bore, tmp_path):
     assert_same(read(joined), read(bore))
 
 
+@pytest.mark.parametrize("index", [lambda t: t.dt.date, lambda t: t.rename(None)])
+def test_a_parquet_file_is_joined_by_its_index(bore, tmp_path, index):
+    paths = [tmp_path / "heads.csv", tmp_path / "weather.parquet"]
+    bore[["date", "head"]].to_csv(paths[0], index=False)
+    bore[["rain", "evaporation"]].set_index(index(bore["date"])).to_parquet(paths[1])
+    assert_same(read_files(paths), read(bore))
+
+
 @given(st.lists(st.tuples(st.integers(0, 24 * 30), st.integers(0, 300)), min_size=1, max_size=40))
 def test_readings_at_any_time_become_daily_means(readings):
     start = pd.Timestamp("2020-01-01")

@@ -11,7 +11,7 @@ from fieldsteps.calibration.columns import USUAL, find_time
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
 from fieldsteps.files.cells import place
-from fieldsteps.files.columns import name_key
+from fieldsteps.files.columns import index_as_columns, name_key
 from fieldsteps.files.reading import read_table
 from fieldsteps.files.times import as_times
 
@@ -52,8 +52,7 @@ def read_inputs(paths: Sequence[Path], settings: CalibrationSettings) -> pd.Data
 
 
 def _by_time(table: pd.DataFrame, path: Path, settings: CalibrationSettings) -> pd.DataFrame:
-    if isinstance(table.index, pd.DatetimeIndex):  # Parquet keeps an index
-        table = table.reset_index()
+    table = index_as_columns(table)  # Parquet keeps an index
     # The files may call their times different things, and the setting may suit only one.
     chosen = settings.time_column
     is_here = chosen is not None and name_key(chosen) in map(name_key, table.columns)

@@ -173,6 +173,11 @@ def test_a_value_copied_through_the_day_is_noted(bore):
     assert "taken as the day's total" in read(hourly(bore)).notes[0]
 
 
+def test_a_total_shared_evenly_through_the_day_is_refused(bore):
+    with pytest.raises(InputError, match="share of the day's total"):
+        read(hourly(bore).eval("rain = rain / 24"))
+
+
 @pytest.mark.parametrize("shared", ["head", "temperature"])
 def test_neither_of_two_files_with_one_series_is_silently_dropped(bore, tmp_path, shared):
     paths = [tmp_path / "logger.csv", tmp_path / "station.csv"]

@@ -213,6 +213,8 @@ class _Reader:
             return days.mean()
         # A daily value is often copied to each of that day's rows of heads.
         if (days.max() == days.min()).all():
+            if getattr(self.settings, f"{role}_unit") == "auto":
+                units.refuse_shares(role, days.mean(), days.sum())
             self.notes.append(
                 f"{label(role, readings)} is the same on all rows of a day, and that value is "
                 "taken as the day's total."

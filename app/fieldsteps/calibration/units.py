@@ -104,6 +104,18 @@ def depth_unit(role: str, daily: pd.Series, earlier: str | None) -> str:
     )
 
 
+def refuse_shares(role: str, each_row: pd.Series, summed: pd.Series) -> None:
+    """Rows of a day that are all equal may each hold its total, or an even share of it."""
+    unit = unit_in_name(each_row.name, MILLIMETRES) or "mm"
+    least = _USUAL_MEAN[role][0] / MILLIMETRES[unit]
+    if each_row.mean() < least <= summed.mean():
+        raise InputError(
+            f"{label(role, each_row)} is the same on all rows of a day, and small enough to be a "
+            f"share of the day's total. Give one value a day or, if each row holds the total, set "
+            f"{role}_unit."
+        )
+
+
 def require_possible(role: str, series: pd.Series) -> None:
     """Refuse values that no climate has, and codes for missing such as -9999."""
     least: float

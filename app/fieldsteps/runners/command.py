@@ -1,6 +1,8 @@
 """The ``fieldsteps`` command. It imports only what the chosen subcommand needs."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import sys
@@ -21,10 +23,7 @@ _TOOLS = {
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command and return its exit status: 2 for bad input or settings."""
     arguments = list(sys.argv[1:] if arguments is None else arguments)
-    # Arrow's own allocator keeps what it has freed, which numpy then cannot use.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold what the terminal cannot show
-        sys.stdout.reconfigure(errors="backslashreplace")
+    prepare_process()
     parser = argparse.ArgumentParser(
         prog="fieldsteps", description="Analysis for field scientists."
     )
@@ -55,6 +54,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("fieldsteps: Interrupted.", file=sys.stderr)
         return 130
+
+
+def prepare_process() -> None:
+    """Settings for a process that is ours alone, to be made before the heavy imports."""
+    # Collecting garbage among all that is imported, and again at exit, is a third of a small run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    # Arrow's own allocator keeps what it has freed, which numpy then cannot use.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name may hold what the terminal cannot show
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _unknown_argument(argument: str, parser: argparse.ArgumentParser) -> str:

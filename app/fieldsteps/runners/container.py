@@ -32,6 +32,7 @@ def main(arguments: Sequence[str]) -> int:
     name, *rest = arguments
     if rest:
         return command.main(rest if rest[0] in (name, "--version") else arguments)
+    command.prepare_process()
     logging.basicConfig(format="%(message)s")
     log.setLevel(logging.INFO)
     error_file = _path("ERROR_FILE")

@@ -7,6 +7,7 @@ Sections that need real divides look in FIELDSTEPS_REFERENCE.
 
 import logging
 import tempfile
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
@@ -40,15 +41,30 @@ def conus(folder, reference):
     rows = np.random.default_rng(0).normal(size=(CONUS, 20)).astype(np.float32)
     with threadpool_limits(1):
         dense = time_call(lambda: peers.dense_units(rows, rows[:10_000]), repeats=2).cpu
-    tables = {"Simulated, 39 attributes": lambda: _simulated(CONUS)}
+    simulated = _simulated(CONUS)
+    cases = [
+        ("Simulated, 39 attributes, Parquet", "parquet", simulated.to_parquet),
+        ("The same, CSV", "csv", partial(write_table, simulated)),
+        (
+            "The same, GeoPackage with polygons",
+            "gpkg",
+            partial(write_hydrofabric, in_version_22(simulated)),
+        ),
+    ]
     if reference:
-        tables["Real rows resampled, 38 attributes"] = lambda: _resampled(reference)
+        cases.append(
+            (
+                "Real rows resampled, 38 attributes, Parquet",
+                "parquet",
+                _resampled(reference).to_parquet,
+            )
+        )
 
     def measure():
         yield "One dense float32 pass in numpy, one thread", dense, dense, 1.0, None
-        for name, make in tables.items():
-            make().to_parquet(folder / "conus.parquet")
-            cost = _command(folder, folder / "conus.parquet", "parquet", "--artifacts", folder)
+        for name, kind, write in cases:
+            write(folder / f"conus.{kind}")
+            cost = _command(folder, folder / f"conus.{kind}", kind, "--artifacts", folder)
             yield name, cost.wall, cost.cpu, cost.cpu / dense, cost.megabytes
 
     header = ["800,000 divides, 100 × 100 neurons", "Wall s", "CPU s", "Dense passes", "MB"]

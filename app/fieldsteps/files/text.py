@@ -49,7 +49,8 @@ def read_delimited(path: Path) -> pd.DataFrame:
         width = len(rows[header])  # the rows are short, which the parser reports
     body_start = len("".join(lines[: row_ends[header]]).encode())
     columns = _parse_body(pa.py_buffer(data)[body_start:], separator, width)
-    if b'"' in data:
+    line_end = b"\r" if lines[0].endswith("\r") else b"\n"
+    if data.count(line_end, body_start, -1) >= len(columns[0]):  # more lines than rows
         _refuse_swallowed_rows(columns, separator)
     del data
     pa.default_memory_pool().release_unused()
@@ -100,23 +101,27 @@ def read_spreadsheet(path: Path) -> pd.DataFrame:
 
 
 def _read_utf8(path: Path) -> bytes:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    content = io.BytesIO()
-    with opener(path, "rb") as file:
-        while content.tell() <= MOST_BYTES and (block := file.read(2**24)):
-            content.write(block)
-            if max(content.tell(), path.stat().st_size) > MOST_BYTES:
-                raise InputError(
-                    f"it holds more than {MOST_BYTES >> 30} GiB of text. Split it or use Parquet"
-                )
+    size = path.stat().st_size
+    if path.suffix.lower() == ".gz":
+        unzipped = io.BytesIO()
+        with gzip.open(path) as file:
+            while unzipped.tell() <= MOST_BYTES and unzipped.write(file.read(2**24)):
+                pass
+        size, read = unzipped.tell(), unzipped.getvalue
+    else:
+        read = path.read_bytes
+    if size > MOST_BYTES:
+        raise InputError(
+            f"it holds more than {MOST_BYTES >> 30} GiB of text. Split it or use Parquet"
+        )
     # Left to rank them, the library can prefer cp1252 for valid UTF-8 with a few odd characters.
     matches = charset_normalizer.from_bytes(
-        content.getvalue(), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        read(), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
     match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match)[:4096]:
         raise InputError("it is not text. If it is another kind of file, give it its extension")
-    return str(match).encode()
+    return bytes(match.raw) if match.encoding == "utf_8" and not match.bom else str(match).encode()
 
 
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:

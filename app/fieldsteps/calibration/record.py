@@ -250,7 +250,7 @@ class _Reader:
                 continue
             order = np.argsort(self.times[rows], kind="stable")
             changes = np.diff(codes[order]) != 0
-            at_once = (changes & (np.diff(self.times[rows][order]) == np.timedelta64(0))).any()
+            at_once = (changes & (np.diff(self.times[rows][order]) == np.timedelta64(0, "s"))).any()
             # A column called "well" may hold pumping rates, and those go to and fro as well.
             in_turn = changes.sum() >= len(bores)
             if at_once or (in_turn and not (name_key(name) == "well" and is_rate(column))):

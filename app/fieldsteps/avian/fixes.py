@@ -31,8 +31,8 @@ class Labels:
     codes: NDArray[np.int32]
 
     def among(self, *wanted: str) -> NDArray[np.bool_]:
-        """Which fixes have one of these lower-case names, in any case and spacing."""
-        chosen = [name.strip().lower() in wanted for name in self.names]
+        """Which fixes have one of these lower-case names, in any case."""
+        chosen = [name.lower() in wanted for name in self.names]
         return np.array([*chosen, False])[self.codes]
 
 
@@ -60,10 +60,9 @@ def read_fixes(frame: pd.DataFrame, settings: AvianSettings) -> tuple[Fixes, Pos
     positions = find_positions(frame, settings)
     usable, left_out = np.ones(len(frame), bool), {}
 
-    def leave_out(reason: str, chosen: NDArray[np.bool_]) -> int:
+    def leave_out(reason: str, chosen: NDArray[np.bool_]) -> None:
         left_out[reason] = int((usable & chosen).sum())
         usable[chosen] = False
-        return left_out[reason]
 
     leave_out("without_position", ~(np.isfinite(positions.x) & np.isfinite(positions.y)))
     leave_out("without_time", np.isnat(times))

@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -98,19 +99,19 @@ def _read_memory(path: Path) -> tuple[pd.DataFrame | None, dict[str, int]]:
         stamp = (pyarrow.parquet.read_schema(path).metadata or {}).get(_KEY)
         if stamp is None:
             return None, {}
-        try:
-            about = json.loads(stamp)
-            kind, version = about["format"], int(about["version"])
-            if kind == FORMAT and version > VERSION:
-                raise InputError(
-                    f"its format is version {version}, and this fieldsteps reads up to "
-                    f"{VERSION}. Upgrade fieldsteps"
-                )
-            numbers = {name: int(about[name]) for name in ["highest", "end"] if kind == FORMAT}
-        except (KeyError, TypeError, ValueError) as error:
-            if isinstance(error, InputError):
-                raise
-            numbers = {}
-        if not numbers:
-            raise InputError("it is not the previous.parquet of an avian run")
+        numbers = _read_stamp(stamp)
         return pyarrow.parquet.read_table(path).to_pandas(), numbers
+
+
+def _read_stamp(stamp: bytes) -> dict[str, int]:
+    version = VERSION
+    with suppress(KeyError, TypeError, ValueError):
+        about = json.loads(stamp)
+        if about["format"] == FORMAT and (version := int(about["version"])) <= VERSION:
+            return {name: int(about[name]) for name in ["highest", "end"]}
+    if version > VERSION:
+        raise InputError(
+            f"its format is version {version}, and this fieldsteps reads up to {VERSION}. "
+            "Upgrade fieldsteps"
+        )
+    raise InputError("it is not the previous.parquet of an avian run")

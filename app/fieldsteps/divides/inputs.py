@@ -14,7 +14,7 @@ from fieldsteps.divides.schema import ID_NAMES, RESULTS
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.cells import TEXT, as_arrow_text
-from fieldsteps.files.columns import name_key, require_column
+from fieldsteps.files.columns import index_as_columns, name_key, require_column
 from fieldsteps.files.reading import list_layers, read_table
 
 _LAYERS = ("divides", "divideattributes", "modelattributes", "cfenoahowpattributes")
@@ -69,8 +69,7 @@ def _read_layers(path: Path) -> list[pd.DataFrame]:
 
 
 def _keyed(frame: pd.DataFrame, chosen: str | None) -> _Table:
-    if frame.index.name is not None and frame.index.name not in frame:
-        frame = frame.reset_index()
+    frame = index_as_columns(frame)
     name = find_id_column(frame, chosen) or require_column(frame, ID_NAMES, None, "id_column")
     source, keys = frame.attrs["sources"][0][0], join_keys(frame[name])
     return _Table(source, pd.DataFrame(frame).reset_index(drop=True), name, keys)

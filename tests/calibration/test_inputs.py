@@ -275,3 +275,12 @@ def test_agency_exports_load_with_their_units(reference):
     record = read_files(paths, head_column="Stand (cm t.o.v. NAP)", rain_unit="0.1mm")
     assert_same(record, read_files([folder / "head.csv", rain, evaporation], rain_unit="0.1mm"))
     assert record.forcing.series["rain"].mean() == pytest.approx(2.1, abs=0.1)
+
+
+def test_doubtful_thousands_are_refused_in_a_join_too(bore, tmp_path):
+    paths = [tmp_path / "heads.csv", tmp_path / "forcing.csv"]
+    bore[["date", "head"]].dropna().to_csv(paths[0], index=False)
+    forcing = bore.drop(columns="head").assign(pumping="1.250")
+    forcing.to_csv(paths[1], index=False, sep=";", decimal=",")
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_files(paths)

@@ -6,6 +6,7 @@ import pytest
 
 from fieldsteps import InputError, cluster_divides
 from fieldsteps.divides.model import model_bytes
+from fieldsteps.runners.command import main
 
 QUICK = ("--clusters", 3, "--max-clusters", 3)
 RESULTS = ["cluster", "bmu_x", "bmu_y", "cluster_note"]
@@ -180,3 +181,12 @@ def test_only_degrees_are_read_as_degrees(results, own):
     with pytest.raises(InputError, match="radians"):
         results(own.assign(aspect=2 * np.pi * NOISE))
     assert results(own.assign(aspect=NOISE)).equals(results(own.assign(northness=NOISE)))
+
+
+def test_doubtful_thousands_are_refused_in_a_join_too(own, tmp_path, capsys):
+    paths = [tmp_path / "own.csv", tmp_path / "heights.csv"]
+    own.to_csv(paths[0], index=False)
+    heights = own[["gauge_id"]].assign(height=[f"1.{100 + n}" for n in ROWS], wetness=NOISE)
+    heights.to_csv(paths[1], index=False, sep=";", decimal=",")
+    assert main(["divides", *map(str, paths), "-o", str(tmp_path / "out.csv")]) == 2
+    assert "decimals or thousands" in capsys.readouterr().err

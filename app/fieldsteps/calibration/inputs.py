@@ -12,7 +12,7 @@ from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
 from fieldsteps.files.cells import place
 from fieldsteps.files.columns import index_as_columns, name_key
-from fieldsteps.files.reading import read_table
+from fieldsteps.files.reading import doubtful_numbers, read_table
 from fieldsteps.files.times import as_times
 
 _TIME = "time"
@@ -27,15 +27,18 @@ def read_inputs(paths: Sequence[Path], settings: CalibrationSettings) -> pd.Data
     if len(paths) == 1:
         return read_table(paths[0])
     records: dict[frozenset[str], list[tuple[Path, pd.DataFrame]]] = {}
+    doubtful = set()
     for path in paths:
-        table = _by_time(read_table(path), path, settings)
+        table = read_table(path)
+        doubtful |= {name.casefold() for name in doubtful_numbers([table])}
+        table = _by_time(table, path, settings)
         keys = frozenset(str(name).casefold() for name in table.columns)
         records.setdefault(keys, []).append((path, table))
     time_name = settings.time_column or _TIME
     # Each column that shares a name gets its file's, so that none is preferred without a word.
     uses = Counter(key for keys in records for key in set(map(name_key, keys)))
     uses[name_key(time_name)] += 1
-    tables = []
+    tables, doubtful_names = [], []
     for parts in records.values():
         path, first = parts[0]
         names = {str(name).casefold(): name for name in first.columns}
@@ -45,9 +48,12 @@ def read_inputs(paths: Sequence[Path], settings: CalibrationSettings) -> pd.Data
                 for _, part in parts
             ]
         )
+        is_doubtful = [str(name).casefold() in doubtful for name in table]
         table.columns = [f"{n} ({path.stem})" if uses[name_key(n)] > 1 else n for n in table]
+        doubtful_names += list(table.columns[is_doubtful])
         tables.append(table.set_index(table.groupby(level=0).cumcount(), append=True))
     joined = pd.concat(tables, axis=1).sort_index().droplevel(1)
+    joined.attrs["doubtful_numbers"] = doubtful_names
     return joined.rename_axis(time_name).reset_index()
 
 

@@ -15,7 +15,7 @@ from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.cells import TEXT, as_arrow_text
 from fieldsteps.files.columns import index_as_columns, name_key, require_column
-from fieldsteps.files.reading import list_layers, read_table
+from fieldsteps.files.reading import doubtful_numbers, list_layers, read_table
 
 _LAYERS = ("divides", "divideattributes", "modelattributes", "cfenoahowpattributes")
 
@@ -48,6 +48,7 @@ def read_inputs(paths: Sequence[Path], settings: DivideSettings) -> pd.DataFrame
     frame = joined.frame
     if chosen is not None and name_key(chosen) not in map(name_key, frame.columns):
         frame[chosen] = frame[joined.id_column]  # the first file calls its ids something else
+    doubtful = doubtful_numbers(frames)
     del frames, tables, table  # making a GeoDataFrame copies, and CONUS is large
     pa.default_memory_pool().release_unused()
     if shapes := [name for name, kind in frame.dtypes.items() if kind.name == "geometry"]:
@@ -55,6 +56,7 @@ def read_inputs(paths: Sequence[Path], settings: DivideSettings) -> pd.DataFrame
 
         frame = geopandas.GeoDataFrame(frame, geometry=shapes[0])
     frame.attrs = {"notes": notes, "stated": {"id_column": joined.id_column}}
+    frame.attrs["doubtful_numbers"] = doubtful
     return frame
 
 

@@ -27,9 +27,10 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
     """
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    if column.name in column.attrs.get("doubtful_numbers", ()) and len(column):
+    if column.name in column.attrs.get("doubtful_numbers", ()) and column.notna().any():
+        row = int(column.notna().argmax())
         raise InputError(
-            f"{place(column, 0)} holds {column.iloc[0]!r} in a file with decimal commas, so the "
+            f"{place(column, row)} holds {column.iloc[row]!r} among decimal commas, so the "
             "point could mark decimals or thousands. Save all numbers one way, without grouping."
         )
     text = as_arrow_text(column)

@@ -103,12 +103,15 @@ def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
         for frame in frames
     ]
     stacked = pd.concat(nullable, ignore_index=True)
-    stacked.attrs["doubtful_numbers"] = [
-        n for f in frames for n in f.attrs.get("doubtful_numbers", ())
-    ]
     sources = [source for frame in frames for source in frame.attrs["sources"]]
     stacked.attrs = frames[0].attrs | {"sources": sources}
+    stacked.attrs["doubtful_numbers"] = doubtful_numbers(frames)
     return stacked
+
+
+def doubtful_numbers(frames: Sequence[pd.DataFrame]) -> list[str]:
+    """The columns where ``1.234`` could mean two things. Joining tables must pass them on."""
+    return [name for frame in frames for name in frame.attrs.get("doubtful_numbers", ())]
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:

@@ -21,9 +21,9 @@ from benchmarks.timing import (
 from data.simulate_bore import simulate_bore
 from fieldsteps import CalibrationSettings, calibrate
 from fieldsteps.calibration.analysis import analyse
-from fieldsteps.calibration.misfit import Misfit, Task
-from fieldsteps.calibration.model.structure import parse_structure
-from fieldsteps.calibration.record import read_record
+from fieldsteps.calibration.engine.model.structure import parse_structure
+from fieldsteps.calibration.engine.objective import Misfit, Task
+from fieldsteps.calibration.inputs.record import read_record
 
 #: Where the test heads are not public, this last share of the calibration period stands in.
 HELD_BACK = 0.28

@@ -10,7 +10,7 @@ from benchmarks.timing import print_table, reference_folder, run_sections, time_
 from fieldsteps import CalibrationSettings
 from fieldsteps.calibration import minimize
 from fieldsteps.calibration.analysis import analyse
-from fieldsteps.calibration.search.chains import effective_size
+from fieldsteps.calibration.engine.search.chains import effective_size
 
 OPTIMISERS = ["sp-uci", "cma-es"]
 SEEDS = range(10)

@@ -27,10 +27,10 @@ from benchmarks.timing import (
 from data.simulate_divides import in_version_22, simulate_divides, write_hydrofabric
 from fieldsteps import DivideSettings, InputError, cluster_divides
 from fieldsteps.divides import SelfOrganizingMap
-from fieldsteps.divides.clustering import train
-from fieldsteps.divides.ids import divide_ids
-from fieldsteps.divides.som import principal_plane
-from fieldsteps.divides.somoclu_engine import load_somoclu
+from fieldsteps.divides.engine.som import principal_plane
+from fieldsteps.divides.engine.somoclu import load_somoclu
+from fieldsteps.divides.inputs.ids import divide_ids
+from fieldsteps.divides.method import train
 from fieldsteps.files.writing import write_table
 
 CONUS = 800_000

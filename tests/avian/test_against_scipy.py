@@ -10,7 +10,7 @@ from fieldsteps import cluster_avian
 from fieldsteps.avian.engine import rolling, tracking
 from fieldsteps.avian.engine.linkage import link_patches
 from fieldsteps.avian.engine.patches import split_into_patches
-from fieldsteps.avian.space import earth_centred
+from fieldsteps.avian.engine.projection import earth_centred
 
 
 def groups_found(points, d):

@@ -7,7 +7,7 @@ import pytest
 from pyproj import CRS, Geod
 
 from fieldsteps import InputError, cluster_avian
-from fieldsteps.avian.space import true_metres
+from fieldsteps.avian.engine.projection import true_metres
 
 PLACES = {
     "Namibia": [(16, -19)],

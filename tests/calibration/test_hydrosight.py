@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 from scipy import integrate, special
 
-from fieldsteps.calibration.model import noise
-from fieldsteps.calibration.model.convolution import convolve
-from fieldsteps.calibration.model.simulation import Forcing, Simulator
+from fieldsteps.calibration.engine.model import noise
+from fieldsteps.calibration.engine.model.convolution import convolve
+from fieldsteps.calibration.engine.model.simulation import Forcing, Simulator
 
 CASES = """nl_linear nl_soil nl_soil_n_below_1 nl_soil_all_options nl_two_layer se1_soil_long_memory
 se1_soil_et se1_snow pump_theis pump_hantush pump_jacob usa_river se1_best_known de_best_known

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fieldsteps import CalibrationSettings, InputError, calibrate
-from fieldsteps.calibration.inputs import read_inputs
-from fieldsteps.calibration.record import read_record
+from fieldsteps.calibration.inputs.combine import read_inputs
+from fieldsteps.calibration.inputs.record import read_record
 
 OPTIONAL = ["temperature", "river", "pumping"]
 

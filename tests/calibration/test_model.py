@@ -6,10 +6,10 @@ import pytest
 from scipy import integrate, signal, special, stats
 
 from data.simulate_bore import TRUTH, soil_drainage
-from fieldsteps.calibration.model import noise, responses
-from fieldsteps.calibration.model.simulation import Forcing, Simulator
-from fieldsteps.calibration.model.space import Space, record_scales
-from fieldsteps.calibration.model.structure import parse_structure
+from fieldsteps.calibration.engine.model import noise, responses
+from fieldsteps.calibration.engine.model.bounds import Space, record_scales
+from fieldsteps.calibration.engine.model.simulation import Forcing, Simulator
+from fieldsteps.calibration.engine.model.structure import parse_structure
 
 DAYS = np.arange(1.0, 2001)[:, None]
 

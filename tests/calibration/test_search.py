@@ -7,9 +7,9 @@ from scipy import signal
 from benchmarks.calibration_search import ackley, rosenbrock, shifted_and_rotated
 from fieldsteps import InputError
 from fieldsteps.calibration import minimize, sample
-from fieldsteps.calibration.search import dream, sp_uci
-from fieldsteps.calibration.search.chains import effective_size, minimum_samples
-from fieldsteps.calibration.search.problem import Problem
+from fieldsteps.calibration.engine.search import dream, sp_uci
+from fieldsteps.calibration.engine.search.chains import effective_size, minimum_samples
+from fieldsteps.calibration.engine.search.problem import Problem
 
 SCHEMES = ["sp-uci", "cma-es"]
 

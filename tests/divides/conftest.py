@@ -6,7 +6,7 @@ import pytest
 from data.simulate_divides import simulate_divides
 from fieldsteps import DivideSettings
 from fieldsteps.divides.analysis import analyse
-from fieldsteps.divides.tables import column_table
+from fieldsteps.divides.report.tables import column_table
 from fieldsteps.runners.command import main
 
 

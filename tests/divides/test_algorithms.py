@@ -12,9 +12,9 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 from sklearn.mixture import GaussianMixture
 
-from fieldsteps.divides.algorithms import BirchTree, fit_mixture
-from fieldsteps.divides.kmeans import Points
-from fieldsteps.divides.scores import agreement, elbow, score_table
+from fieldsteps.divides.engine.algorithms import BirchTree, fit_mixture
+from fieldsteps.divides.engine.kmeans import Points
+from fieldsteps.divides.engine.scores import agreement, elbow, score_table
 
 
 @pytest.fixture

@@ -13,9 +13,9 @@ from sklearn.preprocessing import PowerTransformer, minmax_scale
 
 from data.simulate_divides import in_version_22
 from fieldsteps import InputError
-from fieldsteps.divides.attributes import AttributeReader
-from fieldsteps.divides.features import fit_encodings, fit_recipe
-from fieldsteps.divides.selection import choose_attributes
+from fieldsteps.divides.engine.features import fit_encodings, fit_recipe
+from fieldsteps.divides.inputs.attributes import AttributeReader
+from fieldsteps.divides.inputs.columns import choose_attributes
 from fieldsteps.divides.settings import DivideSettings
 
 

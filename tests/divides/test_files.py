@@ -8,7 +8,7 @@ import pytest
 
 from data.simulate_divides import in_version_22, write_hydrofabric
 from fieldsteps import DivideSettings, InputError
-from fieldsteps.divides.inputs import read_inputs
+from fieldsteps.divides.inputs.combine import read_inputs
 
 QUICK = ("--clusters", 5, "--max-clusters", 3)
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from data.simulate_divides import in_version_22, simulate_divides
 from fieldsteps import InputError, cluster_divides
-from fieldsteps.divides import som
-from fieldsteps.divides.model import load_model, model_bytes
+from fieldsteps.divides.engine import som
+from fieldsteps.divides.saved import load_model, model_bytes
 
 RESULTS = ["cluster", "bmu_x", "bmu_y"]
 

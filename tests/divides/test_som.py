@@ -13,9 +13,9 @@ from scipy.stats import spearmanr
 from benchmarks import divides_peers as peers
 from fieldsteps import InputError
 from fieldsteps.divides import SelfOrganizingMap
-from fieldsteps.divides.search import match_exactly
-from fieldsteps.divides.som import grid_shape, principal_plane
-from fieldsteps.divides.somoclu_engine import SomocluMap, load_somoclu
+from fieldsteps.divides.engine.best_match import match_exactly
+from fieldsteps.divides.engine.som import grid_shape, principal_plane
+from fieldsteps.divides.engine.somoclu import SomocluMap, load_somoclu
 
 
 @pytest.fixture(scope="module")

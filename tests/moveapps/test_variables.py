@@ -18,7 +18,7 @@ def run(repository, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(repository / "data" / "tracks.csv", tmp_path)
     # Reports are tested elsewhere, and take most of the time.
-    monkeypatch.setattr("fieldsteps.avian.report.make_report", lambda *_: b"")
+    monkeypatch.setattr("fieldsteps.avian.report.artifacts.make_report", lambda *_: b"")
 
     def run(*arguments, **variables):
         with monkeypatch.context() as patch:

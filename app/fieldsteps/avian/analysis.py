@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fieldsteps.avian.clustering import cluster_fixes
-from fieldsteps.avian.findings import Findings, name_clusters
-from fieldsteps.avian.fix_times import clock
-from fieldsteps.avian.fixes import read_fixes
-from fieldsteps.avian.positions import Positions
-from fieldsteps.avian.previous import read_previous
+from fieldsteps.avian.inputs.fixes import read_fixes
+from fieldsteps.avian.inputs.positions import Positions
+from fieldsteps.avian.inputs.times import clock
+from fieldsteps.avian.method import cluster_fixes
+from fieldsteps.avian.result import Findings, name_clusters
+from fieldsteps.avian.saved import read_previous
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, counted
 from fieldsteps.files.columns import columns_of, find_column, require_table

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fieldsteps.avian.fix_times import DAY
-from fieldsteps.avian.previous import Previous
+from fieldsteps.avian.inputs.times import DAY
+from fieldsteps.avian.saved import Previous
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.avian.sites import Sites
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fieldsteps.avian.engine.matching import find_centres
-from fieldsteps.avian.fixes import Fixes
-from fieldsteps.avian.space import earth_centred
+from fieldsteps.avian.engine.projection import earth_centred
+from fieldsteps.avian.inputs.fixes import Fixes
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.int64]

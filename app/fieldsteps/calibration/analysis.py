@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.calibration.checks import HEADS, PASS, verdict
-from fieldsteps.calibration.findings import Findings
-from fieldsteps.calibration.fitted import FittedModel
-from fieldsteps.calibration.misfit import Task
-from fieldsteps.calibration.model.simulation import Forcing
-from fieldsteps.calibration.model.structure import DRIVERS, drivers_of, parse_structure
-from fieldsteps.calibration.procedure import run_calibration
-from fieldsteps.calibration.record import Record, read_record
+from fieldsteps.calibration.engine.ensemble import FittedModel
+from fieldsteps.calibration.engine.model.simulation import Forcing
+from fieldsteps.calibration.engine.model.structure import DRIVERS, drivers_of, parse_structure
+from fieldsteps.calibration.engine.objective import Task
+from fieldsteps.calibration.inputs.record import Record, read_record
+from fieldsteps.calibration.inputs.units import METRES, when
+from fieldsteps.calibration.method import run_calibration
+from fieldsteps.calibration.result import Findings
 from fieldsteps.calibration.saved import read_model
 from fieldsteps.calibration.scores import HeadSet
 from fieldsteps.calibration.settings import CalibrationSettings
-from fieldsteps.calibration.units import METRES, when
 from fieldsteps.errors import InputError, counted
 from fieldsteps.outcome import ArtifactFolder, Outcome
 
@@ -187,6 +187,8 @@ def _headline(findings: Findings) -> str:
 
 
 def _artifacts(findings: Findings, outcome: Outcome) -> dict[str, bytes]:
-    from fieldsteps.calibration.report import make_artifacts  # matplotlib is slow to import
+    from fieldsteps.calibration.report.artifacts import (
+        make_artifacts,  # matplotlib is slow to import
+    )
 
     return make_artifacts(findings, outcome)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fieldsteps.calibration.engine.model.parameters import PARAMETERS
+from fieldsteps.calibration.engine.model.simulation import Simulator
+from fieldsteps.calibration.engine.search.optimise import Minimum
 from fieldsteps.calibration.fitting import Fit
-from fieldsteps.calibration.model.parameters import PARAMETERS
-from fieldsteps.calibration.model.simulation import Simulator
-from fieldsteps.calibration.procedure import Calibration
-from fieldsteps.calibration.search.optimise import Minimum
+from fieldsteps.calibration.method import Calibration
 from fieldsteps.errors import counted, listing
 
 PASS, CAUTION, FAIL = "pass", "caution", "fail"

@@ -4,15 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fieldsteps.calibration.misfit import Misfit, Task
-from fieldsteps.calibration.model.noise import independent_readings, log_likelihood
-from fieldsteps.calibration.model.simulation import Floats
-from fieldsteps.calibration.model.space import Space
-from fieldsteps.calibration.model.structure import Structure
-from fieldsteps.calibration.search.dream import Posterior, sample
-from fieldsteps.calibration.search.gauss_newton import descend, descend_from_many, identifiable
-from fieldsteps.calibration.search.optimise import Minimum, minimize
-from fieldsteps.calibration.selection import Trial, thinned
+from fieldsteps.calibration.engine.cross_validation import Trial, thinned
+from fieldsteps.calibration.engine.model.bounds import Space
+from fieldsteps.calibration.engine.model.noise import independent_readings, log_likelihood
+from fieldsteps.calibration.engine.model.simulation import Floats
+from fieldsteps.calibration.engine.model.structure import Structure
+from fieldsteps.calibration.engine.objective import Misfit, Task
+from fieldsteps.calibration.engine.search.dream import Posterior, sample
+from fieldsteps.calibration.engine.search.levenberg_marquardt import (
+    descend,
+    descend_from_many,
+    identifiable,
+)
+from fieldsteps.calibration.engine.search.optimise import Minimum, minimize
 from fieldsteps.calibration.settings import CalibrationSettings
 
 # The schemes need only find the right valley, since Gauss-Newton steps finish the descent.

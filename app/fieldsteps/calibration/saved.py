@@ -9,15 +9,19 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fieldsteps import __version__
-from fieldsteps.calibration.band import Band
-from fieldsteps.calibration.fitted import FittedModel, Member
-from fieldsteps.calibration.misfit import Task
-from fieldsteps.calibration.model.parameters import PARAMETERS
-from fieldsteps.calibration.model.simulation import Floats, Forcing
-from fieldsteps.calibration.model.space import parameters_of
-from fieldsteps.calibration.model.structure import drivers_of, parse_structure, structure_name
-from fieldsteps.calibration.record import MOST_DAYS, WEATHER
-from fieldsteps.calibration.units import METRES, MILLIMETRES
+from fieldsteps.calibration.engine.band import Band
+from fieldsteps.calibration.engine.ensemble import FittedModel, Member
+from fieldsteps.calibration.engine.model.bounds import parameters_of
+from fieldsteps.calibration.engine.model.parameters import PARAMETERS
+from fieldsteps.calibration.engine.model.simulation import Floats, Forcing
+from fieldsteps.calibration.engine.model.structure import (
+    drivers_of,
+    parse_structure,
+    structure_name,
+)
+from fieldsteps.calibration.engine.objective import Task
+from fieldsteps.calibration.inputs.record import MOST_DAYS, WEATHER
+from fieldsteps.calibration.inputs.units import METRES, MILLIMETRES
 from fieldsteps.errors import InputError
 from fieldsteps.files.reading import reading
 from fieldsteps.files.writing import json_bytes

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fieldsteps.calibration.fitted import Simulation
-from fieldsteps.calibration.model import noise
-from fieldsteps.calibration.model.simulation import Floats
+from fieldsteps.calibration.engine.ensemble import Simulation
+from fieldsteps.calibration.engine.model import noise
+from fieldsteps.calibration.engine.model.simulation import Floats
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fieldsteps.calibration.model.parameters import PARAMETERS
-from fieldsteps.calibration.model.structure import parse_structure, structure_name
+from fieldsteps.calibration.engine.model.parameters import PARAMETERS
+from fieldsteps.calibration.engine.model.structure import parse_structure, structure_name
 from fieldsteps.settings import DateOrder, Instant, Names, Settings, Whole
 
 DepthUnit = Literal["auto", "mm", "0.1mm", "cm", "m", "in"]

@@ -9,14 +9,14 @@ import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from fieldsteps.divides.clustering import Clustering, apply, train
-from fieldsteps.divides.ids import divide_ids, summary_rows
-from fieldsteps.divides.model import Model, load_model
-from fieldsteps.divides.places import point_maker
-from fieldsteps.divides.scores import favourites
-from fieldsteps.divides.selection import MOSTLY_MISSING
+from fieldsteps.divides.engine.scores import favourites
+from fieldsteps.divides.engine.somoclu import load_somoclu
+from fieldsteps.divides.inputs.columns import MOSTLY_MISSING
+from fieldsteps.divides.inputs.ids import divide_ids, summary_rows
+from fieldsteps.divides.inputs.positions import point_maker
+from fieldsteps.divides.method import Clustering, apply, train
+from fieldsteps.divides.saved import Model, load_model
 from fieldsteps.divides.settings import MOST_DIVIDES, DivideSettings
-from fieldsteps.divides.somoclu_engine import load_somoclu
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.columns import require_table
 from fieldsteps.outcome import ArtifactFolder, Outcome
@@ -210,6 +210,6 @@ def _warnings(
 
 
 def _artifacts(clustering: Clustering, outcome: Outcome) -> dict[str, bytes]:
-    from fieldsteps.divides.report import make_artifacts  # matplotlib is slow to import
+    from fieldsteps.divides.report.artifacts import make_artifacts  # matplotlib is slow to import
 
     return make_artifacts(clustering, outcome)

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsteps.divides.search import Floats, Units
+from fieldsteps.divides.engine.best_match import Floats, Units
+from fieldsteps.divides.engine.som import SelfOrganizingMap, grid_shape, sum_by_group
+from fieldsteps.divides.engine.somoclu import SomocluMap
 from fieldsteps.divides.settings import DivideSettings
-from fieldsteps.divides.som import SelfOrganizingMap, grid_shape, sum_by_group
-from fieldsteps.divides.somoclu_engine import SomocluMap
 
 SAMPLE_ROWS = 10_000
 

@@ -1,0 +1,1 @@
+"""The artifacts: tables, figures and the report."""

@@ -1,0 +1,1 @@
+"""The numerical work, on arrays and numbers alone."""

@@ -1,0 +1,199 @@
+"""A batch self-organizing map (Kohonen) on a rectangular, planar grid.
+
+An epoch sums the rows of each neuron and smooths those sums over the grid. The map starts small, on
+the plane of the first two principal components, and doubles until it has its size. That orders it
+as a wide neighbourhood would, for a fraction of the work.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy import ndimage, sparse
+
+from fieldsteps.divides.engine.best_match import (
+    Floats,
+    Matches,
+    Units,
+    match_densely,
+    match_exactly,
+    match_roughly,
+)
+from fieldsteps.divides.settings import MOST_EPOCHS, MOST_NEURONS
+from fieldsteps.errors import InputError
+from fieldsteps.progress import stage
+
+_SMALLEST_SIDE = 16
+_FEWEST_ROWS = 20_000
+#: Errors during training are measured on this many rows.
+_PROBE_ROWS = 2000
+#: Going this far along each batch update converges in far fewer epochs.
+_OVERSHOOT = 1.8
+
+
+class _Epoch(NamedTuple):
+    shape: tuple[int, int]
+    #: The Gaussian neighbourhood's σ in neurons or, when finishing, the weight of four neighbours.
+    width: float
+    finishing: bool
+    #: The size of its sample. A wide neighbourhood pools many neurons' rows, so it needs few.
+    rows_per_neuron: float
+    step: float
+
+
+class SelfOrganizingMap:
+    """A map of ``rows`` × ``columns`` neurons, trained for ``epochs`` (up to 115 if None).
+
+    After :meth:`fit` it has
+
+    - ``codebook_``: the neurons, as (rows, columns, features);
+    - ``bmus_``: the exact best matching unit of each training row, as (row, column);
+    - ``quantization_error_``: the mean distance from a row to that unit;
+    - ``topographic_error_``: the share of rows whose two best units do not touch;
+    - ``history_``: the epoch and both errors, as (epochs, 3). All but the last are of a sample.
+    """
+
+    def __init__(self, rows: int, columns: int, seed: int = 0, epochs: int | None = None) -> None:
+        self.rows, self.columns, self.seed, self.epochs = rows, columns, seed, epochs
+
+    def fit(self, X: ArrayLike) -> Self:
+        """Train on (samples, features). Scale the features first: distances are Euclidean."""
+        if min(self.rows, self.columns) < 1 or not 2 <= self.rows * self.columns <= MOST_NEURONS:
+            raise InputError(
+                f"A map has 2 to {MOST_NEURONS:,} neurons, not {self.rows} × {self.columns}."
+            )
+        if self.epochs is not None and not 1 <= self.epochs <= MOST_EPOCHS:
+            raise InputError(f"A map trains for 1 to {MOST_EPOCHS:,} epochs, not {self.epochs}.")
+        samples = _checked(X)
+        self.codebook_, history, hints = self._train(samples)
+        self.matches_ = match_exactly(samples, self.codebook_, hints)
+        self.bmus_ = self._on_grid(self.matches_)
+        self.quantization_error_, self.topographic_error_ = self.matches_.errors()
+        self.history_ = np.array(history)
+        self.history_[-1, 1:] = self.quantization_error_, self.topographic_error_
+        return self
+
+    def predict(self, X: ArrayLike) -> NDArray[np.int32]:
+        """The exact best matching unit of each sample, as (row, column)."""
+        samples, features = _checked(X), self.codebook_.shape[2]
+        if samples.shape[1] != features:
+            raise InputError(f"The map has {features} features, but X has {samples.shape[1]}.")
+        return self._on_grid(match_exactly(samples, self.codebook_))
+
+    def _on_grid(self, matches: Matches) -> NDArray[np.int32]:
+        return np.column_stack(np.divmod(matches.units, self.columns))
+
+    def _train(self, samples: Floats) -> tuple[Floats, list[tuple[float, ...]], Units | None]:
+        """The codebook, the errors along the way, and hints for all the samples if known."""
+        shuffled = np.random.default_rng(self.seed).permutation(len(samples))
+        schedule = _schedule((self.rows, self.columns), self.epochs)
+        codebook = principal_plane(samples[shuffled[:_FEWEST_ROWS]], schedule[0].shape)
+        used, probe = samples[:0], samples[shuffled[:_PROBE_ROWS]]
+        hints, history = None, list[tuple[float, ...]]()
+        with stage("Training the map", len(schedule)) as advance:
+            for number, epoch in enumerate(schedule, 1):
+                enough = max(_FEWEST_ROWS, epoch.rows_per_neuron * epoch.shape[0] * epoch.shape[1])
+                count = int(min(len(samples), enough))
+                if count != len(used) or epoch.shape != codebook.shape[:2]:
+                    used = samples if count == len(samples) else samples[np.sort(shuffled[:count])]
+                    codebook, hints = _resized(codebook, epoch.shape), None
+                hints = match_roughly(used, codebook, hints).units
+                codebook = _updated(codebook, used, hints, epoch)
+                history.append((number, *match_densely(probe, codebook).errors()))
+                advance(1)
+        return codebook, history, hints
+
+
+def grid_shape(samples: int, neurons: int | None = None) -> tuple[int, int]:
+    """A grid near to square with at least ``neurons``, or else one that suits the samples."""
+    if neurons is None:
+        side = max(int((5 * samples**0.5) ** 0.5) + 1, min(100, round((samples / 50) ** 0.5)))
+        return side, side
+    heights = range(int(neurons**0.5), int(np.ceil((neurons / 2) ** 0.5)) - 1, -1)
+    height = min(heights, key=lambda height: -neurons % height)
+    return height, -(-neurons // height)
+
+
+def principal_plane(samples: Floats, shape: tuple[int, int]) -> Floats:
+    """A flat codebook over the first two principal components, the first on the longer side."""
+    centre = samples.mean(axis=0, dtype=np.float64)
+    centred = samples - centre
+    variances, axes = np.linalg.eigh(np.einsum("ij,ik->jk", centred, centred) / len(samples))
+    spans = (axes * np.sqrt(variances.clip(0))).T[::-1]
+    first, second = spans[0], spans[1] if len(spans) > 1 else 0 * spans[0]
+    down, along = (first, second) if shape[0] > shape[1] else (second, first)
+    y, x = (np.linspace(-1, 1, side) for side in shape)
+    return (centre + y[:, None, None] * down + x[:, None] * along).astype(np.float32)
+
+
+def sum_by_group(rows: NDArray, groups: NDArray[np.integer], count: int) -> NDArray:
+    """The sum of the rows in each of ``count`` groups."""
+    ones, starts = np.ones(len(rows), rows.dtype), np.arange(len(rows) + 1, dtype=groups.dtype)
+    return sparse.csc_array((ones, groups, starts), shape=(count, len(rows))) @ rows
+
+
+def _checked(X: ArrayLike) -> Floats:
+    try:
+        with np.errstate(over="ignore"):
+            samples = np.require(X, np.float32, ["C", "W", "E"])
+    except (TypeError, ValueError):
+        raise InputError("X must hold only numbers.") from None
+    if samples.ndim != 2 or not samples.size:
+        raise InputError(f"X must have the shape (samples, features), not {samples.shape}.")
+    if not -1e15 < samples.min() <= samples.max() < 1e15:  # squares must fit float32
+        raise InputError("X holds NaN, infinity or a value beyond ±1e15. Fill in or scale it.")
+    return samples
+
+
+def _schedule(shape: tuple[int, int], epochs: int | None) -> list[_Epoch]:
+    shapes = [shape]
+    while max(shapes[0]) > _SMALLEST_SIDE:
+        shapes.insert(0, (-(-shapes[0][0] // 2), -(-shapes[0][1] // 2)))
+    # The last width trades one error against the other. Small maps can afford a wider one.
+    last_weight = float(np.interp(max(shape), [30, 100], [0.225, 0.173]))
+    # Each phase: its grid, its usual epochs, and its first and last widths.
+    phases = [(grid, 25, 1.6, 0.8) for grid in shapes[:-1]]
+    phases += [(shape, 20, 1.6, 0.8), (shape, 15, 0.5, last_weight)]
+    phases[0] = (shapes[0], 30, max(1.0, max(shapes[0]) / 4), phases[0][3])
+    ends = np.cumsum([phase[1] for phase in phases])
+    if epochs is not None:
+        ends = np.append(ends[:-1] * epochs // ends[-1], epochs)
+
+    schedule = []
+    for phase, count in zip(phases, np.diff(ends, prepend=0), strict=True):
+        grid, _, first, last = phase
+        finishing = phase is phases[-1]
+        for number, width in enumerate(np.geomspace(last, first, count)[::-1]):
+            sample = 16 if not finishing else 30 if number < count * 2 // 3 else np.inf
+            is_edge = number == count - 1 if finishing else number == 0
+            step = 1 if is_edge else _OVERSHOOT
+            schedule.append(_Epoch(grid, width, finishing, sample, step))
+    return schedule
+
+
+def _resized(codebook: Floats, shape: tuple[int, int]) -> Floats:
+    for axis, side in enumerate(shape):
+        places = np.linspace(0, codebook.shape[axis] - 1, side)
+        share = np.expand_dims(places % 1, (1 - axis, 2)).astype(np.float32)
+        low, high = (codebook.take(way(places).astype(int), axis) for way in (np.floor, np.ceil))
+        codebook = low + share * (high - low)
+    return codebook
+
+
+def _updated(codebook: Floats, rows: Floats, units: Units, epoch: _Epoch) -> Floats:
+    neurons = epoch.shape[0] * epoch.shape[1]
+    sums = _smoothed(sum_by_group(rows, units, neurons).reshape(codebook.shape), epoch)
+    hits = np.bincount(units, minlength=neurons).astype(np.float32)
+    weights = _smoothed(hits.reshape(*epoch.shape, 1), epoch)
+    # A neuron with no rows near it stays where it is.
+    targets = np.divide(sums, weights, out=codebook.copy(), where=weights > 1e-12)
+    return codebook + np.float32(epoch.step) * (targets - codebook)
+
+
+def _smoothed(grid: Floats, epoch: _Epoch) -> Floats:
+    if not epoch.finishing:
+        return ndimage.gaussian_filter(grid, (epoch.width, epoch.width, 0), mode="constant")
+    # Leaving out the diagonals lowers the quantization error at less cost to the topology.
+    weights = [epoch.width, 0.5, epoch.width]
+    down, along = (ndimage.correlate1d(grid, weights, axis, mode="constant") for axis in (0, 1))
+    return down + along

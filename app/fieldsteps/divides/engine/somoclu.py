@@ -1,0 +1,62 @@
+"""The second engine: somoclu, which compares every row with every neuron in every epoch."""
+
+import io
+from contextlib import redirect_stdout
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from fieldsteps.divides.engine.best_match import Floats, Units, match_exactly
+from fieldsteps.divides.engine.som import SelfOrganizingMap, principal_plane
+from fieldsteps.errors import InputError
+from fieldsteps.progress import stage
+from fieldsteps.threads import thread_count
+
+_USUAL_EPOCHS = 20
+_MOST_STOPS = 20
+_HOW_TO_INSTALL = (
+    "It needs a C++ compiler with OpenMP. Run: pip install numpy setuptools wheel && "
+    "CUDAHOME=/nonexistent pip install --force-reinstall --no-deps --no-build-isolation "
+    "--no-cache-dir somoclu==1.7.6 . Or set som_engine to native."
+)
+
+
+class SomocluMap(SelfOrganizingMap):
+    """A map trained by somoclu, with its radius falling evenly from half the map to one."""
+
+    def _train(self, samples: Floats) -> tuple[Floats, list[tuple[float, ...]], Units | None]:
+        epochs = self.epochs or _USUAL_EPOCHS
+        if epochs < 2:  # its cooling divides by epochs − 1, and every neuron turns to NaN
+            raise InputError("Setting epochs is 1, but somoclu needs at least 2.")
+        start = principal_plane(samples, (self.rows, self.columns))
+        engine = load_somoclu().Somoclu(self.columns, self.rows, initialcodebook=start)
+        radii = np.linspace(1, max(1, min(self.rows, self.columns) / 2), epochs)[::-1]
+        # somoclu reports no errors, so it is stopped now and then to measure them.
+        stops = min(_MOST_STOPS, epochs // 2)
+        history: list[tuple[float, ...]] = []
+        hints = None
+        with (
+            stage("Training the map", epochs) as advance,
+            threadpool_limits(thread_count(), "openmp"),
+        ):
+            for run in np.array_split(np.arange(epochs), stops):
+                engine.train(samples, len(run), radius0=radii[run[0]], radiusN=radii[run[-1]])
+                matches = match_exactly(samples, engine.codebook, hints)
+                hints = matches.units
+                history.append((run[-1] + 1, *matches.errors()))
+                advance(len(run))
+        return engine.codebook, history, hints
+
+
+def load_somoclu() -> Any:
+    """The somoclu module, or an error that says how to get a working one."""
+    try:
+        with redirect_stdout(io.StringIO()):  # it prints a warning when its core is missing
+            import somoclu
+            import somoclu.train
+    except ImportError:
+        raise InputError(f"somoclu is not installed. {_HOW_TO_INSTALL}") from None
+    if not hasattr(somoclu.train, "wrap_train"):
+        raise InputError(f"somoclu was installed without its compiled core. {_HOW_TO_INSTALL}")
+    return somoclu

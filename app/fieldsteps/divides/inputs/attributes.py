@@ -1,0 +1,235 @@
+"""Reading a column as an attribute: in its proper unit, with NaN for whatever is not data."""
+
+import io
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fieldsteps.divides.inputs import hydrofabric
+from fieldsteps.divides.inputs.terrain import Centimetres, find_centimetres
+from fieldsteps.errors import InputError
+from fieldsteps.files.cells import TEXT, as_arrow_text, tidy
+from fieldsteps.files.numbers import WITH_COMMA, WITH_POINT, as_numbers
+
+Kind = Literal["number", "direction", "class", "bins"]
+Values = NDArray[np.float64]
+#: The lowest and highest value that a saved model was trained on.
+Seen = tuple[float, float] | None
+
+_TRUTH = "(?i:true|false)"
+#: An amount, even if it cannot be read: ``<0.1``, ``(3.5)`` and ``12 mm`` are not classes.
+_AMOUNT = rf"[<>≤≥~(]?\s*(?:{WITH_POINT}|{WITH_COMMA})\s*(?:%|°[CF]?|[mck]?m[2²]?|ft|in|ha|[-)])?"
+
+
+@dataclass
+class Attribute:
+    """One thing known about each divide. A column of TWI bins gives two."""
+
+    column: Hashable
+    name: str
+    kind: Kind
+    #: For a class, positions in ``classes``.
+    values: Values
+    unit: str = ""
+    classes: list[str] = field(default_factory=list)
+    #: What was done to the values, for the report.
+    steps: list[str] = field(default_factory=list)
+
+    def discard(self, wrong: NDArray[np.bool_], what: str) -> None:
+        """Treat some values as missing."""
+        if count := np.count_nonzero(wrong & ~np.isnan(self.values)):
+            self.values = np.where(wrong, np.nan, self.values)
+            self.steps.append(f"{count:,} {what} treated as missing")
+
+
+class AttributeReader:
+    """Reads the columns of one table. Some can be understood only beside the others."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame = frame
+
+    def kind(self, name: Hashable) -> Kind | None:
+        """What a column holds, judging by its name and its cells. None if it is of no use."""
+        column = self._frame[name]
+        if hydrofabric.is_class_code(name) or isinstance(column.dtype, pd.CategoricalDtype):
+            return "class"
+        if column.dtype.kind not in "biuf":
+            known = column.dropna()
+            known = known.iloc[:: len(known) // 500 + 1]
+            if not all(isinstance(cell, str | Real | Decimal | np.bool_) for cell in known):
+                return None
+            cells = tidy(as_arrow_text(known)).drop_null()
+            if _share(cells, r"""\[\s*\{.*frequency.*""") > 0.5:
+                return "bins"
+            # A few stray words among numbers are mistakes, which reading them will point out.
+            is_words = _share(cells, _AMOUNT) <= 0.5 and _share(cells, _TRUTH) < 1
+            if is_words or _share(cells, r"0\d+") > 0.05:
+                return None if _share(cells, r"\d+[-/.]\d+[-/.]\d+.*") > 0.5 else "class"
+        if hydrofabric.may_be_class_code(name) and not np.nansum(self._numbers(name).values % 1):
+            return "class"
+        if not hydrofabric.is_aspect(name):
+            return "number"
+        largest = np.fmax.reduce(abs(self._numbers(name).values))
+        if 1 < largest < 6.3:
+            raise InputError(
+                f"Column {name!r} reaches only {largest:.3g}, so it seems to be in radians. "
+                "Convert it to degrees, or name it in the setting exclude."
+            )
+        return "direction" if largest > 1 else "number"  # else it is a sine or cosine already
+
+    def read(self, name: Hashable, kind: Kind, seen: Seen = None) -> list[Attribute]:
+        """With ``seen``, training says what is plausible, so no divide depends on the others."""
+        if kind == "class":
+            return [_read_classes(self._frame[name])]
+        if kind == "bins":
+            return _read_bins(self._frame[name])
+        attribute, known = self._numbers(name), hydrofabric.meaning(name)
+        attribute.kind, attribute.unit = kind, known.unit
+        if kind == "direction" or hydrofabric.is_wetness_quantile(name):
+            attribute.discard(attribute.values == -1, "× −1")
+        if known.is_soil and self._water is not None:
+            attribute.discard(self._water, "over water (bexp is 0)")
+        if known.possible:
+            _discard_impossible(attribute, *known.possible, seen)
+        if hydrofabric.plain_name(name) in {"mean_elevation", "mean_slope"} and self._terrain:
+            attribute.values, attribute.unit, steps = self._terrain.undo(name, attribute.values)
+            attribute.steps += steps
+        else:  # a model's range of those two is in other units than the cells
+            _discard_outlying_codes(attribute, seen)
+        return [attribute]
+
+    def _numbers(self, name: Hashable) -> Attribute:
+        attribute = Attribute(name, str(name), "number", as_numbers(_respelt(self._frame[name])))
+        values = attribute.values
+        if np.fmin.reduce(values) <= max(hydrofabric.NO_DATA) or np.fmax.reduce(values) > 1e30:
+            is_code = np.isin(values.clip(-1e10, 0).round(2), hydrofabric.NO_DATA)
+            attribute.discard(is_code | (abs(values) > 1e30), "no-data or infinite")
+        return attribute
+
+    @cached_property
+    def _water(self) -> NDArray[np.bool_] | None:
+        names = [name for name in self._frame.columns if hydrofabric.quantity(name) == "bexp"]
+        return as_numbers(self._frame[names[0]]) == 0 if names else None
+
+    @cached_property
+    def _terrain(self) -> Centimetres | None:
+        return find_centimetres(self._frame)
+
+
+def _respelt(column: pd.Series) -> pd.Series:
+    """True and false as 1 and 0, and percentages without their sign, as other formats hold them."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column
+    text = as_arrow_text(column)
+    first = tidy(text.drop_null()[:500]).drop_null()
+    if _share(first, _TRUTH) > 0.5:
+        text = pc.replace_substring_regex(text, r"(?i)^\s*true\s*$", "1")
+        text = pc.replace_substring_regex(text, r"(?i)^\s*false\s*$", "0")
+    elif _share(first, ".*%") == 1:
+        text = pc.replace_substring_regex(text, r"\s*%\s*$", "")
+    respelt = pd.Series(text, column.index, TEXT, column.name)
+    respelt.attrs = column.attrs
+    return respelt
+
+
+def _discard_outlying_codes(attribute: Attribute, seen: Seen) -> None:
+    """Discard −99 among positive values, and such codes further off than the others' range."""
+    values = attribute.values
+    if np.fmin.reduce(values) > -99 and np.fmax.reduce(values) < 9999:
+        return
+    is_code = np.isin(values.round(2), hydrofabric.MAYBE_NO_DATA)
+    if is_code.any() and (seen or not is_code.all()):
+        low, high = seen or (np.fmin.reduce(values[~is_code]), np.fmax.reduce(values[~is_code]))
+        is_far = (values < (0 if low >= 0 else 2 * low - high)) | (values > 2 * high - low)
+        attribute.discard(is_code & is_far, "no-data")
+
+
+def _discard_impossible(attribute: Attribute, low: float, high: float, seen: Seen) -> None:
+    """If most values are past a limit, the column has another unit, sign or scale, and it stays."""
+    values = attribute.values
+    half = np.count_nonzero(~np.isnan(values)) / 2
+    is_lower = seen[0] < low if seen else np.count_nonzero(values < low) > half
+    is_higher = seen[1] > high if seen else np.count_nonzero(values > high) > half
+    if is_lower or is_higher:
+        attribute.unit = ""
+    low, high = -np.inf if is_lower else low, np.inf if is_higher else high
+    attribute.discard((values <= low) | (values > high), "impossible")
+
+
+def _share(cells: pa.Array, pattern: str) -> float:
+    return pc.mean(pc.match_substring_regex(cells, f"^(?s:{pattern})$")).as_py() or 0.0
+
+
+def _read_classes(column: pd.Series) -> Attribute:
+    """Classes are named by text, in which the code 14.0 is ``14``."""
+    codes, distinct = pd.factorize(column)
+    names = tidy(as_arrow_text(pd.Series(distinct)))
+    names = pc.replace_substring_regex(names, r"^(-?\d+)\.0*$", r"\1")
+    no_data = pa.array([*map(str, hydrofabric.NO_DATA), "inf", "-inf"], names.type)
+    names = pc.if_else(pc.is_in(names, no_data), None, names).dictionary_encode()
+    positions = np.append(names.indices.to_numpy(zero_copy_only=False), np.nan)
+    classes = names.dictionary.to_pylist()
+    return Attribute(column.name, str(column.name), "class", positions[codes], classes=classes)
+
+
+def _read_bins(column: pd.Series) -> list[Attribute]:
+    """The mean and standard deviation of text like ``[{"v": 3.5, "frequency": 0.25}, ...]``."""
+    text = as_arrow_text(column)
+    steps = []
+    try:
+        means, spreads = _moments(text)
+    except pa.ArrowInvalid:
+        number = r"\s*:\s*-?(0|[1-9]\d{0,20})(\.\d+)?([eE][-+]?\d\d?)?\s*"
+        value, weight = rf'\s*"v"{number}', rf'\s*"frequency"{number}'
+        one = rf"\s*\{{({value},{weight}|{weight},{value})\}}\s*"
+        is_sound = pc.match_substring_regex(text, rf"^\s*\[{one}(,{one})*\]\s*$")
+        if unreadable := len(tidy(text).filter(pc.invert(is_sound)).drop_null()):
+            steps.append(f"{unreadable:,} unreadable treated as missing")
+        means, spreads = _moments(
+            pc.if_else(is_sound, pc.replace_substring_regex(text, r"\s", ""), None)
+        )
+    return [
+        Attribute(
+            column.name,
+            f"{column.name} {part}",
+            "bins",
+            values,
+            steps=[f"the bins' {part}", *steps],
+        )
+        for part, values in [("mean", means), ("spread", spreads)]
+    ]
+
+
+def _moments(text: pa.Array) -> Values:
+    from pyarrow import json
+
+    one_bin = pa.struct([("v", pa.float64()), ("frequency", pa.float64())])
+    options = json.ParseOptions(pa.schema([("bins", pa.list_(one_bin))]), False, "ignore")
+    opening, closing, nothing = (pa.scalar(part, text.type) for part in ['{"bins":', "}\n", ""])
+    moments = []
+    for start in range(0, len(text), 50_000):
+        cells = text[start : start + 50_000].fill_null("null")
+        lines = pc.binary_join_element_wise(opening, cells, closing, nothing)
+        content = io.BytesIO(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+        read = json.read_json(content, json.ReadOptions(False, 2**26), options)
+        if len(read) != len(cells):
+            raise pa.ArrowInvalid("a cell holds more than one list")
+        bins = read["bins"].combine_chunks()
+        rows = pc.list_parent_indices(bins).to_numpy()
+        value, weight = (part.to_numpy(zero_copy_only=False) for part in bins.flatten().flatten())
+        with np.errstate(all="ignore"):
+            total, first, second = (
+                np.bincount(rows, weight * value**n, len(cells)) for n in range(3)
+            )
+            mean = first / total
+            moments.append([mean, np.sqrt((second / total - mean**2).clip(0))])
+    return np.nan_to_num(np.hstack(moments), nan=np.nan, posinf=np.nan, neginf=np.nan)

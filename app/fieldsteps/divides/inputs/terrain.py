@@ -1,0 +1,70 @@
+"""Hydrofabric 2.2 has elevation in centimetres, and slopes worked out from that surface.
+
+Alaska is in metres, and users may have converted a column themselves. No file says so, so the
+region and the values have to.
+"""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fieldsteps.divides.inputs import hydrofabric
+from fieldsteps.files.cells import as_arrow_text, tidy
+from fieldsteps.files.numbers import as_numbers
+
+_HIGHEST_LAND_IN_METRES = 9000
+_STEEPEST_USUAL_DEGREES = 60
+
+
+class Centimetres(NamedTuple):
+    """The rows whose elevation, and whose slope, came from a surface in centimetres."""
+
+    elevation: NDArray[np.bool_]
+    slope: NDArray[np.bool_]
+
+    def undo(self, name: Hashable, values: NDArray) -> tuple[NDArray, str, list[str]]:
+        """The true values of one of those two columns, their unit, and what was done."""
+        if hydrofabric.plain_name(name) == "mean_elevation":
+            rows, true, unit, step = self.elevation, values / 100, "m", "converted from cm to m"
+        else:
+            rows, true, unit = self.slope, np.degrees(np.arctan(_gradient(values))), "°"
+            step = "corrected for a surface in cm, as atan(tan(slope) / 100)"
+        return np.where(rows, true, values), unit, [step] if rows.any() else []
+
+
+def find_centimetres(frame: pd.DataFrame) -> Centimetres | None:
+    """None unless the table has the layout of version 2.2."""
+    columns = {str(name).strip().lower(): column for name, column in frame.items()}
+    # Other tables may have a mean_elevation, but only this layout has it with a dot.
+    if not columns.keys() & {"mean.elevation", "mean.slope"} or not any(
+        hydrofabric.meaning(name).is_soil or name in {"vpuid", "divide_id"} for name in columns
+    ):
+        return None
+    nothing = pd.Series(np.full(len(frame), np.nan))
+    heights, slopes = (
+        as_numbers(columns.get(f"mean.{n}", nothing)) for n in ["elevation", "slope"]
+    )
+    regions = pc.utf8_lower(tidy(as_arrow_text(columns.get("vpuid", nothing))))
+
+    def is_in(*names: str) -> NDArray[np.bool_]:
+        return np.asarray(pc.is_in(regions, pa.array(names, regions.type)))
+
+    # Outside CONUS the coordinates are X and Y.
+    in_metres = is_in("ak", "19") | (~is_in("hi", "prvi", "20", "21") & ("x" in columns))
+    # Land as steep as 1 in 20 stands higher than it climbs in 300 m.
+    gradients = _gradient(slopes)
+    if np.mean((gradients > 0.05) & (heights / 100 < 300 * gradients)) > 0.5:
+        in_metres[:] = True
+    if (in_metres & (heights > _HIGHEST_LAND_IN_METRES) & (heights < 1e6)).any():
+        in_metres[:] = False
+    too_steep = 2 * np.sum(slopes[in_metres] > _STEEPEST_USUAL_DEGREES) > in_metres.sum()
+    return Centimetres(~in_metres, ~in_metres | too_steep)
+
+
+def _gradient(degrees: NDArray) -> NDArray:
+    return np.tan(np.radians(degrees.clip(0, 90))) / 100

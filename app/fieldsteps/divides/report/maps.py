@@ -1,0 +1,163 @@
+"""The geographic maps. Their size does not grow with the number of divides."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from fieldsteps.divides.inputs.positions import Places
+from fieldsteps.divides.report.palette import cluster_colours, heartland, tag
+from fieldsteps.report.plots import INK, PALE, plot
+
+_MOST_POLYGONS, _MOST_DOTS = 6000, 3000
+_PIXELS, _SMALL_PIXELS = 700, 240
+_MOST_SMALL_MAPS = 40
+#: In a raster, beside the labels from 0 and −1 for a divide without one.
+_NOTHING = -2
+
+
+class _View(NamedTuple):
+    x: NDArray
+    y: NDArray
+    labels: NDArray
+    #: West, east, south and north.
+    extent: tuple[float, float, float, float]
+    #: The length of a unit of y in units of x.
+    stretch: float
+
+    @property
+    def tallness(self) -> float:
+        west, east, south, north = self.extent
+        return (north - south) * self.stretch / (east - west)
+
+
+def draw_maps(places: Places, labels: NDArray, count: int) -> tuple[str, str]:
+    """The map of all clusters and the small maps of each, as HTML. −1 is no label."""
+    is_placed = np.isfinite(places.x + places.y)
+    scale = 1e-3 if places.unit == "metre" else 1.0
+    x, y, labels = scale * places.x[is_placed], scale * places.y[is_placed], labels[is_placed]
+    if not len(labels):
+        return "", ""
+    shapes = None if places.shapes is None else places.shapes[is_placed]
+    outlines = None
+    if shapes is not None and len(shapes) <= _MOST_POLYGONS:
+        outlines = _outlines(shapes, labels, scale)
+    if places.unit == "degree" and outlines is None and np.ptp(x % 360) < np.ptp(x) - 90:
+        x = x % 360 - 360  # the Aleutians cross the 180th meridian
+    corners = np.vstack(outlines[0]).T if outlines else np.array([x, y])
+    (west, south), (east, north) = corners.min(axis=1), corners.max(axis=1)
+    margin = 0.02 * max(east - west, north - south) or 1.0
+    stretch = 1 / max(np.cos(np.radians(np.median(y))), 0.1) if places.unit == "degree" else 1.0
+    view = _View(
+        x, y, labels, (west - margin, east + margin, south - margin, north + margin), stretch
+    )
+
+    colours = np.vstack([cluster_colours(count), to_rgb("white"), to_rgb(PALE)])
+    small = _raster(view, _SMALL_PIXELS)
+    with plot("Map of the clusters", 9, float(np.clip(8.3 * view.tallness + 0.6, 2.5, 7))) as whole:
+        axes = whole.figure.subplots()
+        if outlines:
+            _fill(axes, outlines[0], colours[outlines[1]])
+        if len(labels) <= _MOST_DOTS:
+            # Polygons too small to see get a dot as well.
+            dots = _spans(shapes) * scale < margin / 2 if outlines else slice(None)
+            looks: dict[str, Any] = {"edgecolors": INK, "linewidths": 0.2, "rasterized": True}
+            size = 22 if len(labels) < 1000 else 10
+            axes.scatter(x[dots], y[dots], size, colours[labels[dots]], **looks)
+        elif not outlines:
+            picture = (255 * colours).astype(np.uint8)[_raster(view, _PIXELS)]
+            axes.imshow(picture, extent=view.extent, origin="lower", interpolation="none")
+        _tag_clusters(axes, view, small, count)
+        unit = {"metre": " (km)", "degree": " (°)", "": ""}.get(places.unit, f" ({places.unit})")
+        across, up = (
+            ("Longitude", "Latitude") if places.unit == "degree" else ("Easting", "Northing")
+        )
+        axes.set(xlim=view.extent[:2], ylim=view.extent[2:], aspect=stretch)
+        axes.set(xlabel=across + unit, ylabel=up + unit)
+    return whole.html, _small_maps(small, min(count, _MOST_SMALL_MAPS))
+
+
+def _outlines(shapes: NDArray, labels: NDArray, scale: float) -> tuple[list, NDArray] | None:
+    """The outer rings and their labels, largest first, so that what fills a hole is drawn last."""
+    import shapely
+
+    parts, owners = shapely.get_parts(shapes, return_index=True)
+    areas = shapely.area(parts)
+    order = np.argsort(-areas)[: np.count_nonzero(areas > 0)]
+    if not len(order):
+        return None
+    points, ring = shapely.get_coordinates(
+        shapely.get_exterior_ring(parts[order]), return_index=True
+    )
+    drawn, starts = np.unique(ring, return_index=True)
+    return np.split(scale * points, starts[1:]), labels[owners[order[drawn]]]
+
+
+def _spans(shapes: Any) -> NDArray:
+    import shapely
+
+    west, south, east, north = shapely.bounds(shapes).T
+    return np.maximum(east - west, north - south)
+
+
+def _fill(axes: Axes, rings: list, colours: NDArray) -> None:
+    from matplotlib.collections import PolyCollection
+
+    edge = 0.3 if len(rings) < 1500 else 0
+    axes.add_collection(
+        PolyCollection(rings, facecolors=colours, edgecolors="w", linewidths=edge, rasterized=True)
+    )
+
+
+def _raster(view: _View, pixels: int) -> NDArray[np.int16]:
+    """Each cell's commonest label, spread into empty cells as far as divides usually lie apart."""
+    west, east, south, north = view.extent
+    width = max(2, round(pixels * min(1, 0.8 / view.tallness)))
+    height = max(2, round(width * view.tallness))
+    columns = ((view.x - west) / (east - west) * width).astype(int)
+    rows = ((view.y - south) / (north - south) * height).astype(int)
+    cells = np.full((height, width), _NOTHING, np.int16)
+    kinds = view.labels.max() + 2
+    pairs, votes = np.unique((rows * width + columns) * kinds + view.labels + 1, return_counts=True)
+    # The last written stays. Ties are broken at random, so that no cluster always lies on top.
+    pairs = pairs[np.argsort(votes + np.random.default_rng(0).random(len(votes)))]
+    cells.flat[pairs // kinds] = pairs % kinds - 1
+    is_empty = cells == _NOTHING
+    crowding = ndimage.uniform_filter(1.0 - is_empty, pixels // 12)[~is_empty]
+    gaps, nearest = ndimage.distance_transform_edt(is_empty, return_indices=True)
+    reach = min(1.3 / np.median(crowding) ** 0.5, pixels / 30)
+    return np.where(gaps <= reach, cells[*nearest], _NOTHING)
+
+
+def _tag_clusters(axes: Axes, view: _View, cells: NDArray, count: int) -> None:
+    west, east, south, north = view.extent
+    for label in range(min(count, _MOST_SMALL_MAPS)):
+        if (cells == label).any():
+            row, column = heartland(cells == label)
+            x = west + (east - west) * (column + 0.5) / cells.shape[1]
+            y = south + (north - south) * (row + 0.5) / cells.shape[0]
+            members = np.flatnonzero(view.labels == label)
+            nearest = members[np.hypot(view.x[members] - x, view.y[members] - y).argmin()]
+            tag(axes, view.x[nearest], view.y[nearest], label)
+
+
+def _small_maps(cells: NDArray, count: int) -> str:
+    """One picture with a panel for each cluster: far quicker than an axes for each."""
+    across = min(count, 5 if cells.shape[1] > cells.shape[0] else 6)
+    down, (height, width) = -(-count // across), np.add(cells.shape, (18, 8))
+    picture = np.full((down * height, max(across, 4) * width, 3), 255, np.uint8)
+    shades = (255 * np.array([to_rgb("white"), to_rgb(PALE), to_rgb(INK)])).astype(np.uint8)
+    size = min(9 * picture.shape[0] / picture.shape[1], 2.2 * down)
+    with plot("A small map of each cluster", 9, size) as panels:
+        axes = panels.figure.subplots()
+        for label in range(count):
+            top, left = label // across * height + 18, label % across * width
+            panel = shades[(cells != _NOTHING).astype(int) + (cells == label)][::-1]
+            picture[top : top + len(panel), left : left + panel.shape[1]] = panel
+            axes.text(left + 4, top, f"Cluster {label + 1}", va="bottom", fontsize=8)
+        axes.imshow(picture, interpolation="none")
+        axes.set_axis_off()
+    return panels.html

@@ -1,0 +1,141 @@
+"""A fitted model, and its file: a NumPy ``.npz`` of plain arrays with a JSON header."""
+
+import io
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, ValidationError
+
+from fieldsteps import __version__
+from fieldsteps.divides.engine.features import Encoding, Recipe, Saved
+from fieldsteps.divides.engine.scores import COLUMNS
+from fieldsteps.divides.engine.sweep import Cut
+from fieldsteps.divides.settings import MOST_CLUSTERS, MOST_FEATURES, MOST_NEURONS, Algorithm
+from fieldsteps.divides.training import SAMPLE_ROWS, TrainedMap
+from fieldsteps.errors import InputError
+from fieldsteps.files.reading import reading
+
+FORMAT, FORMAT_VERSION = "fieldsteps divides model", 1
+_MOST_BYTES = 2**28
+_FOREIGN = "it is not a saved divide model. Give the model.npz from the artifacts of a divides run"
+_DAMAGED = "the model is damaged or cut short ({}). Copy it again, or train it anew"
+
+#: Each array's type and shape. Sizes with one name must agree.
+_ARRAYS: dict[str, tuple[type, tuple[str | int, ...]]] = {
+    "centre": (np.float64, ("features",)),
+    "axes": (np.float64, ("features", "components")),
+    "codebook": (np.float32, ("rows", "columns", "components")),
+    "hits": (np.int64, ("neurons",)),
+    "means": (np.float32, ("neurons", "components")),
+    "reach": (np.float32, ("neurons",)),
+    "sample": (np.float32, ("sampled", "components")),
+    "sample_units": (np.int32, ("sampled",)),
+    "history": (np.float64, ("records", 3)),
+    "centres": (np.float32, ("clusters", "components")),
+    "neuron_labels": (np.int32, ("neurons",)),
+    "scores": (np.float64, ("tried", len(COLUMNS))),
+}
+
+
+class Model(NamedTuple):
+    recipe: Recipe
+    map: TrainedMap
+    cut: Cut
+    scores: pd.DataFrame
+
+
+class _Header(Saved):
+    format: str
+    format_version: int = Field(ge=1)
+    written_by: str
+    algorithm: Algorithm
+    explained: float
+    encodings: list[Encoding] = Field(min_length=1, max_length=MOST_FEATURES)
+
+
+def model_bytes(model: Model) -> bytes:
+    parts = model.recipe._asdict() | model.map._asdict() | model.cut._asdict()
+    parts["scores"] = model.scores[COLUMNS]
+    header = _Header(
+        format=FORMAT, format_version=FORMAT_VERSION, written_by=f"fieldsteps {__version__}",
+        algorithm=parts["algorithm"], explained=parts["explained"], encodings=parts["encodings"],
+    )  # fmt: skip
+    arrays: dict[str, Any] = {name: np.asarray(parts[name], _ARRAYS[name][0]) for name in _ARRAYS}
+    content = io.BytesIO()
+    np.savez(content, header=np.frombuffer(header.model_dump_json().encode(), np.uint8), **arrays)
+    return content.getvalue()
+
+
+def load_model(path: Path) -> Model:
+    with reading(path), path.open("rb") as file:
+        if file.read(2) != b"PK":
+            raise InputError(_FOREIGN)
+        try:
+            with zipfile.ZipFile(file) as archive:
+                header = _read_header(archive)
+                parts: dict[str, Any] = {name: _read_array(archive, name) for name in _ARRAYS}
+            _check(header, parts)
+        except InputError:
+            raise
+        except ValidationError as error:
+            place = ".".join(map(str, error.errors()[0]["loc"]))
+            raise InputError(_DAMAGED.format(f"its header is wrong at {place}")) from None
+        except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError) as error:
+            raise InputError(_DAMAGED.format(error)) from None
+    parts |= dict(header)
+    recipe, trained, cut = ([parts[name] for name in p._fields] for p in (Recipe, TrainedMap, Cut))
+    scores = pd.DataFrame(parts["scores"], columns=COLUMNS).astype({"k": int})
+    return Model(Recipe(*recipe), TrainedMap(*trained), Cut(*cut), scores)
+
+
+def _read_header(archive: zipfile.ZipFile) -> _Header:
+    if "header.npy" not in archive.namelist():
+        raise InputError(_FOREIGN)
+    if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+        raise ValueError("it is larger than any model")
+    header = json.loads(_read_array(archive, "header").tobytes())
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise InputError(_FOREIGN)
+    version = header.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"the model has format version {version}, which is newer than this release reads "
+            f"({FORMAT_VERSION}). Upgrade fieldsteps, or train the model anew"
+        )
+    return _Header.model_validate(header)
+
+
+def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    # Reading the member whole checks its checksum.
+    return np.lib.format.read_array(io.BytesIO(archive.read(f"{name}.npy")), allow_pickle=False)
+
+
+def _check(header: _Header, arrays: dict[str, np.ndarray]) -> None:
+    """The kernels trust sizes and indices, so a file's are checked here."""
+    sizes = {"features": sum(encoding.width for encoding in header.encodings)}
+    for name, (kind, shape) in _ARRAYS.items():
+        array = arrays[name] = np.ascontiguousarray(arrays[name])
+        expected = tuple(
+            sizes.setdefault(size, found) if isinstance(size, str) else size
+            for size, found in zip(shape, array.shape, strict=False)
+        )
+        if array.dtype != kind or array.ndim != len(shape) or array.shape != expected:
+            raise ValueError(f"{name} has the wrong type or shape")
+        if not array.size or (name != "scores" and not (abs(array) < 1e9).all()):
+            raise ValueError(f"{name} is empty or holds impossible numbers")
+    is_sound = (
+        sizes["neurons"] == sizes["rows"] * sizes["columns"] <= MOST_NEURONS
+        and 2 <= sizes["clusters"] <= MOST_CLUSTERS
+        and sizes["sampled"] <= min(SAMPLE_ROWS, arrays["hits"].sum())
+        and sizes["clusters"] in arrays["scores"][:, 0]
+        and min(arrays[name].min() for name in ["hits", "sample_units", "neuron_labels"]) >= 0
+        and arrays["sample_units"].max() < sizes["neurons"]
+        and arrays["neuron_labels"].max() < sizes["clusters"]
+    )
+    if not is_sound:
+        raise ValueError("its arrays do not fit together")

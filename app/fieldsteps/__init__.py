@@ -26,6 +26,11 @@ __all__ = [
     "read_table",
 ]
 
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
 __getattr__ = lazy_names(
     __name__,
     {

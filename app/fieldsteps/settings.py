@@ -1,14 +1,23 @@
 """What the three settings models share: validation, messages and field types."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WrapSerializer,
+    WrapValidator,
+)
 
-from fieldsteps.errors import InputError
+from fieldsteps.errors import InputError, did_you_mean
+from fieldsteps.files.zones import parse_zone
 
 
 def _split_names(value: object) -> object:
@@ -36,6 +45,39 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def _as_codes(value: object) -> object:
+    codes = _split_names(value)
+    return [str(code) for code in (codes if isinstance(codes, list | tuple) else [codes])]
+
+
+def _known_encoding(name: str | None) -> str | None:
+    try:
+        "".encode(name or "utf-8")
+    except LookupError:
+        raise ValueError("it must be an encoding such as utf-8, cp1252 or cp1251") from None
+    return name
+
+
+def _known_zone(name: str | None) -> str | None:
+    if name is not None and parse_zone(name) is None:
+        raise ValueError("it must be an offset such as +02:00 or a name such as Africa/Windhoek")
+    return name
+
+
+def _is_frame(value: object) -> bool:
+    return type(value).__module__.partition(".")[0] in ("pandas", "geopandas", "polars")
+
+
+def _path_or_frame(value: object, as_path: Callable[[object], object]) -> object:
+    return value if _is_frame(value) else as_path(value)
+
+
+def _name_frame(value: object, as_path: Callable[[object], object]) -> object:
+    return "a table given from Python" if _is_frame(value) else as_path(value)
+
+
+#: A file that holds a table or, from Python, the table itself. ``as_source`` reads either.
+Table = Annotated[Path | None, WrapValidator(_path_or_frame), WrapSerializer(_name_frame)]
 #: A list of names, which flags and MoveApps give as comma-separated text.
 Names = Annotated[list[str], BeforeValidator(_split_names)]
 Whole = Annotated[int, BeforeValidator(_refuse_switch)]
@@ -48,6 +90,30 @@ DateOrder = Annotated[
         description="How to read dates like 01/02/2024. Needed only when every date fits both.",
     ),
 ]
+TimeZone = Annotated[
+    str | None,
+    AfterValidator(_known_zone),
+    Field(
+        title="Time zone",
+        description="The zone of times that state none, such as +02:00 or Africa/Windhoek.",
+    ),
+]
+Encoding = Annotated[
+    str | None,
+    AfterValidator(_known_encoding),
+    Field(
+        title="Text encoding",
+        description="Such as cp1251, for text that is not UTF-8, UTF-16 or Western Windows.",
+    ),
+]
+MissingValues = Annotated[
+    list[str],
+    BeforeValidator(_as_codes),
+    Field(
+        title="Missing values",
+        description="Your own codes for a missing value, such as -99 or dry.",
+    ),
+]
 
 
 class Settings(BaseModel):
@@ -58,6 +124,8 @@ class Settings(BaseModel):
     """
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    #: The few settings that most users need. The command's help lists them first.
+    main: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, /, **values: Any) -> None:
         for name, field in type(self).model_fields.items():
@@ -100,10 +168,6 @@ class Settings(BaseModel):
             return f"{reason}."
         name = str(problem["loc"][0])
         if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-            nearest = get_close_matches(name.lower(), cls.model_fields, n=1, cutoff=0.4)
-            hint = f"Did you mean {nearest[0]}?" if nearest else ""
-            return f"There is no setting {name!r}. " + (
-                hint or f"The settings are {', '.join(cls.model_fields)}."
-            )
+            return f"There is no setting {name!r}. {did_you_mean(name, cls.model_fields)}"
         given = "empty" if problem["input"] is None else repr(problem["input"])
         return f"Setting {name} is {given}, but {reason.replace('Input should', 'it must', 1)}."

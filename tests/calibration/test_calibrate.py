@@ -24,7 +24,7 @@ def parameters(outcome):
 
 
 def checks(outcome):
-    return {check["check"]: check["result"] for check in outcome.results["checks"]}
+    return {check["check"]: check["result"] for check in outcome.result.results["checks"]}
 
 
 @pytest.mark.parametrize(
@@ -50,9 +50,11 @@ def test_auto_finds_a_river_and_a_threshold(bore):
     head = bore["head"] + 0.5 * stage
     bore = bore.assign(river=stage, head=np.minimum(head, 42 + 0.2 * (head - 42)))
     outcome = run(bore, structure="auto", max_evaluations=1000, calibration_end="2016-12-31")
-    assert {"river", "threshold"} <= set(outcome.results["candidates"][0]["structure"].split("+"))
-    assert sum(row["weight"] for row in outcome.results["candidates"]) == pytest.approx(1)
-    assert outcome.results["nse_evaluation"] > 0.95
+    assert {"river", "threshold"} <= set(
+        outcome.result.results["candidates"][0]["structure"].split("+")
+    )
+    assert sum(row["weight"] for row in outcome.result.results["candidates"]) == pytest.approx(1)
+    assert outcome.result.results["nse_evaluation"] > 0.95
 
 
 def test_the_table_comes_back_whole(bore):
@@ -91,14 +93,14 @@ def test_evaluation_heads_and_threads_change_nothing(bore, monkeypatch):
 
 def test_the_band_covers_unseen_heads():
     outcome = run(simulate_bore(years=25, every=5), calibration_end="2021-12-31")
-    assert 0.92 < outcome.results["coverage_evaluation"] < 0.985
+    assert 0.92 < outcome.result.results["coverage_evaluation"] < 0.985
 
 
 def test_statistics_follow_their_definitions(bore):
     outcome = run(bore)
-    found, read = outcome.results["statistics"]["calibration"], outcome.frame.dropna()
+    found, read = outcome.result.results["statistics"]["calibration"], outcome.frame.dropna()
     squares, count = (read["residual"] ** 2).sum(), len(read)
-    assert outcome.results["objective"] == pytest.approx(squares, rel=0.01)
+    assert outcome.result.results["objective"] == pytest.approx(squares, rel=0.01)
     assert found["nse"] == pytest.approx(1 - squares / count / read["head"].var(ddof=0))
     explained = ((read["head_sim"] - read["head"].mean()) ** 2).sum()
     assert found["f_statistic"] == pytest.approx(explained / 6 / (squares / (count - 7)))
@@ -139,7 +141,7 @@ def test_dream_brackets_the_truth_and_writes_its_posterior(bore, tmp_path):
     daily = simulate_bore(years=6, every=1)
     outcome = run(daily, scheme="dream", parameters=fixed)
     outcome.deliver(tmp_path)
-    assert outcome.results["dream_verdict"] == "success"
+    assert outcome.result.results["dream_verdict"] == "success"
     posterior = pd.read_csv(tmp_path / "posterior.csv")[free]
     assert ((posterior.mean() - pd.Series(TRUTH)[free]).abs() < 3 * posterior.std()).all()
     # Seven times as many heads, but correlated ones, say little more.
@@ -157,7 +159,7 @@ def test_dream_holds_what_the_heads_leave_open(bore):
     outcome = run(bore[:1300], structure="auto", scheme="dream", generations=0.01)
     assert (parameters(outcome)["status"] == "held").any()
     assert checks(outcome)["DREAM"] == "fail"
-    assert outcome.results["verdict"] == "poor"
+    assert outcome.result.results["verdict"] == "poor"
 
 
 def test_the_command_writes_a_safe_report_whose_parts_add_up(tmp_path, capsys):
@@ -181,4 +183,4 @@ def test_a_real_drained_well_is_predicted(reference):
     frame = forcing.join(pd.concat(heads))["1997":]
     structure = "crop+runoff+evaporation+threshold"
     outcome = run(frame, structure=structure, max_evaluations=1000, calibration_end="2015-09-10")
-    assert outcome.results["nse_evaluation"] > 0.85
+    assert outcome.result.results["nse_evaluation"] > 0.85

@@ -66,7 +66,7 @@ def test_units_are_columns_and_rows_of_the_grid(run, table, clustering_of):
     outcome = run(table, neurons=60)
     clustering = clustering_of(outcome)
     units = peers.map_errors(clustering.placed.rows, clustering.model.map.codebook)[0]
-    assert outcome.results["grid"] == [6, 10]
+    assert outcome.result.results["grid"] == [6, 10]
     assert (outcome.frame.bmu_y * 10 + outcome.frame.bmu_x).tolist() == units.tolist()
 
 
@@ -75,7 +75,7 @@ def test_a_divide_without_attributes_gets_a_reason_and_changes_nothing(run, tabl
     outcome = run(longer)
     assert outcome.frame.loc[0, ADDED[:3]].isna().all()
     assert outcome.frame.cluster_note[0] == "no cluster: 22 of 22 attributes missing"
-    assert "cat-bare" in outcome.warnings[0] and outcome.counts["unlabelled"] == 1
+    assert "cat-bare" in outcome.warnings[0] and outcome.result.counts["unlabelled"] == 1
     assert outcome.frame.cluster[1:].tolist() == run(table).frame.cluster.tolist()
 
 
@@ -184,5 +184,5 @@ def test_camels_clusters_predict_flow_signatures(reference, run):
     basins = peers.camels(reference)
     for frame, attributes in [(basins, 42), (basins.select_dtypes("number"), 37)]:
         outcome = run(frame, clusters=18)
-        assert outcome.counts["attributes"] == attributes
+        assert outcome.result.counts["attributes"] == attributes
         assert peers.usefulness(reference, outcome.frame.cluster) > 0.45

@@ -216,5 +216,5 @@ def test_nullable_boolean_and_categorical_columns_are_used(run, table, landscape
     frame = table.convert_dtypes().assign(wet=table.mp > 9, rock=pd.Categorical(landscapes))
     frame["karst"] = (table.slope > 0.3).astype(object).mask(table.index < 3)
     outcome = run(frame)
-    assert outcome.results["features"][-3:] == ["wet", "rock", "karst"]
+    assert outcome.result.results["features"][-3:] == ["wet", "rock", "karst"]
     assert adjusted_rand_score(outcome.frame.cluster, landscapes) > 0.9

@@ -92,11 +92,10 @@ def test_one_date_settles_the_order_for_all():
         (["2024-02-30"], "not a date"),
         (["2024-02-03 25:00"], "not a date"),
         (["2024-02-03 10:00 CET"], "as an offset"),
-        (["2024-02-03 10:00+02:00", "2024-02-03 11:00"], "no time zone"),
         (["24/03/01", "24/03/20"], "year first"),
         (["240301001445"], "not a date"),
         (["31/01/62"], "century"),
-        ([1, 2, 3], "not a date"),
+        ([1, 2, 3], "count of the rows"),
         ([1950, 1951], "not a date"),
     ],
 )

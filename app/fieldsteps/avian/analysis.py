@@ -18,7 +18,7 @@ from fieldsteps.avian.saved import read_previous
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, counted
 from fieldsteps.files.columns import columns_of, find_column, require_table
-from fieldsteps.outcome import ArtifactFolder, Outcome
+from fieldsteps.outcome import ArtifactFolder, Outcome, legacy_outcome
 
 MOST_FIXES = 50_000_000
 _LEFT_OUT = {
@@ -81,7 +81,7 @@ def analyse(frame: pd.DataFrame, settings: AvianSettings) -> Outcome:
     clustered = int(findings.sites.sizes.sum())
     results = _results(findings)
     has_geometry = getattr(frame, "active_geometry_name", None) is not None
-    return Outcome(
+    return legacy_outcome(
         "avian",
         settings,
         frame.assign(clust_id=labels),

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fieldsteps.arrays import Integers
 from fieldsteps.avian.inputs.times import DAY
 from fieldsteps.avian.saved import Previous
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.avian.sites import Sites
-
-Indices = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -19,11 +18,11 @@ class Succession:
     """How today's clusters follow from an earlier run's."""
 
     #: For each cluster, the position of the earlier one whose ID it keeps, or -1.
-    parents: Indices
+    parents: Integers
     #: For each cluster: new, grown, unchanged or closed.
     changes: NDArray[np.str_]
     #: Earlier fixes to remember although no cluster continues theirs: it may come back.
-    dormant: Indices
+    dormant: Integers
     #: The IDs that were active and that no cluster has now, each with the cluster that took most
     #: of its fixes, or -1.
     ended: dict[str, int]
@@ -72,7 +71,7 @@ def follow(sites: Sites, previous: Previous, settings: AvianSettings, end: int) 
     )
 
 
-def _same_fixes(earlier: Sites, sites: Sites) -> Indices:
+def _same_fixes(earlier: Sites, sites: Sites) -> Integers:
     """For each of the earlier members, the cluster that now has that bird at that time, or -1."""
 
     def keys(of: Sites, birds: np.ndarray) -> pd.DataFrame:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Integers
 from fieldsteps.avian.engine.rolling import roll, window_bounds
 from fieldsteps.avian.engine.windows import every_window_end, r_app_window_ends
 from fieldsteps.avian.inputs.fixes import Fixes
@@ -20,7 +20,7 @@ MOST_WORK = 3_000_000_000
 @dataclass(frozen=True)
 class Clustering:
     #: Each fix's cluster number, or 0.
-    numbers: NDArray[np.int64]
+    numbers: Integers
     #: The period that was clustered, in microseconds.
     start: int
     end: int

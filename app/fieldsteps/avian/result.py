@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Flags
 from fieldsteps.avian.continuity import Succession, follow
 from fieldsteps.avian.inputs.fixes import Fixes
 from fieldsteps.avian.inputs.times import DAY
@@ -22,7 +22,7 @@ class Findings:
     clustering: Clustering
     sites: Sites
     ids: list[str]
-    is_active: NDArray[np.bool_]
+    is_active: Flags
     #: The highest number given so far, by this run or any before it.
     highest: int
     previous: Previous | None

@@ -5,7 +5,15 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from fieldsteps.settings import DateOrder, Instant, Settings, Whole
+from fieldsteps.settings import (
+    DateOrder,
+    Encoding,
+    Instant,
+    MissingValues,
+    Settings,
+    TimeZone,
+    Whole,
+)
 
 MOST_DAYS = 100_000
 #: Up to here a straight line through the earth is within 0.03% of the distance over it.
@@ -111,6 +119,9 @@ class AvianSettings(Settings):
         "longitude and latitude, or for a file that states its own.",
     )
     date_order: DateOrder = None
+    time_zone: TimeZone = None
+    encoding: Encoding = None
+    missing_values: MissingValues = Field(default=[])
 
     @field_validator("crs", mode="before")
     @classmethod

@@ -4,14 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.avian.engine.matching import find_centres
 from fieldsteps.avian.engine.projection import earth_centred
 from fieldsteps.avian.inputs.fixes import Fixes
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
 
 # Reported centres may take longer to settle than the ones that steer matching.
 _MOST_UPDATES = 1000
@@ -23,24 +20,24 @@ class Sites:
 
     fixes: Fixes
     #: For each fix, the position of its cluster, or -1.
-    cluster_of: Indices
+    cluster_of: Integers
 
     @cached_property
-    def members(self) -> Indices:
+    def members(self) -> Integers:
         """The clustered fixes, cluster by cluster, each by track and then time."""
         clustered = np.flatnonzero(self.cluster_of >= 0)
         return clustered[np.argsort(self.cluster_of[clustered], kind="stable")]
 
     @cached_property
-    def sizes(self) -> Indices:
+    def sizes(self) -> Integers:
         return np.bincount(self.cluster_of + 1, minlength=1)[1:]
 
     @cached_property
-    def first(self) -> Indices:
+    def first(self) -> Integers:
         return self.reduce(np.minimum, self.fixes.times[self.members])
 
     @cached_property
-    def last(self) -> Indices:
+    def last(self) -> Integers:
         return self.reduce(np.maximum, self.fixes.times[self.members])
 
     @cached_property

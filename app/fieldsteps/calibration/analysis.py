@@ -20,7 +20,7 @@ from fieldsteps.calibration.saved import read_model
 from fieldsteps.calibration.scores import HeadSet
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, counted
-from fieldsteps.outcome import ArtifactFolder, Outcome
+from fieldsteps.outcome import ArtifactFolder, Outcome, legacy_outcome
 
 FEWEST_HEADS = 20
 
@@ -48,7 +48,7 @@ def analyse(frame: pd.DataFrame, settings: CalibrationSettings) -> Outcome:
     counts = {"rows": len(frame), "days_simulated": len(findings.simulation.dates)}
     counts |= {f"{name}_heads": len(heads.days) for name, heads in findings.head_sets.items()}
     doubts = [c.finding for c in findings.checks if c.result != PASS and c.concerns == HEADS]
-    return Outcome(
+    return legacy_outcome(
         "calibrate",
         settings,
         _annotate(frame, findings),

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.cross_validation import Trial, thinned
 from fieldsteps.calibration.engine.model.bounds import Space
 from fieldsteps.calibration.engine.model.noise import independent_readings, log_likelihood
-from fieldsteps.calibration.engine.model.simulation import Floats
 from fieldsteps.calibration.engine.model.structure import Structure
 from fieldsteps.calibration.engine.objective import Misfit, Task
 from fieldsteps.calibration.engine.search.dream import Posterior, sample

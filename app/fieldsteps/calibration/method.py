@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine import cross_validation
 from fieldsteps.calibration.engine.band import Band, fit_band
 from fieldsteps.calibration.engine.cross_validation import Trial
 from fieldsteps.calibration.engine.ensemble import Member
-from fieldsteps.calibration.engine.model.simulation import Floats
 from fieldsteps.calibration.engine.model.structure import Structure
 from fieldsteps.calibration.engine.objective import Misfit, Task
 from fieldsteps.calibration.fitting import Fit, fit_structure

@@ -9,11 +9,12 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from fieldsteps import __version__
+from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.band import Band
 from fieldsteps.calibration.engine.ensemble import FittedModel, Member
 from fieldsteps.calibration.engine.model.bounds import parameters_of
 from fieldsteps.calibration.engine.model.parameters import PARAMETERS
-from fieldsteps.calibration.engine.model.simulation import Floats, Forcing
+from fieldsteps.calibration.engine.model.simulation import Forcing
 from fieldsteps.calibration.engine.model.structure import (
     drivers_of,
     parse_structure,

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.calibration.engine.ensemble import Simulation
 from fieldsteps.calibration.engine.model import noise
-from fieldsteps.calibration.engine.model.simulation import Floats
 
 
 @dataclass(frozen=True)
 class HeadSet:
     """Daily heads, with their positions in a simulation."""
 
-    days: noise.Days
+    days: Integers
     heads: Floats
 
     def residuals(self, simulation: Simulation) -> Floats:

@@ -9,7 +9,16 @@ from pydantic import Field, field_validator, model_validator
 
 from fieldsteps.calibration.engine.model.parameters import PARAMETERS
 from fieldsteps.calibration.engine.model.structure import parse_structure, structure_name
-from fieldsteps.settings import DateOrder, Instant, Names, Settings, Whole
+from fieldsteps.settings import (
+    DateOrder,
+    Encoding,
+    Instant,
+    MissingValues,
+    Names,
+    Settings,
+    TimeZone,
+    Whole,
+)
 
 DepthUnit = Literal["auto", "mm", "0.1mm", "cm", "m", "in"]
 LengthUnit = Literal["auto", "m", "cm", "mm", "ft"]
@@ -108,6 +117,9 @@ class CalibrationSettings(Settings):
     rain_unit: DepthUnit = _unit("Rain", "a day's rain")
     evaporation_unit: DepthUnit = _unit("Evaporation", "a day's evaporation")
     date_order: DateOrder = None
+    time_zone: TimeZone = None
+    encoding: Encoding = None
+    missing_values: MissingValues = Field(default=[])
     pumping_distance: Annotated[float, Field(gt=0)] | None = Field(
         default=None,
         title="Distance to the pumped bore",

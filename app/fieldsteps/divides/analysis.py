@@ -19,7 +19,7 @@ from fieldsteps.divides.saved import Model, load_model
 from fieldsteps.divides.settings import MOST_DIVIDES, DivideSettings
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.columns import require_table
-from fieldsteps.outcome import ArtifactFolder, Outcome
+from fieldsteps.outcome import ArtifactFolder, Outcome, legacy_outcome
 
 _ALGORITHMS = {"kmeans": "k-means", "birch": "Birch", "gmm": "a Gaussian mixture"}
 _FOR_TRAINING = (
@@ -77,7 +77,7 @@ def analyse(frame: pd.DataFrame, settings: DivideSettings) -> Outcome:
     how = "" if settings.clusters else " at the elbow"
     if saved is not None:
         how = " on the saved map" if clustering.model is saved else " on the saved map, cut anew"
-    return Outcome(
+    return legacy_outcome(
         app="divides",
         settings=settings,
         frame=_annotated(frame, clustering, is_summary),

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from fieldsteps.arrays import Codes, Flags, Floats
 from fieldsteps.divides.engine.best_match import match_exactly
 from fieldsteps.divides.engine.features import (
     ClassEncoding,
@@ -17,10 +18,10 @@ from fieldsteps.divides.engine.features import (
     fit_encodings,
     fit_recipe,
 )
-from fieldsteps.divides.engine.kmeans import Labels, Points
+from fieldsteps.divides.engine.kmeans import Points
 from fieldsteps.divides.engine.sweep import cut_map
 from fieldsteps.divides.inputs import hydrofabric
-from fieldsteps.divides.inputs.attributes import Attribute, AttributeReader, Values
+from fieldsteps.divides.inputs.attributes import Attribute, AttributeReader
 from fieldsteps.divides.inputs.columns import choose_attributes
 from fieldsteps.divides.saved import Model
 from fieldsteps.divides.settings import FEWEST_DIVIDES, DivideSettings
@@ -40,17 +41,17 @@ class Divides:
     unused: dict[Hashable, str]
 
     @cached_property
-    def gaps(self) -> NDArray[np.int32]:
+    def gaps(self) -> Codes:
         """How many attributes each divide lacks."""
         return sum((np.isnan(a.values) for a in self.attributes), np.zeros(len(self.ids), np.int32))
 
     @cached_property
-    def is_usable(self) -> NDArray[np.bool_]:
+    def is_usable(self) -> Flags:
         """With under a quarter of its attributes, a divide's label would be the medians'."""
         return 4 * self.gaps <= 3 * len(self.attributes)
 
     @cached_property
-    def columns(self) -> list[Values]:
+    def columns(self) -> list[Floats]:
         """The attributes' values for the usable divides."""
         rows = slice(None) if self.is_usable.all() else self.is_usable
         return [attribute.values[rows] for attribute in self.attributes]
@@ -64,10 +65,10 @@ class Clustering:
     model: Model
     placed: Placed
     #: Which divides are unlike anything in training. None if these are the training.
-    is_unfamiliar: NDArray[np.bool_] | None = None
+    is_unfamiliar: Flags | None = None
 
     @cached_property
-    def labels(self) -> Labels:
+    def labels(self) -> Codes:
         return self.model.cut.label(Points(self.placed.rows), self.placed.units)
 
     @property

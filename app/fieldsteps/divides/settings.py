@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from fieldsteps.settings import Names, Settings, Whole
+from fieldsteps.settings import Encoding, MissingValues, Names, Settings, Whole
 
 FEWEST_DIVIDES = 10
 MOST_DIVIDES = 10_000_000
@@ -78,3 +78,5 @@ class DivideSettings(Settings):
         description="The model.npz of an earlier run. Divides are labelled with it and nothing is "
         "trained; set clusters or algorithm as well to cut its map anew.",
     )  # fmt: skip
+    encoding: Encoding = None
+    missing_values: MissingValues = Field(default=[])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fieldsteps.divides.engine.best_match import Floats, Units
+from fieldsteps.arrays import Codes, Floats, Integers, Singles
 from fieldsteps.divides.engine.som import SelfOrganizingMap, grid_shape, sum_by_group
 from fieldsteps.divides.engine.somoclu import SomocluMap
 from fieldsteps.divides.settings import DivideSettings
@@ -15,29 +15,29 @@ SAMPLE_ROWS = 10_000
 
 class TrainedMap(NamedTuple):
     #: (rows, columns, components)
-    codebook: Floats
+    codebook: Singles
     #: For each neuron, the number of its divides and their mean (the neuron itself if none).
-    hits: NDArray[np.int64]
-    means: Floats
+    hits: Integers
+    means: Singles
     #: For each neuron, the distance beyond which a divide is unlike anything in training.
-    reach: Floats
+    reach: Singles
     #: Some training divides in random order (all, if they are few), and their neurons.
-    sample: Floats
-    sample_units: Units
+    sample: Singles
+    sample_units: Codes
     #: (epoch, quantization error, topographic error), of which the last are exact.
-    history: NDArray[np.float64]
+    history: Floats
 
 
 class Placed(NamedTuple):
     """Divides on a map."""
 
-    rows: Floats
-    units: Units
+    rows: Singles
+    units: Codes
     #: To the best matching unit, counting what the principal components leave out.
     distances: NDArray[np.floating]
 
 
-def train_map(rows: Floats, rests: NDArray, settings: DivideSettings) -> tuple[TrainedMap, Placed]:
+def train_map(rows: Singles, rests: NDArray, settings: DivideSettings) -> tuple[TrainedMap, Placed]:
     """``rests`` are the rows' squared distances from the space of the components."""
     order = settled_order(rows)
     engine = SomocluMap if settings.som_engine == "somoclu" else SelfOrganizingMap
@@ -61,6 +61,6 @@ def train_map(rows: Floats, rests: NDArray, settings: DivideSettings) -> tuple[T
     return trained, placed
 
 
-def settled_order(rows: Floats) -> NDArray[np.intp]:
+def settled_order(rows: Singles) -> NDArray[np.intp]:
     """An order of the rows by their values, so that the order of a file changes nothing."""
     return np.argsort(np.einsum("ij,j->i", rows, 1 / np.sqrt(np.arange(rows.shape[1]) + np.pi)))

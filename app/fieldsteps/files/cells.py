@@ -1,20 +1,27 @@
-"""Cells as text: their type, what counts as missing, and where one came from."""
+"""Cells as text: their type, which of them are missing, and errors that point at one."""
+
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fieldsteps.errors import InputError
+from fieldsteps.files.missing import MISSING
+
 #: The type of every column read from text or a spreadsheet. Cells stay as they were typed (``007``,
 #: ``NA``), and an app converts only the columns that it needs.
 TEXT = pd.ArrowDtype(pa.large_string())
 
-#: Spellings of "missing", in lower case.
-MISSING = frozenset(
-    {"", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "none", "nil", "missing", "nodata"}
-    | {"no data", "-", "--", "–", "—", ".", "?", "\\n"}
-    | {"#n/a", "#na", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!"}
-)
+
+class CellError(InputError):
+    """A cell that cannot be read. ``Source.locating`` adds its file to the message."""
+
+    def __init__(self, column: pd.Series, row: int, problem: str) -> None:
+        super().__init__(f"{place(column, row)} {problem}")
+        self.column, self.row, self.problem = column.name, row, problem
 
 
 def as_arrow_text(column: pd.Series) -> pa.Array:
@@ -34,9 +41,62 @@ def tidy(text: pa.Array) -> pa.Array:
     return pc.if_else(missing, pa.scalar(None, text.type), text)
 
 
+def sample(column: pd.Series, size: int = 200) -> pa.Array:
+    """Some of a column's filled cells as text, spread over its length. Empty if none is filled."""
+    spread = tidy(as_arrow_text(column.iloc[:: len(column) // size + 1])).drop_null()
+    if 10 * len(spread) >= min(size, len(column)):
+        return spread
+    return tidy(as_arrow_text(column.dropna())).drop_null()[:size]
+
+
+def has_values(column: pd.Series) -> bool:
+    """Whether any cell is not missing."""
+    if column.dtype.kind in "iufbM" or column.dtype.name == "geometry":
+        return bool(column.notna().any())
+    return len(sample(column)) > 0
+
+
+def without_codes(column: pd.Series, codes: Sequence[str]) -> pd.Series:
+    """Empty the cells that hold one of these codes. ``-99`` also stands for ``-99.0``."""
+    if not codes or column.dtype.kind in "bM" or column.dtype.name == "geometry":
+        return column
+    numbers = pd.to_numeric(pd.Series(codes), errors="coerce").dropna().to_numpy(float)
+    if column.dtype.kind in "iuf":
+        is_single = column.dtype.kind == "f" and column.dtype.itemsize == 4
+        is_code = column.isin(numbers.astype(np.float32) if is_single else numbers).to_numpy(bool)
+    else:
+        text = pc.utf8_lower(pc.utf8_trim_whitespace(as_arrow_text(column)))
+        bare = pc.replace_substring_regex(text, r"^(-?\d+)(?:\.0*|(\.\d*?[1-9])0+)$", r"\1\2")
+        spellings = [code.lower() for code in codes] + [f"{number:.15g}" for number in numbers]
+        is_code = np.asarray(pc.is_in(bare, pa.array(spellings, text.type)))
+    return column.mask(is_code) if is_code.any() else column
+
+
+def agree(first: pd.Series, second: pd.Series) -> bool:
+    """Whether two columns are the same wherever both have a value.
+
+    Fractions may differ in the seventh digit, as when one was stored in single precision. Whole
+    numbers may be ids or dates, and must be equal.
+    """
+    one, other = (tidy(as_arrow_text(column)) for column in (first, second))
+    differs = pc.not_equal(one, other).fill_null(False)
+    one, other = one.filter(differs), other.filter(differs)
+    with suppress(pa.ArrowInvalid):
+        x, y = (np.asarray(text.cast(pa.float64())) for text in (one, other))
+        is_whole = (x % 1 == 0) & (y % 1 == 0)
+        is_equal = (x == y) & (abs(x) < 2**53)
+        return bool(np.where(is_whole, is_equal, np.isclose(x, y, rtol=1e-6, atol=0)).all())
+    return False
+
+
 def all_match(text: pa.Array, pattern: str) -> bool:
     """Whether every cell that is not null is wholly of this pattern."""
     return first_mismatch(text[:100], pattern) is None and first_mismatch(text, pattern) is None
+
+
+def mostly_match(text: pa.Array, pattern: str) -> bool:
+    """Whether over half of the cells are wholly of this pattern."""
+    return 2 * (pc.sum(pc.match_substring_regex(text, f"^(?:{pattern})$")).as_py() or 0) > len(text)
 
 
 def first_mismatch(text: pa.Array, pattern: str) -> int | None:

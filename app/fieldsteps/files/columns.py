@@ -1,31 +1,15 @@
 """Finding a column by the name that a user gave, or by a usual one."""
 
-import re
 from collections.abc import Hashable, Sequence
 
 import pandas as pd
 
 from fieldsteps.errors import InputError, listing
+from fieldsteps.files.names import name_key
+from fieldsteps.files.source import index_as_columns  # noqa: F401
 
 #: In CSV, this column gives the system of projected points that are written as text.
 CRS_COLUMN = "geometry_crs"
-
-
-def index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
-    """Copy an index that is data into columns: one with a name, or an unnamed one of times."""
-    index = frame.index
-    if isinstance(index, pd.DatetimeIndex) and index.name is None:
-        index = index.rename("timestamp")
-    names = [name for name in index.names if name is not None and name not in frame]
-    widened = frame.copy(deep=False) if names else frame
-    for position, name in enumerate(names):
-        widened.insert(position, name, index.get_level_values(name))
-    return widened
-
-
-def name_key(name: Hashable) -> str:
-    """A column's name without its case, spaces, punctuation or bracketed unit."""
-    return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", str(name)).casefold()
 
 
 def find_column(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from fieldsteps.errors import InputError, listing
-from fieldsteps.files.cells import MISSING
+from fieldsteps.files.missing import MISSING
 
 Row = Sequence[str]
 

@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from fieldsteps.errors import InputError
-from fieldsteps.files.cells import all_match, as_arrow_text, first_mismatch, place, tidy
+from fieldsteps.arrays import Floats
+from fieldsteps.files.cells import CellError, all_match, as_arrow_text, first_mismatch, tidy
 
 
 def _number(decimal: str, grouping: str) -> str:
@@ -20,7 +19,7 @@ WITH_POINT = _number(".", ",")
 WITH_COMMA = _number(",", ".")
 
 
-def as_numbers(column: pd.Series) -> NDArray[np.float64]:
+def as_numbers(column: pd.Series) -> Floats:
     """Read a column as float64, with NaN for what is missing. Infinities are kept.
 
     Raises ``InputError`` at a cell that is no number, or when ``1,234`` could mean two things.
@@ -29,9 +28,11 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     if column.name in column.attrs.get("doubtful_numbers", ()) and column.notna().any():
         row = int(column.notna().argmax())
-        raise InputError(
-            f"{place(column, row)} holds {column.iloc[row]!r} among decimal commas, so the "
-            "point could mark decimals or thousands. Save all numbers one way, without grouping."
+        raise CellError(
+            column,
+            row,
+            f"holds {column.iloc[row]!r} among decimal commas, so the "
+            "point could mark decimals or thousands. Save all numbers one way, without grouping.",
         )
     text = as_arrow_text(column)
     try:
@@ -43,15 +44,19 @@ def as_numbers(column: pd.Series) -> NDArray[np.float64]:
     no_point, no_comma = first_mismatch(text, WITH_POINT), first_mismatch(text, WITH_COMMA)
     if no_point is not None and no_comma is not None:
         worst = max(no_point, no_comma)
-        raise InputError(
-            f"{place(column, worst)} holds {text[worst].as_py()!r}, which is not a number written "
-            "like the others. Correct the cell or leave it empty."
+        raise CellError(
+            column,
+            worst,
+            f"holds {text[worst].as_py()!r}, which is not a number written "
+            "like the others. Correct the cell or leave it empty.",
         )
     comma = first_mismatch(text, "[^,]*")
     if no_point is None and no_comma is None and comma is not None:
-        raise InputError(
-            f"{place(column, comma)} holds {text[comma].as_py()!r}, where the comma could mark "
-            "decimals or thousands. Save the numbers with a decimal point and no grouping."
+        raise CellError(
+            column,
+            comma,
+            f"holds {text[comma].as_py()!r}, where the comma could mark "
+            "decimals or thousands. Save the numbers with a decimal point and no grouping.",
         )
     return _floats(plain_spelling(text, decimal="." if no_point is None else ","))
 
@@ -101,5 +106,5 @@ def respell_decimal_commas(
     return respelled, doubtful
 
 
-def _floats(text: pa.Array) -> NDArray[np.float64]:
+def _floats(text: pa.Array) -> Floats:
     return text.cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -14,8 +14,11 @@ import pandas as pd
 import pyarrow as pa
 
 from fieldsteps.errors import InputError, listing
+from fieldsteps.files.columns import require_table
+from fieldsteps.files.source import File, Source
 from fieldsteps.files.text import read_delimited, read_spreadsheet
 from fieldsteps.files.tracks.collection import PICKLES, read_collection
+from fieldsteps.settings import Settings
 
 MOST_ROWS = 50_000_000
 _DELIMITED = {".csv", ".tsv", ".tab", ".txt", ".dat", ".gz", ""}
@@ -180,3 +183,27 @@ def _gdal_errors() -> Iterator[None]:
 def _refuse_too_many(rows: int) -> None:
     if rows > MOST_ROWS:
         raise InputError(f"it has {rows:,} rows, and the limit is {MOST_ROWS:,}")
+
+
+def read_source(path: Path, settings: Settings | None = None, layer: str | None = None) -> Source:
+    """Read one file, with the settings ``encoding`` and ``missing_values``."""
+    return as_source(read_table(path, layer=layer), settings)
+
+
+def as_source(table: object, settings: Settings | None = None) -> Source:
+    """Wrap what a user gave from Python: a pandas or polars frame, or a file's path."""
+    if isinstance(table, str | PathLike):
+        return read_source(Path(table), settings)
+    if type(table).__module__.startswith("polars"):
+        table = _from_arrow(table.lazy().collect().to_arrow())  # type: ignore[attr-defined]
+    require_table(table)
+    assert isinstance(table, pd.DataFrame)
+    frame, told = table.copy(deep=False), table.attrs
+    frame.attrs = {}
+    return Source(
+        frame,
+        tuple(File(*file) for file in told.get("sources", ())),
+        told.get("stated", {}),
+        doubtful=frozenset(told.get("doubtful_numbers", ())),
+        missing_values=tuple(getattr(settings, "missing_values", ())),
+    )

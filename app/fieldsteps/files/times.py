@@ -1,6 +1,7 @@
 """Dates and times as people type them. One column has one date format."""
 
-from typing import Literal
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,19 +9,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from fieldsteps.errors import InputError
-from fieldsteps.files.cells import all_match, as_arrow_text, first_mismatch, place, tidy
+from fieldsteps.arrays import Flags, Floats, Times
+from fieldsteps.files.cells import CellError, all_match, as_arrow_text, first_mismatch, tidy
 from fieldsteps.files.numbers import as_numbers
 
-Times = NDArray[np.datetime64]
-
-_MOMENT = (
-    r"(?i)(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DATE = (
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(?P<date>\d{8}|\d{1,2}[a-z]{3}\d{4}|[\da-z]{1,9}[-/., ]+[\da-z]{1,9}[-/., ]+\d{1,4})"
-    r"(?:[t, ]+(?P<hour>\d{1,2})(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
-    r"[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)?"
-    r" ?(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<east>\d{1,2})(?::?(?P<east_minute>\d\d))?)?))?"
 )
+_TIME_OF_DAY = (
+    r"(?P<hour>\d{1,2})(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
+    r"[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)?"
+    r" ?(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<east>\d{1,2})(?::?(?P<east_minute>\d\d))?)?)"
+)
+#: A date, with or without a time of day.
+MOMENT = rf"(?i){_DATE}(?:[t, ]+{_TIME_OF_DAY})?"
+#: A time of day and then a date, as Wildlife Computers writes them.
+TIME_FIRST = r"(?i)(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?),? +(\S+[-/. ]\d+)"
+NUMBER = r"\d+(\.\d*)?([eE]\+?\d+)?"
 _DAY_FIRST = ["%d-%m-%Y", "%d-%m-%y"]
 _MONTH_FIRST = ["%m-%d-%Y", "%m-%d-%y"]
 _ORDERLESS = ["%Y-%m-%d", "%Y%m%d", "%Y-%b-%d", "%d%b%Y", "%d-%b-%y"]
@@ -28,49 +34,75 @@ _ORDERLESS += ["%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y"]
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 
 
-def as_times(
-    column: pd.Series, date_order: str | None = None, clock: Literal["utc", "local"] = "utc"
-) -> Times:
-    """Read a column as ``datetime64[us]``, with NaT for what is missing.
+class Clock(NamedTuple):
+    """Times as they were written: what the clock showed, and its offset where that was given."""
 
-    Times with a zone are converted to UTC, or keep their own clock time if ``clock`` is
-    ``"local"``. Raises ``InputError`` at a cell that is no time, or when every date fits both
-    orders and ``date_order`` does not say which.
+    #: ``datetime64[us]``, with NaT for what is missing.
+    shown: Times
+    #: Seconds ahead of UTC, for all rows or for each. NaN where no zone is stated.
+    offset: Floats | float = np.nan
+
+
+def read_clock(column: pd.Series, date_order: str | None = None) -> Clock:
+    """Read a column of dates or times.
+
+    Raises ``CellError`` at a cell that is no time, or when every date fits both orders and
+    ``date_order`` does not say which.
     """
     if pd.api.types.is_datetime64_any_dtype(column):
-        moments = pd.DatetimeIndex(column)
-        if moments.tz is not None:
-            moments = moments.tz_convert(None) if clock == "utc" else moments.tz_localize(None)
-        return moments.as_unit("us").to_numpy()
+        moments = pd.DatetimeIndex(column).as_unit("us")
+        shown = moments.tz_localize(None).to_numpy()
+        if moments.tz is None or str(moments.tz) == "UTC":
+            return Clock(shown, np.nan if moments.tz is None else 0.0)
+        return Clock(shown, (shown - moments.tz_convert(None).to_numpy()) / np.timedelta64(1, "s"))
     text = as_arrow_text(column)
-    for zone in [None, "UTC"] if clock == "utc" else [None]:
-        try:
-            # A cast that fails is slow, so a few cells go first.
-            text[:100].cast(pa.timestamp("us", zone))
-            return text.cast(pa.timestamp("us", zone)).to_numpy(zero_copy_only=False)
-        except pa.ArrowInvalid:
-            continue
+    # A cast that fails is slow, so a few cells go first.
+    with suppress(pa.ArrowInvalid):
+        _iso(text[:100], None)
+        return Clock(_iso(text, None))
+    with suppress(pa.ArrowInvalid):
+        _iso(text[:100], "UTC")
+        return _iso_with_offsets(text)
     text = tidy(text)
     if text.null_count == len(text):
-        return np.full(len(text), np.datetime64("NaT", "us"))
-    if all_match(text, r"\d+(\.\d*)?(e\+?\d+)?"):
+        return Clock(np.full(len(text), np.datetime64("NaT", "us")))
+    if all_match(text, NUMBER):
         return _from_numbers(column)
-    return _from_words(column, text, date_order, clock)
+    if all_match(text, TIME_FIRST):
+        text = pc.replace_substring_regex(text, f"^{TIME_FIRST}$", r"\2 \1")
+    return _from_words(column, text, date_order)
 
 
-def _from_words(column: pd.Series, text: pa.Array, date_order: str | None, clock: str) -> Times:
-    parts = pc.extract_regex(text, f"^(?:{_MOMENT})$")
+def as_times(column: pd.Series, date_order: str | None = None, clock: str = "utc") -> Times:
+    shown, offset = read_clock(column, date_order)
+    return shown if clock == "local" else shown - duration(np.nan_to_num(offset))
+
+
+def _iso(text: pa.Array, zone: str | None) -> Times:
+    return text.cast(pa.timestamp("us", zone)).to_numpy(zero_copy_only=False)
+
+
+def _iso_with_offsets(text: pa.Array) -> Clock:
+    utc = _iso(text, "UTC")
+    if pc.all(pc.ends_with(text, "Z")).as_py():
+        return Clock(utc, 0.0)
+    shown = _iso(pc.replace_substring_regex(text, r"(Z|[-+]\d\d(:?\d\d)?)$", ""), None)
+    return Clock(shown, (shown - utc) / np.timedelta64(1, "s"))
+
+
+def _from_words(column: pd.Series, text: pa.Array, date_order: str | None) -> Clock:
+    parts = pc.extract_regex(text, f"^(?:{MOMENT})$")
     if parts.null_count > text.null_count:
-        raise _not_a_time(column, first_mismatch(text, _MOMENT) or 0)
+        raise _not_a_time(column, first_mismatch(text, MOMENT) or 0)
 
     def part(name: str) -> pa.Array:
         return pc.struct_field(parts, name)
 
-    def number(name: str) -> NDArray[np.float64]:
+    def number(name: str) -> Floats:
         digits = pc.utf8_lpad(pc.replace_substring(part(name), ",", "."), 1, "0")
         return digits.cast(pa.float64()).fill_null(0).to_numpy()
 
-    def flag(name: str, *values: str) -> NDArray[np.bool_]:
+    def flag(name: str, *values: str) -> Flags:
         cells = pc.utf8_lower(part(name))
         return pc.is_in(cells, pa.array(values, cells.type)).to_numpy(zero_copy_only=False)
 
@@ -81,15 +113,9 @@ def _from_words(column: pd.Series, text: pa.Array, date_order: str | None, clock
     wrong = (seconds > 86400) | (minute > 59) | (second >= 61) | (twelve_hour & (hour > 12))
     if wrong.any():
         raise _not_a_time(column, int(wrong.argmax()))
-    if clock == "utc":
-        east = np.where(flag("sign", "-"), -60, 60) * (number("east") * 60 + number("east_minute"))
-        if east.any() and (zoneless := flag("zone", "")).any():
-            raise InputError(
-                f"{place(column, int(zoneless.argmax()))} has no time zone, but other rows have "
-                "an offset. Give every time its offset, or write them all in UTC."
-            )
-        seconds -= east
-    return _days(column, part("date"), date_order) + _duration(seconds)
+    east = np.where(flag("sign", "-"), -60, 60) * (number("east") * 60 + number("east_minute"))
+    shown = _days(column, part("date"), date_order) + duration(seconds)
+    return Clock(shown, np.where(flag("zone", ""), np.nan, east))
 
 
 def _days(column: pd.Series, dates: pa.Array, date_order: str | None) -> Times:
@@ -104,7 +130,7 @@ def _days(column: pd.Series, dates: pa.Array, date_order: str | None) -> Times:
         for form in formats
     }
 
-    def first_row(is_faulty: NDArray[np.bool_]) -> int:
+    def first_row(is_faulty: Flags) -> int:
         return int((codes == is_faulty.argmax()).argmax())
 
     best = min(tried, key=lambda form: np.isnat(tried[form]).sum())
@@ -114,40 +140,48 @@ def _days(column: pd.Series, dates: pa.Array, date_order: str | None) -> Times:
     for other in tried.values():
         if not np.isnat(other).any() and (other != days).any():
             row = first_row(other != days)
-            raise InputError(
-                f"{place(column, row)} holds {column.iloc[row]!r}, and every date in the column "
+            raise CellError(
+                column,
+                row,
+                f"holds {column.iloc[row]!r}, and every date in the column "
                 "fits both day-first and month-first order. Set date_order to day-first or "
-                "month-first."
+                "month-first.",
             )
     if best.endswith("%y") and date_order is None:
         year_first = pd.to_datetime(distinct, format="%y-%m-%d", errors="coerce").to_numpy()
         if not np.isnat(year_first).any() and np.ptp(year_first) < np.ptp(days) / 2:
             row = first_row(year_first != days)
-            raise InputError(
-                f"{place(column, row)} holds {column.iloc[row]!r}, and the dates seem to have the "
-                "year first. Save them with four-digit years, or else set date_order."
+            raise CellError(
+                column,
+                row,
+                f"holds {column.iloc[row]!r}, and the dates seem to have the "
+                "year first. Save them with four-digit years, or else set date_order.",
             )
     # Two-digit years up to 68 are read as 20xx, which is wrong for an old record.
     if best.endswith("%y") and (late := days >= np.datetime64("2045")).any():
         row = first_row(late)
-        raise InputError(
-            f"{place(column, row)} holds {column.iloc[row]!r}, whose century is unclear. "
-            "Save the dates with four-digit years."
+        raise CellError(
+            column,
+            row,
+            f"holds {column.iloc[row]!r}, whose century is unclear. "
+            "Save the dates with four-digit years.",
         )
     return np.append(days, np.datetime64("NaT", "us"))[codes]
 
 
-def _from_numbers(column: pd.Series) -> Times:
+def _from_numbers(column: pd.Series) -> Clock:
     """Read ``20240131`` and longer stamps, spreadsheet day numbers, and Unix time."""
     numbers = as_numbers(column)
     typical = np.nanmedian(numbers)
+    if numbers[0] in (0, 1) and (np.diff(numbers) == 1).all():
+        raise CellError(column, 0, "starts a count of the rows, which gives no dates.")
     for digits, form in [(8, "%Y%m%d"), (10, "%Y%m%d%H"), (12, "%Y%m%d%H%M"), (14, "%Y%m%d%H%M%S")]:
         if 1800 <= typical / 10 ** (digits - 4) < 2200:
             stamps = pd.Series(numbers).round().astype("Int64").astype("string")
             times = pd.to_datetime(stamps, format=form, errors="coerce").dt.as_unit("us").to_numpy()
             wrong = np.isnat(times) & ~np.isnan(numbers)
             if not wrong.any():
-                return times
+                return Clock(times)
             # Ten digits can also be Unix seconds.
             if digits != 10 or wrong.mean() < 0.5:
                 raise _not_a_time(column, int(wrong.argmax()))
@@ -159,16 +193,18 @@ def _from_numbers(column: pd.Series) -> Times:
         raise _not_a_time(column, int(np.argmin(np.isnan(numbers))))
     if (wrong := np.abs(seconds) > 1e11).any():
         raise _not_a_time(column, int(wrong.argmax()))
-    return start + _duration(seconds)
+    return Clock(start + duration(seconds), np.nan if start == _SPREADSHEET_EPOCH else 0.0)
 
 
-def _duration(seconds: NDArray[np.float64]) -> NDArray[np.timedelta64]:
-    return np.round(seconds * 1e6).astype("timedelta64[us]")
+def duration(seconds: Floats | float) -> NDArray[np.timedelta64]:
+    return np.round(np.asarray(seconds) * 1e6).astype("timedelta64[us]")
 
 
-def _not_a_time(column: pd.Series, row: int) -> InputError:
-    return InputError(
-        f"{place(column, row)} holds {str(column.iloc[row])!r}, which is not a date or time "
+def _not_a_time(column: pd.Series, row: int) -> CellError:
+    return CellError(
+        column,
+        row,
+        f"holds {str(column.iloc[row])!r}, which is not a date or time "
         "written like the others. Use one spelling throughout, such as 2024-01-31 or "
-        "2024-01-31 14:00:00, with any time zone as an offset like +02:00."
+        "2024-01-31 14:00:00, with any time zone as an offset like +02:00.",
     )

@@ -1,18 +1,33 @@
 """Filling in the page shell."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
 
 from fieldsteps import __version__
+from fieldsteps.report.scripts import permission
+
+#: Below this a figure is what is left of a zero after arithmetic in floating point.
+_ROUNDING_NOISE = 1e-12
 
 
-def render_page(template: str, **context: Any) -> bytes:
-    """Render a template, named from the package's root, that extends ``report/page.html``."""
+def render_page(
+    template: str, scripts: Sequence[Markup] = (), tile_hosts: Sequence[str] = (), **context: Any
+) -> bytes:
+    """Render a template, named from the package's root, that extends ``report/page.html``.
+
+    No script runs but ``scripts``, in that order. They take their data from an element such as
+    ``<script type="application/json" id="sites">{{ sites | tojson }}</script>``. Images may be
+    loaded from ``tile_hosts`` alone.
+    """
+    permissions = " ".join(map(permission, scripts)) or "'none'"
+    context |= {"scripts": scripts, "permissions": permissions, "tile_hosts": tile_hosts}
     return _templates().get_template(template).render(version=__version__, **context).encode()
 
 
@@ -26,6 +41,8 @@ def show(value: object) -> str:
         number = float(value)
         if math.isnan(number):
             return "–"
+        if abs(number) < _ROUNDING_NOISE:
+            return "0"
         return f"{number:,.0f}" if 1000 <= abs(number) < 1e9 else f"{number:.4g}"
     if isinstance(value, list | tuple):
         return ", ".join(map(show, value)) or "–"

@@ -66,6 +66,7 @@ def run(options: argparse.Namespace) -> int:
 
     with show_progress(), trusting(options.inputs if options.trust_pickle else []):
         outcome = run_job(app, options.inputs, settings, options.output, options.artifacts)
+    print(outcome.what_was_read(), file=sys.stderr)
     for warning in outcome.warnings:
         print(f"Note: {warning}", file=sys.stderr)
     print(outcome.headline)

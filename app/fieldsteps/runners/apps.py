@@ -36,9 +36,17 @@ class App(NamedTuple):
 
     def read(self, paths: Sequence[Path], settings: Settings) -> pd.DataFrame:
         """Read the input files into the one table that the app takes."""
-        return self._module("inputs").read_inputs(paths, settings)
+        inputs = self._module("inputs.combine")
+        if not hasattr(inputs, "combine"):
+            return inputs.read_inputs(paths, settings)
+        return inputs.combine([s for p in paths for s in inputs.read_file(p, settings)], settings)
 
     def analyse(self, frame: pd.DataFrame, settings: Settings) -> Outcome:
+        from fieldsteps.files.reading import as_source
+        from fieldsteps.files.source import Source
+
+        if hasattr(self._module("inputs.combine"), "combine") and not isinstance(frame, Source):
+            frame = as_source(frame, settings)
         return self._module("analysis").analyse(frame, settings)
 
     def _module(self, name: str) -> Any:

@@ -12,11 +12,9 @@ Three facts replace the distance matrix:
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.compiled import kernel
-
-Indices = NDArray[np.int64]
 
 SMALLEST_GROUP = 3
 _LEAF_SIZE = 12
@@ -45,8 +43,8 @@ _NODE = np.dtype(
 
 
 def link_patches(
-    points: NDArray[np.float64], names: Indices, members: Indices, starts: Indices, d: float
-) -> Indices:
+    points: Floats, names: Integers, members: Integers, starts: Integers, d: float
+) -> Integers:
     """Cluster every patch, and reorder ``members`` so that each group's fixes are together.
 
     Returns a row for each group: where it starts and stops in ``members``, and its lowest name.

@@ -8,12 +8,9 @@ that settles most matches.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.compiled import kernel
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int64]
 
 NONE = -1
 MOST_UPDATES = 100
@@ -46,7 +43,7 @@ STATE = np.dtype(
 
 
 def find_centres(
-    points: Floats, members: Indices, spans: Indices, most_updates: int = MOST_UPDATES
+    points: Floats, members: Integers, spans: Integers, most_updates: int = MOST_UPDATES
 ) -> Floats:
     """The geometric median of each stretch (rows of start and stop) of ``members``."""
     centres = np.empty((len(spans), 3))

@@ -6,11 +6,9 @@ Most patches are one site that is narrower than ``d``, and need no linkage at al
 from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.compiled import kernel
-
-Indices = NDArray[np.int64]
 
 # A cell's key is a weighted sum of its grid coordinates, so a neighbour's key is one addition
 # away. Should two cells ever share a key, their patches are joined, which does no harm.
@@ -22,8 +20,8 @@ _CELL = np.dtype(
 
 
 def split_into_patches(
-    points: NDArray[np.float64], windows: Indices, d: float, is_flat: bool
-) -> tuple[Indices, Indices]:
+    points: Floats, windows: Integers, d: float, is_flat: bool
+) -> tuple[Integers, Integers]:
     """List the fixes of all windows (rows of first fix and one past the last), patch by patch.
 
     Returns the list, and where in it each patch starts, with its length as a last entry.

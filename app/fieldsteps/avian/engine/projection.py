@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pyproj import CRS, Transformer
 
-Floats = NDArray[np.float64]
+from fieldsteps.arrays import Floats
 
 DEGREES = CRS.from_epsg(4326)
 #: A projected system is used as given while its distances are this true at every fix.

@@ -4,8 +4,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.avian.engine.linkage import SMALLEST_GROUP, link_patches
 from fieldsteps.avian.engine.matching import GROUP, find_centres
 from fieldsteps.avian.engine.patches import split_into_patches
@@ -13,14 +13,13 @@ from fieldsteps.avian.engine.tracking import Tracker
 from fieldsteps.progress import stage
 from fieldsteps.threads import thread_count, thread_map
 
-Indices = NDArray[np.int64]
 #: The arguments of ``Tracker.advance``.
-Grouped = tuple[Indices, Indices, np.ndarray, Indices, Indices]
+Grouped = tuple[Integers, Integers, np.ndarray, Integers, Integers]
 
 _FIXES_PER_BATCH = 50_000
 
 
-def window_bounds(times: Indices, ends: Indices, window: int) -> Indices:
+def window_bounds(times: Integers, ends: Integers, window: int) -> Integers:
     """For each window that could hold a group: first fix, one past the last, and start time."""
     starts = ends - window
     bounds = np.column_stack(
@@ -30,16 +29,16 @@ def window_bounds(times: Indices, ends: Indices, window: int) -> Indices:
 
 
 def roll(
-    points: NDArray[np.float64],
-    times: Indices,
-    rows: Indices,
-    windows: Indices,
+    points: Floats,
+    times: Integers,
+    rows: Integers,
+    windows: Integers,
     *,
     d: float,
     match_thresh: float,
     expiry: int,
     is_r_app: bool,
-) -> Indices:
+) -> Integers:
     """Number the clusters among fixes that are in order of time; 0 is no cluster.
 
     ``rows`` ranks the fixes for numbering and ties, and ``windows`` is from :func:`window_bounds`.
@@ -49,7 +48,7 @@ def roll(
     tracker = Tracker(points, times, match_thresh, expiry, is_r_app)
     is_flat = not points[:, 2].any()
 
-    def find_groups(batch: Indices) -> Grouped:
+    def find_groups(batch: Integers) -> Grouped:
         members, starts = split_into_patches(points, batch, d, is_flat)
         found = link_patches(points, rows, members, starts, d)
         window_of = np.cumsum(batch[:, 1] - batch[:, 0]).searchsorted(found[:, 0], "right")

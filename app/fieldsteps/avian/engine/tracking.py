@@ -2,14 +2,13 @@
 
 import numpy as np
 
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.avian.engine.matching import (
     CLUSTER,
     FIX,
     MOST_UPDATES,
     NONE,
     STATE,
-    Floats,
-    Indices,
     gather,
     match_windows,
     median,
@@ -24,7 +23,7 @@ class Tracker:
     """The clusters so far. Give it the windows in order of time."""
 
     def __init__(
-        self, points: Floats, times: Indices, match_thresh: float, expiry: int, is_r_app: bool
+        self, points: Floats, times: Integers, match_thresh: float, expiry: int, is_r_app: bool
     ) -> None:
         #: Groups are searched along this coordinate.
         self.axis = int(np.argmax([np.ptp(points[:, axis]) for axis in range(3)]))
@@ -37,11 +36,11 @@ class Tracker:
 
     def advance(
         self,
-        windows: Indices,
-        members: Indices,
+        windows: Integers,
+        members: Integers,
         groups: np.ndarray,
-        bounds: Indices,
-        sweep: Indices,
+        bounds: Integers,
+        sweep: Integers,
     ) -> None:
         """Take some windows: rows of first fix, one past the last, and start time.
 
@@ -64,7 +63,7 @@ class Tracker:
             for cluster in still_open[is_long & is_old]:
                 self._condense(cluster)
 
-    def numbers(self) -> Indices:
+    def numbers(self) -> Integers:
         """Each fix's cluster number, or 0."""
         return np.append(self._clusters["number"], 0)[self._fixes["cluster"]]
 

@@ -1,25 +1,30 @@
 """Which windows are examined. Times are microseconds, in order."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Times = NDArray[np.int64]
+from fieldsteps.arrays import Integers
 
 
-def every_window_end(start: int, end: int, window: int, step: int) -> Times:
+def every_window_end(start: int, end: int, window: int, step: int) -> Integers:
     """Ends that advance by one step, the last of them moved back to the end of the period."""
     return np.append(np.arange(start + window, end, step), end)
 
 
 def r_app_window_ends(
-    start: int, end: int, window: int, step: int, fixes: Times, eligible: Times, still: Times | None
-) -> Times:
+    start: int,
+    end: int,
+    window: int,
+    step: int,
+    fixes: Integers,
+    eligible: Integers,
+    still: Integers | None,
+) -> Integers:
     """The ends of the windows that the R app does not find thin.
 
     ``still`` has the times of fixes with a behaviour other than travelling, if behaviour is used.
     """
 
-    def count(times: Times, first: int, last: int) -> int:
+    def count(times: Integers, first: int, last: int) -> int:
         return int(times.searchsorted(last, "right") - times.searchsorted(first, "left"))
 
     ends: list[int] = []

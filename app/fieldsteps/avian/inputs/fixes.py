@@ -5,17 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Codes, Flags, Floats, Integers
 from fieldsteps.avian.engine.projection import Space, true_metres
 from fieldsteps.avian.inputs.positions import Positions, find_positions
 from fieldsteps.avian.inputs.times import find_strays, read_times
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError
-from fieldsteps.files.cells import MISSING, place
+from fieldsteps.files.cells import place
 from fieldsteps.files.columns import find_column, index_as_columns
-
-Indices = NDArray[np.int64]
+from fieldsteps.files.missing import MISSING
 
 TRACKS = ["track_id", "individual-local-identifier", "individual_name_deployment_id", "track"]
 TRACKS += ["bird_id", "bird", "animal_id", "animal", "individual_id", "individual"]
@@ -28,9 +27,9 @@ class Labels:
     """A column of text as sorted names and, for each fix, a position among them or -1."""
 
     names: list[str]
-    codes: NDArray[np.int32]
+    codes: Codes
 
-    def among(self, *wanted: str) -> NDArray[np.bool_]:
+    def among(self, *wanted: str) -> Flags:
         """Which fixes have one of these lower-case names, in any case."""
         chosen = [name.lower() in wanted for name in self.names]
         return np.array([*chosen, False])[self.codes]
@@ -41,10 +40,10 @@ class Fixes:
     """The usable rows of a table, sorted by track, then time."""
 
     #: Where each is in the table.
-    rows: Indices
+    rows: Integers
     #: Microseconds since 1970, UTC.
-    times: Indices
-    points: NDArray[np.float64]
+    times: Integers
+    points: Floats
     space: Space
     tracks: Labels
     behaviours: Labels | None
@@ -60,7 +59,7 @@ def read_fixes(frame: pd.DataFrame, settings: AvianSettings) -> tuple[Fixes, Pos
     positions = find_positions(frame, settings)
     usable, left_out = np.ones(len(frame), bool), {}
 
-    def leave_out(reason: str, chosen: NDArray[np.bool_]) -> None:
+    def leave_out(reason: str, chosen: Flags) -> None:
         left_out[reason] = int((usable & chosen).sum())
         usable[chosen] = False
 
@@ -130,8 +129,12 @@ def _labels(
 
 
 def _row_order(
-    rows: Indices, tracks: np.ndarray, ticks: Indices, positions: Positions, settings: AvianSettings
-) -> Indices:
+    rows: Integers,
+    tracks: np.ndarray,
+    ticks: Integers,
+    positions: Positions,
+    settings: AvianSettings,
+) -> Integers:
     """Sort by track, then time. The R app leaves equal rows as given; we go on by position."""
     rows = rows[np.lexsort([ticks[rows], tracks[rows]])]
     is_repeat = (np.diff(ticks[rows]) == 0) & (np.diff(tracks[rows]) == 0)

@@ -5,18 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
+from fieldsteps.arrays import Floats
 from fieldsteps.avian.engine.projection import DEGREES
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError
 from fieldsteps.files.cells import as_arrow_text, place, tidy
 from fieldsteps.files.columns import CRS_COLUMN, columns_of, find_column, name_key
 from fieldsteps.files.numbers import as_numbers
-
-Floats = NDArray[np.float64]
 
 LONGITUDES = [
     "location-long",

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Flags, Integers, Times
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import counted
 from fieldsteps.files.cells import as_arrow_text, tidy
@@ -37,9 +37,7 @@ def time_columns(frame: pd.DataFrame, settings: AvianSettings) -> list[Hashable]
     return [name]
 
 
-def read_times(
-    frame: pd.DataFrame, settings: AvianSettings
-) -> tuple[NDArray[np.datetime64], list[str]]:
+def read_times(frame: pd.DataFrame, settings: AvianSettings) -> tuple[Times, list[str]]:
     """Each row's time in UTC, and what to tell the user about them."""
     name, *time_of_day = time_columns(frame, settings)
     times = as_times(frame[name], settings.date_order, "local" if time_of_day else "utc")
@@ -54,9 +52,7 @@ def read_times(
     return times, []
 
 
-def find_strays(
-    ticks: NDArray[np.int64], usable: NDArray[np.bool_], settings: AvianSettings
-) -> tuple[NDArray[np.bool_], list[str]]:
+def find_strays(ticks: Integers, usable: Flags, settings: AvianSettings) -> tuple[Flags, list[str]]:
     """A few fixes far from the rest in time would shift every window, or close every cluster."""
     known = ticks[usable]
     if len(known) < 5 or np.ptp(known) <= _SUSPECT_GAP:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.avian.inputs.times import DAY
 from fieldsteps.avian.sites import Sites
 
@@ -52,7 +52,7 @@ def as_geojson(table: pd.DataFrame) -> bytes:
     return f'{{"type":"FeatureCollection","features":[\n{features}\n]}}\n'.encode()
 
 
-def _distance(sites: Sites, fixes: np.ndarray, clusters: np.ndarray) -> NDArray[np.float64]:
+def _distance(sites: Sites, fixes: np.ndarray, clusters: np.ndarray) -> Floats:
     away = sites.fixes.points[fixes]
     away -= sites.centres[clusters]
     return np.sqrt(np.einsum("ij,ij->i", away, away))
@@ -64,7 +64,7 @@ def _distinct(clusters: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.
     return np.divmod(np.sort(pd.unique(clusters * span + values)), span)
 
 
-def _visits(sites: Sites, radius: NDArray[np.float64]) -> NDArray[np.int64]:
+def _visits(sites: Sites, radius: Floats) -> Integers:
     """A visit is one bird's stay. It ends when the bird is seen elsewhere, or not for a day."""
     fixes = sites.fixes
     clustered = np.flatnonzero(sites.cluster_of >= 0)
@@ -81,7 +81,7 @@ def _visits(sites: Sites, radius: NDArray[np.float64]) -> NDArray[np.int64]:
     return np.bincount(cluster[begins], minlength=len(radius))
 
 
-def _behaviour_shares(sites: Sites) -> dict[str, NDArray[np.float64]]:
+def _behaviour_shares(sites: Sites) -> dict[str, Floats]:
     behaviours = sites.fixes.behaviours
     if behaviours is None:
         return {}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fieldsteps.calibration.engine.model.simulation import Floats
+from fieldsteps.arrays import Floats
 
 _Z = 1.96
 _LEVELS = 9

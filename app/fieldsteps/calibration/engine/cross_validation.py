@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.model.bounds import parameters_of
 from fieldsteps.calibration.engine.model.parameters import PARAMETERS
-from fieldsteps.calibration.engine.model.simulation import Floats
 from fieldsteps.calibration.engine.model.structure import DRIVERS, Structure, parse_structure
 from fieldsteps.calibration.engine.objective import Misfit, Task
 from fieldsteps.calibration.engine.search.levenberg_marquardt import descend_from_many

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.band import Band
 from fieldsteps.calibration.engine.model.simulation import (
     Anchors,
-    Floats,
     Forcing,
     Simulator,
     Values,

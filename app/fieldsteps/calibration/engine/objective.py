@@ -5,15 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.calibration.engine.model.bounds import Space, Wishes, record_scales
-from fieldsteps.calibration.engine.model.noise import Days, innovations
-from fieldsteps.calibration.engine.model.simulation import (
-    Floats,
-    Forcing,
-    Simulator,
-    Values,
-    lane_groups,
-)
+from fieldsteps.calibration.engine.model.noise import innovations
+from fieldsteps.calibration.engine.model.simulation import Forcing, Simulator, Values, lane_groups
 from fieldsteps.calibration.engine.model.structure import Structure
 
 
@@ -23,13 +18,13 @@ class Task:
 
     forcing: Forcing
     #: Positions in ``forcing.dates``, rising.
-    days: Days
+    days: Integers
     heads: Floats
     wishes: Wishes
     noise_weighted: bool = False
     pumping_distance: float | None = None
 
-    def subset(self, rows: Days) -> "Task":
+    def subset(self, rows: Integers) -> "Task":
         return replace(self, days=self.days[rows], heads=self.heads[rows])
 
     def space(self, structure: Structure) -> Space:

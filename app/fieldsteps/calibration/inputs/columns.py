@@ -6,11 +6,12 @@ from collections.abc import Collection, Hashable
 import numpy as np
 import pandas as pd
 
+from fieldsteps.arrays import Times
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
 from fieldsteps.files.columns import find_column, name_key, require_column
 from fieldsteps.files.numbers import as_numbers, is_numbers
-from fieldsteps.files.times import Times, as_times
+from fieldsteps.files.times import as_times
 
 _TIME = ["date", "datetime", "timestamp", "time", "dates", "datum", "peildatum", "yyyymmdd"]
 _NAMELESS = ["Unnamed: 0", "index"]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from fieldsteps.calibration.engine.model.simulation import Floats, Forcing
+from fieldsteps.arrays import Flags, Floats, Times
+from fieldsteps.calibration.engine.model.simulation import Forcing
 from fieldsteps.calibration.inputs import units
 from fieldsteps.calibration.inputs.columns import (
     find_series,
@@ -41,7 +41,7 @@ class Record:
     #: Each day's mean head in metres, by date, whether or not the forcing covers it.
     heads: pd.Series
     #: Each row's day, and its head in the column's own unit.
-    row_dates: NDArray[np.datetime64]
+    row_dates: Times
     row_heads: Floats
     columns: dict[str, str]
     units: dict[str, str]
@@ -239,7 +239,7 @@ class _Reader:
         self.units[role] = unit
         return unit
 
-    def _refuse_several_bores(self, has_head: NDArray[np.bool_]) -> None:
+    def _refuse_several_bores(self, has_head: Flags) -> None:
         """Bores that follow one another pass, as when a new one replaces the old."""
         for name, column in index_as_columns(self.frame).items():
             if name_key(name) not in _BORE_NAMES:

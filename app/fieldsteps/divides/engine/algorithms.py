@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from fieldsteps.divides.engine.kmeans import Floats, Labels, Points
+from fieldsteps.arrays import Codes, Singles
+from fieldsteps.divides.engine.kmeans import Points
 from fieldsteps.divides.engine.som import sum_by_group
 
 _MOST_SUBCLUSTERS = 1500
@@ -21,7 +22,7 @@ class BirchTree:
         sums = sum_by_group(points.rows * points.weights[:, None], self._leaves, count)
         self._merges = _ward_merges(sums / weights[:, None], weights)
 
-    def labels(self, count: int) -> Labels:
+    def labels(self, count: int) -> Codes:
         """Each point's cluster, when the tree is cut into ``count``."""
         roots = np.arange(len(self._merges) + 1)
         for kept, gone in self._merges[: len(roots) - count]:
@@ -29,7 +30,7 @@ class BirchTree:
         return np.unique(roots, return_inverse=True)[1][self._leaves].astype(np.int32)
 
 
-def _subclusters(points: Points, fewest: int, random: np.random.Generator) -> Labels:
+def _subclusters(points: Points, fewest: int, random: np.random.Generator) -> Codes:
     from sklearn.cluster import Birch
 
     shuffled = random.permutation(points.rows).astype(np.float64)
@@ -68,7 +69,7 @@ def _ward_merges(centres: NDArray, weights: NDArray) -> list[tuple[int, int]]:
     return [(kept, gone) for _, kept, gone in sorted(merges)]
 
 
-def fit_mixture(points: Points, start: Labels, scatter: Floats) -> tuple[Labels, float]:
+def fit_mixture(points: Points, start: Codes, scatter: Singles) -> tuple[Codes, float]:
     """Each point's likeliest Gaussian, and the mean log-likelihood, by weighted EM from ``start``.
 
     Covariances are diagonal. A point stands for divides spread about it with the variances

@@ -10,19 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fieldsteps.arrays import Codes, Singles
 from fieldsteps.compiled import kernel
-from fieldsteps.divides.engine.simd import (
-    BLOCK,
-    LANES,
-    Floats,
-    aligned,
-    lowest_lane,
-    scan_tiles,
-    workspace,
-)
+from fieldsteps.divides.engine.simd import BLOCK, LANES, aligned, lowest_lane, scan_tiles, workspace
 from fieldsteps.threads import thread_map
-
-Units = NDArray[np.int32]
 
 _SIDE = 4
 #: Used in place of the exact factor of 2 while training. It finds about 99.6% of the best units.
@@ -32,11 +23,11 @@ _ROWS_PER_JOB = 4096
 
 class Matches(NamedTuple):
     #: Each row's best matching unit, numbered along the map's rows.
-    units: Units
+    units: Codes
     #: The second best, or −1 for one that is known only not to touch the best.
-    seconds: Units
-    distances: Floats
-    second_distances: Floats
+    seconds: Codes
+    distances: Singles
+    second_distances: Singles
     map_width: int
 
     def errors(self) -> tuple[float, float]:
@@ -46,7 +37,7 @@ class Matches(NamedTuple):
         return float(self.distances.mean(dtype=np.float64)), float(is_apart.mean())
 
 
-def match_roughly(rows: Floats, codebook: Floats, hints: Units | None = None) -> Matches:
+def match_roughly(rows: Singles, codebook: Singles, hints: Codes | None = None) -> Matches:
     """Nearly every row's best unit. ``hints`` are units that were best not long ago."""
     if hints is None:
         hints = _first_hints(rows, codebook)
@@ -55,20 +46,20 @@ def match_roughly(rows: Floats, codebook: Floats, hints: Units | None = None) ->
     return _search(rows, codebook, hints, _TRAINING_REACH * distances)
 
 
-def match_exactly(rows: Floats, codebook: Floats, hints: Units | None = None) -> Matches:
+def match_exactly(rows: Singles, codebook: Singles, hints: Codes | None = None) -> Matches:
     """Every row's best and second best units. Hints change only the speed, even among ties."""
     rough = match_roughly(rows, codebook, hints)
     # The margin covers rounding.
     return _search(rows, codebook, rough.units, 1.001 * (rough.distances + rough.second_distances))
 
 
-def match_densely(rows: Floats, codebook: Floats) -> Matches:
+def match_densely(rows: Singles, codebook: Singles) -> Matches:
     """The exact answer without pruning, which is quicker for a few rows or a small map."""
     hints, radii = np.zeros(len(rows), np.int32), np.full(len(rows), np.inf, np.float32)
     return _search(rows, codebook, hints, radii)
 
 
-def _first_hints(rows: Floats, codebook: Floats) -> Units:
+def _first_hints(rows: Singles, codebook: Singles) -> Codes:
     """The best of one neuron from each tile."""
     height, width, features = codebook.shape
     units = np.arange(height * width, dtype=np.int32).reshape(height, width)
@@ -76,7 +67,7 @@ def _first_hints(rows: Floats, codebook: Floats) -> Units:
     return few.ravel()[match_densely(rows, codebook.reshape(-1, features)[few]).units]
 
 
-def _search(rows: Floats, codebook: Floats, hints: Units, radii: Floats) -> Matches:
+def _search(rows: Singles, codebook: Singles, hints: Codes, radii: Singles) -> Matches:
     """Search, for each row, at least the neurons within its radius of its hint."""
     height, width, features = codebook.shape
     neurons = codebook.reshape(-1, features)
@@ -119,7 +110,7 @@ def _search(rows: Floats, codebook: Floats, hints: Units, radii: Floats) -> Matc
     return Matches(found[:, 0].copy(), found[:, 1], distances[:, 0], distances[:, 1], width)
 
 
-def _tile_members(height: int, width: int) -> Units:
+def _tile_members(height: int, width: int) -> Codes:
     """The units of each tile, filled out with −1 to whole tiles and to a multiple of 16 tiles."""
     units = np.arange(height * width, dtype=np.int32).reshape(height, width)
     units = np.pad(units, [(0, -height % _SIDE), (0, -width % _SIDE)], constant_values=-1)
@@ -128,7 +119,7 @@ def _tile_members(height: int, width: int) -> Units:
 
 
 @kernel(fastmath={"reassoc", "contract"})
-def _measure(rows: Floats, neurons: Floats, units: Units, distances: Floats) -> None:
+def _measure(rows: Singles, neurons: Singles, units: Codes, distances: Singles) -> None:
     for row in range(len(rows)):
         total = np.float32(0)
         for feature in range(rows.shape[1]):
@@ -139,8 +130,8 @@ def _measure(rows: Floats, neurons: Floats, units: Units, distances: Floats) -> 
 
 @kernel
 def _measure_gaps(
-    neurons: Floats, across: Floats, gaps: Floats,
-    block: Floats, chosen: Units, least: Floats, where: Units,
+    neurons: Singles, across: Singles, gaps: Singles,
+    block: Singles, chosen: Codes, least: Singles, where: Codes,
 ) -> None:  # fmt: skip
     """The squared distance from each of these neurons to the nearest neuron of every tile."""
     for start in range(0, len(neurons), BLOCK):
@@ -159,9 +150,9 @@ def _measure_gaps(
 
 @kernel
 def _search_rows(
-    rows: Floats, slots: NDArray[np.intp], limits: Floats, gaps: Floats, tiles: Floats,
-    members: Units, found: Units, squares: Floats,
-    wanted: NDArray[np.uint8], block: Floats, chosen: Units, least: Floats, where: Units,
+    rows: Singles, slots: NDArray[np.intp], limits: Singles, gaps: Singles, tiles: Singles,
+    members: Codes, found: Codes, squares: Singles,
+    wanted: NDArray[np.uint8], block: Singles, chosen: Codes, least: Singles, where: Codes,
 ) -> None:  # fmt: skip
     """Fill in each row's two best units and their squared distances.
 

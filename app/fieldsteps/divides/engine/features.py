@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from fieldsteps.arrays import Flags, Floats, Singles
 from fieldsteps.divides.inputs import hydrofabric
-from fieldsteps.divides.inputs.attributes import Attribute, Kind, Values
+from fieldsteps.divides.inputs.attributes import Attribute, Kind
 from fieldsteps.divides.inputs.columns import too_many_features
 from fieldsteps.divides.settings import MOST_FEATURES
 from fieldsteps.errors import InputError, counted
@@ -89,7 +89,7 @@ class NumberEncoding(_Encoding):
     def width(self) -> int:
         return 1
 
-    def encode(self, values: Values) -> Values:
+    def encode(self, values: Floats) -> Floats:
         values = self._scale_of(values)
         values = np.where(np.isnan(values), self.median, values).clip(self.low, self.high)
         shaped = _yeo_johnson(np.log1p((values - self.low) / (self.high - self.low)), self.power)
@@ -101,12 +101,12 @@ class NumberEncoding(_Encoding):
         low, high = np.power(10.0, self.seen) if self.logged else self.seen
         return low, high
 
-    def is_strange(self, values: Values) -> NDArray[np.bool_]:
+    def is_strange(self, values: Floats) -> Flags:
         """Whether each value is outside the training range by more than that range's width."""
         values, (low, high) = self._scale_of(values), self.seen
         return (values < 2 * low - high) | (values > 2 * high - low)
 
-    def _scale_of(self, values: Values) -> Values:
+    def _scale_of(self, values: Floats) -> Floats:
         return np.log10(values.clip(1e-300)) if self.logged else values
 
 
@@ -128,12 +128,12 @@ class DirectionEncoding(_Encoding):
     def width(self) -> int:
         return 2
 
-    def encode(self, values: Values) -> Values:
+    def encode(self, values: Floats) -> Floats:
         angles = np.radians(values)
         centred = np.array([np.sin(angles) - self.mean[0], np.cos(angles) - self.mean[1]])
         return np.where(np.isnan(values), 0, centred / self.deviation)
 
-    def is_strange(self, values: Values) -> NDArray[np.bool_]:
+    def is_strange(self, values: Floats) -> Flags:
         return np.zeros(len(values), bool)
 
 
@@ -155,14 +155,14 @@ class ClassEncoding(_Encoding):
     def width(self) -> int:
         return len(self.shares)
 
-    def encode(self, values: Values) -> Values:
+    def encode(self, values: Floats) -> Floats:
         shares = np.array(list(self.shares.values()))[:, None]
         # The floor keeps a rare class from lying further out than a clipped number.
         deviation = max(1 - (shares**2).sum(), 2 / _CLIP**2) ** 0.5
         centred = (values == np.arange(len(shares))[:, None]) - shares
         return centred * (~np.isnan(values) / deviation)
 
-    def is_strange(self, values: Values) -> NDArray[np.bool_]:
+    def is_strange(self, values: Floats) -> Flags:
         return values >= len(self.shares)
 
     def recode(self, attribute: Attribute) -> None:
@@ -188,16 +188,16 @@ class Recipe(NamedTuple):
     """How attributes become principal components."""
 
     encodings: list[Encoding]
-    centre: Values
+    centre: Floats
     #: (features, components)
-    axes: Values
+    axes: Floats
     #: The share of the features' variance that the components hold.
     explained: float
 
-    def project(self, columns: Sequence[Values]) -> tuple[NDArray[np.float32], Values]:
+    def project(self, columns: Sequence[Floats]) -> tuple[Singles, Floats]:
         """Each divide's components, and its squared distance from the space that they span."""
 
-        def project_some(start: int) -> tuple[NDArray[np.float32], Values]:
+        def project_some(start: int) -> tuple[Singles, Floats]:
             features = _encode(self.encodings, columns, start) - self.centre[:, None]
             scores = features.T @ self.axes
             rest = np.einsum("ij,ij->j", features, features) - np.einsum("ij,ij->i", scores, scores)
@@ -232,11 +232,11 @@ def fit_encodings(attributes: Sequence[Attribute]) -> list[Encoding]:
     return encodings
 
 
-def fit_recipe(encodings: list[Encoding], columns: Sequence[Values], components: int) -> Recipe:
+def fit_recipe(encodings: list[Encoding], columns: Sequence[Floats], components: int) -> Recipe:
     """Find the principal components of the encoded columns: no more than their rank."""
     count = len(columns[0])
 
-    def moments(start: int) -> tuple[Values, Values]:
+    def moments(start: int) -> tuple[Floats, Floats]:
         features = _encode(encodings, columns, start)
         return features.sum(axis=1), features @ features.T
 
@@ -255,7 +255,7 @@ def fit_recipe(encodings: list[Encoding], columns: Sequence[Values], components:
     return Recipe(encodings, centre, axes, float(variances[:kept].sum() / variances.sum()))
 
 
-def _encode(encodings: Sequence[Encoding], columns: Sequence[Values], start: int) -> Values:
+def _encode(encodings: Sequence[Encoding], columns: Sequence[Floats], start: int) -> Floats:
     """One job's rows as (features, rows)."""
     return np.concatenate(
         [
@@ -265,11 +265,11 @@ def _encode(encodings: Sequence[Encoding], columns: Sequence[Values], start: int
     )
 
 
-def _quantiles(ordered: Values, shares: Sequence[float] | Values) -> Values:
+def _quantiles(ordered: Floats, shares: Sequence[float] | Floats) -> Floats:
     return ordered[(np.asarray(shares) * len(ordered)).astype(int)]
 
 
-def _fences(ordered: Values) -> tuple[float, float]:
+def _fences(ordered: Floats) -> tuple[float, float]:
     """The range of the values without the far outliers, which would squeeze the rest together."""
     # Ties are left out, so that a column of mostly zeros still has a spread.
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
@@ -278,12 +278,12 @@ def _fences(ordered: Values) -> tuple[float, float]:
     return max(ordered[0], low - reach), min(ordered[-1], high + reach)
 
 
-def _yeo_johnson(logs: Values, power: float) -> Values:
+def _yeo_johnson(logs: Floats, power: float) -> Floats:
     """The transform of x ≥ 0, given log(1 + x)."""
     return np.expm1(power * logs) / power if power else logs
 
 
-def _most_normal_power(logs: Values) -> float:
+def _most_normal_power(logs: Floats) -> float:
     """The power of greatest likelihood (Yeo and Johnson, 2000) among those allowed."""
     if logs[0] == logs[-1]:
         return 1.0

@@ -9,38 +9,29 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fieldsteps.arrays import Codes, Singles
 from fieldsteps.compiled import kernel
-from fieldsteps.divides.engine.simd import (
-    BLOCK,
-    LANES,
-    Floats,
-    aligned,
-    lowest_lane,
-    scan_tiles,
-    workspace,
-)
-
-Labels = NDArray[np.int32]
+from fieldsteps.divides.engine.simd import BLOCK, LANES, aligned, lowest_lane, scan_tiles, workspace
 
 _MOST_ITERATIONS = 300
 
 
 class Partition(NamedTuple):
-    centres: Floats
+    centres: Singles
     #: The nearest centre of each point, and the squared distance to it.
-    labels: Labels
-    squares: Floats
+    labels: Codes
+    squares: Singles
     inertia: float
 
 
 class Points:
     """Weighted points to be partitioned."""
 
-    def __init__(self, rows: Floats, weights: NDArray | None = None) -> None:
+    def __init__(self, rows: Singles, weights: NDArray | None = None) -> None:
         self.rows = np.ascontiguousarray(rows)
         self.weights = np.ones(len(rows)) if weights is None else weights.astype(np.float64)
 
-    def assign(self, centres: Floats) -> Partition:
+    def assign(self, centres: Singles) -> Partition:
         """Give each point to its nearest centre."""
         padded = np.full((-(-len(centres) // LANES), LANES, centres.shape[1]), np.inf, np.float32)
         padded.reshape(-1, centres.shape[1])[: len(centres)] = centres
@@ -49,7 +40,7 @@ class Points:
         _assign(self.rows, tiles, labels, squares, *workspace(tiles))
         return Partition(centres, labels, squares, float(squares @ self.weights))
 
-    def settle(self, centres: Floats, tolerance: float = 1e-4) -> Partition:
+    def settle(self, centres: Singles, tolerance: float = 1e-4) -> Partition:
         """Lloyd's iterations, until one lowers the inertia by less than this share."""
         sums = np.zeros((len(centres), self.rows.shape[1] + 1))
         counted = np.full(len(self.rows), -1, np.int32)
@@ -66,7 +57,7 @@ class Points:
                 break
         return found
 
-    def start(self, count: int, random: np.random.Generator) -> Floats:
+    def start(self, count: int, random: np.random.Generator) -> Singles:
         """Centres by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
         centres = [self._draw(self.weights, 1, random)[0]]
         squares = self.assign(centres[0][None]).squares
@@ -83,21 +74,23 @@ class Points:
             found = min(found, self.settle(centres), key=lambda partition: partition.inertia)
         return found
 
-    def _best_addition(self, squares: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
+    def _best_addition(
+        self, squares: Singles, random: np.random.Generator
+    ) -> tuple[Singles, Singles]:
         candidates = self._draw(self.weights * squares, 3, random)
         after = [np.minimum(squares, self.assign(centre[None]).squares) for centre in candidates]
         best = np.argmin([option @ self.weights for option in after])
         return candidates[best], after[best]
 
-    def _draw(self, odds: NDArray, count: int, random: np.random.Generator) -> Floats:
+    def _draw(self, odds: NDArray, count: int, random: np.random.Generator) -> Singles:
         ladder = odds.cumsum()
         return self.rows[ladder.searchsorted(random.random(count) * ladder[-1])]
 
 
 @kernel
 def _assign(
-    rows: Floats, tiles: Floats, labels: Labels, squares: Floats,
-    block: Floats, chosen: Labels, least: Floats, where: Labels,
+    rows: Singles, tiles: Singles, labels: Codes, squares: Singles,
+    block: Singles, chosen: Codes, least: Singles, where: Codes,
 ) -> None:  # fmt: skip
     for start in range(0, len(rows), BLOCK):
         size = min(BLOCK, len(rows) - start)
@@ -115,7 +108,7 @@ def _assign(
 
 
 @kernel
-def _move(rows: Floats, weights: NDArray, counted: Labels, labels: Labels, sums: NDArray) -> None:
+def _move(rows: Singles, weights: NDArray, counted: Codes, labels: Codes, sums: NDArray) -> None:
     """Bring the weighted sums, whose last column is the weight, up to date with the labels."""
     for point in range(len(rows)):
         old, new, weight = counted[point], labels[point], weights[point]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fieldsteps.divides.engine.kmeans import Floats, Labels
+from fieldsteps.arrays import Codes, Singles
 from fieldsteps.divides.engine.som import sum_by_group
 from fieldsteps.threads import thread_map
 
@@ -16,7 +16,7 @@ _SILHOUETTE_ROWS, _ROWS_PER_JOB = 2000, 250
 _CORNER = 2.2
 
 
-def score_table(rows: Floats, labelings: Mapping[int, Labels], population: int) -> pd.DataFrame:
+def score_table(rows: Singles, labelings: Mapping[int, Codes], population: int) -> pd.DataFrame:
     """Score each k's labels of ``rows``, which are a shuffled sample of ``population`` divides."""
     # A small cluster may be absent from the sample.
     compact = [np.unique(labels, return_inverse=True)[1] for labels in labelings.values()]
@@ -38,7 +38,7 @@ def score_table(rows: Floats, labelings: Mapping[int, Labels], population: int) 
     return pd.DataFrame(table, columns=COLUMNS[:-1])
 
 
-def elbow(rows: Floats, labelings: Mapping[int, Labels]) -> int:
+def elbow(rows: Singles, labelings: Mapping[int, Codes]) -> int:
     """The k at which log inertia bends, given labels for each k from 2 up.
 
     Distinct groups leave a corner: one k gains far more than any after it. Where there is none,
@@ -65,14 +65,14 @@ def favourites(scores: pd.DataFrame) -> dict[str, int]:
     return {str(name): int(merit.idxmax()) for name, merit in merits.fillna(np.inf).items()}
 
 
-def agreement(labelings: Sequence[Labels]) -> float:
+def agreement(labelings: Sequence[Codes]) -> float:
     """The mean adjusted Rand index (Hubert and Arabie, 1985) over all pairs of labelings."""
 
     def pairs(labels: NDArray) -> float:
         sizes = np.bincount(labels)
         return float((sizes * (sizes - 1)).sum() / 2)
 
-    def adjusted_rand(first: Labels, second: Labels) -> float:
+    def adjusted_rand(first: Codes, second: Codes) -> float:
         one, other, both = pairs(first), pairs(second), pairs(first * (second.max() + 1) + second)
         if one == other == both:
             return 1.0

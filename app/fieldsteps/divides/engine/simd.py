@@ -13,9 +13,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from fieldsteps.arrays import Codes, Singles
 
 #: Neurons compared at once: a tile.
 LANES = 16
@@ -28,7 +27,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
 
 
-def aligned(values: Floats) -> Floats:
+def aligned(values: Singles) -> Singles:
     """A copy in which no vector straddles two cache lines."""
     space = np.empty(values.size + LANES, np.float32)
     copy = space[-space.ctypes.data % 64 // 4 :][: values.size].reshape(values.shape)
@@ -36,7 +35,7 @@ def aligned(values: Floats) -> Floats:
     return copy
 
 
-def workspace(tiles: Floats) -> tuple[Floats, NDArray[np.int32], Floats, NDArray[np.int32]]:
+def workspace(tiles: Singles) -> tuple[Singles, Codes, Singles, Codes]:
     """The arrays block, chosen (all), least and where. Kernels that allocate compile slowly."""
     return (
         np.empty((BLOCK, tiles.shape[1]), np.float32),

@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage, sparse
 
+from fieldsteps.arrays import Codes, Singles
 from fieldsteps.divides.engine.best_match import (
-    Floats,
     Matches,
-    Units,
     match_densely,
     match_exactly,
     match_roughly,
@@ -73,17 +72,17 @@ class SelfOrganizingMap:
         self.history_[-1, 1:] = self.quantization_error_, self.topographic_error_
         return self
 
-    def predict(self, X: ArrayLike) -> NDArray[np.int32]:
+    def predict(self, X: ArrayLike) -> Codes:
         """The exact best matching unit of each sample, as (row, column)."""
         samples, features = _checked(X), self.codebook_.shape[2]
         if samples.shape[1] != features:
             raise InputError(f"The map has {features} features, but X has {samples.shape[1]}.")
         return self._on_grid(match_exactly(samples, self.codebook_))
 
-    def _on_grid(self, matches: Matches) -> NDArray[np.int32]:
+    def _on_grid(self, matches: Matches) -> Codes:
         return np.column_stack(np.divmod(matches.units, self.columns))
 
-    def _train(self, samples: Floats) -> tuple[Floats, list[tuple[float, ...]], Units | None]:
+    def _train(self, samples: Singles) -> tuple[Singles, list[tuple[float, ...]], Codes | None]:
         """The codebook, the errors along the way, and hints for all the samples if known."""
         shuffled = np.random.default_rng(self.seed).permutation(len(samples))
         schedule = _schedule((self.rows, self.columns), self.epochs)
@@ -114,7 +113,7 @@ def grid_shape(samples: int, neurons: int | None = None) -> tuple[int, int]:
     return height, -(-neurons // height)
 
 
-def principal_plane(samples: Floats, shape: tuple[int, int]) -> Floats:
+def principal_plane(samples: Singles, shape: tuple[int, int]) -> Singles:
     """A flat codebook over the first two principal components, the first on the longer side."""
     centre = samples.mean(axis=0, dtype=np.float64)
     centred = samples - centre
@@ -132,7 +131,7 @@ def sum_by_group(rows: NDArray, groups: NDArray[np.integer], count: int) -> NDAr
     return sparse.csc_array((ones, groups, starts), shape=(count, len(rows))) @ rows
 
 
-def _checked(X: ArrayLike) -> Floats:
+def _checked(X: ArrayLike) -> Singles:
     try:
         with np.errstate(over="ignore"):
             samples = np.require(X, np.float32, ["C", "W", "E"])
@@ -171,7 +170,7 @@ def _schedule(shape: tuple[int, int], epochs: int | None) -> list[_Epoch]:
     return schedule
 
 
-def _resized(codebook: Floats, shape: tuple[int, int]) -> Floats:
+def _resized(codebook: Singles, shape: tuple[int, int]) -> Singles:
     for axis, side in enumerate(shape):
         places = np.linspace(0, codebook.shape[axis] - 1, side)
         share = np.expand_dims(places % 1, (1 - axis, 2)).astype(np.float32)
@@ -180,7 +179,7 @@ def _resized(codebook: Floats, shape: tuple[int, int]) -> Floats:
     return codebook
 
 
-def _updated(codebook: Floats, rows: Floats, units: Units, epoch: _Epoch) -> Floats:
+def _updated(codebook: Singles, rows: Singles, units: Codes, epoch: _Epoch) -> Singles:
     neurons = epoch.shape[0] * epoch.shape[1]
     sums = _smoothed(sum_by_group(rows, units, neurons).reshape(codebook.shape), epoch)
     hits = np.bincount(units, minlength=neurons).astype(np.float32)
@@ -190,7 +189,7 @@ def _updated(codebook: Floats, rows: Floats, units: Units, epoch: _Epoch) -> Flo
     return codebook + np.float32(epoch.step) * (targets - codebook)
 
 
-def _smoothed(grid: Floats, epoch: _Epoch) -> Floats:
+def _smoothed(grid: Singles, epoch: _Epoch) -> Singles:
     if not epoch.finishing:
         return ndimage.gaussian_filter(grid, (epoch.width, epoch.width, 0), mode="constant")
     # Leaving out the diagonals lowers the quantization error at less cost to the topology.

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from fieldsteps.divides.engine.best_match import Floats, Units, match_exactly
+from fieldsteps.arrays import Codes, Singles
+from fieldsteps.divides.engine.best_match import match_exactly
 from fieldsteps.divides.engine.som import SelfOrganizingMap, principal_plane
 from fieldsteps.errors import InputError
 from fieldsteps.progress import stage
@@ -25,7 +26,7 @@ _HOW_TO_INSTALL = (
 class SomocluMap(SelfOrganizingMap):
     """A map trained by somoclu, with its radius falling evenly from half the map to one."""
 
-    def _train(self, samples: Floats) -> tuple[Floats, list[tuple[float, ...]], Units | None]:
+    def _train(self, samples: Singles) -> tuple[Singles, list[tuple[float, ...]], Codes | None]:
         epochs = self.epochs or _USUAL_EPOCHS
         if epochs < 2:  # its cooling divides by epochs − 1, and every neuron turns to NaN
             raise InputError("Setting epochs is 1, but somoclu needs at least 2.")

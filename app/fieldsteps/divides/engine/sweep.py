@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from fieldsteps.arrays import Codes, Singles
 from fieldsteps.divides.engine.algorithms import BirchTree, fit_mixture
-from fieldsteps.divides.engine.best_match import Units
-from fieldsteps.divides.engine.kmeans import Floats, Labels, Points
+from fieldsteps.divides.engine.kmeans import Points
 from fieldsteps.divides.engine.scores import agreement, elbow, score_table
 from fieldsteps.divides.engine.som import sum_by_group
 from fieldsteps.divides.settings import MOST_CLUSTERS, Algorithm, DivideSettings
@@ -28,11 +28,11 @@ class Cut(NamedTuple):
     """Clusters, numbered from 0."""
 
     algorithm: Algorithm
-    centres: Floats
+    centres: Singles
     #: Each neuron's cluster. With k-means, a neuron on a border shares its divides with others.
-    neuron_labels: Labels
+    neuron_labels: Codes
 
-    def label(self, points: Points, units: Units) -> Labels:
+    def label(self, points: Points, units: Codes) -> Codes:
         if self.algorithm == "kmeans":
             return points.assign(self.centres).labels
         return self.neuron_labels[units]
@@ -41,12 +41,12 @@ class Cut(NamedTuple):
 class _Trial(NamedTuple):
     cut: Cut
     #: The labels of the map's sample.
-    labels: Labels
+    labels: Codes
     stability: float
 
 
 def cut_map(
-    trained: TrainedMap, rows: Floats | None, settings: DivideSettings
+    trained: TrainedMap, rows: Singles | None, settings: DivideSettings
 ) -> tuple[Cut, pd.DataFrame]:
     """The clusters, largest first, and the scores of every k.
 
@@ -70,7 +70,7 @@ def cut_map(
 
 
 class _Cutter:
-    def __init__(self, trained: TrainedMap, rows: Floats | None, settings: DivideSettings) -> None:
+    def __init__(self, trained: TrainedMap, rows: Singles | None, settings: DivideSettings) -> None:
         assert settings.algorithm is not None
         self._map, self._algorithm, self._seed = trained, settings.algorithm, settings.seed
         rows = trained.sample if rows is None else rows
@@ -143,10 +143,10 @@ class _Cutter:
         best = int(np.argmin([cost for _, cost in attempts]))
         return _Trial(attempts[best][0], labels[best], agreement(labels))
 
-    def _around(self, centres: Floats) -> Cut:
+    def _around(self, centres: Singles) -> Cut:
         return Cut(self._algorithm, centres, self._all_neurons.assign(centres).labels)
 
-    def _of_neurons(self, labels: Labels) -> tuple[Cut, float]:
+    def _of_neurons(self, labels: Codes) -> tuple[Cut, float]:
         """The cut that gives the neurons with divides these labels, and its inertia."""
         means, hits = self._neurons.rows, self._neurons.weights
         sizes = np.bincount(labels, hits)
@@ -157,12 +157,12 @@ class _Cutter:
         return cut, float(hits @ ((means - cut.centres[labels]) ** 2).sum(axis=1))
 
     @cached_property
-    def _nearest_hit(self) -> Labels:
+    def _nearest_hit(self) -> Codes:
         """For each neuron without divides, the nearest with some."""
         return Points(self._map.means[~self._is_hit]).assign(self._neurons.rows).labels
 
     @cached_property
-    def _scatter(self) -> Floats:
+    def _scatter(self) -> Singles:
         """The variance of the divides about their neurons' means, kept above zero."""
         sample = self._map.sample
         within = ((sample - self._map.means[self._map.sample_units]) ** 2).mean(axis=0)
@@ -172,7 +172,7 @@ class _Cutter:
         return np.random.default_rng([self._seed, count, attempt])
 
 
-def _distinct(rows: Floats) -> int:
+def _distinct(rows: Singles) -> int:
     """The number of distinct rows, counted only as far as it can matter."""
     at_least = len(np.unique(rows[:, 0]))
     return at_least if at_least >= MOST_CLUSTERS else len(np.unique(rows, axis=0))

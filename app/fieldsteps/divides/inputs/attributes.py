@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Flags, Floats
 from fieldsteps.divides.inputs import hydrofabric
 from fieldsteps.divides.inputs.terrain import Centimetres, find_centimetres
 from fieldsteps.errors import InputError
@@ -21,7 +21,6 @@ from fieldsteps.files.cells import TEXT, as_arrow_text, tidy
 from fieldsteps.files.numbers import WITH_COMMA, WITH_POINT, as_numbers
 
 Kind = Literal["number", "direction", "class", "bins"]
-Values = NDArray[np.float64]
 #: The lowest and highest value that a saved model was trained on.
 Seen = tuple[float, float] | None
 
@@ -38,13 +37,13 @@ class Attribute:
     name: str
     kind: Kind
     #: For a class, positions in ``classes``.
-    values: Values
+    values: Floats
     unit: str = ""
     classes: list[str] = field(default_factory=list)
     #: What was done to the values, for the report.
     steps: list[str] = field(default_factory=list)
 
-    def discard(self, wrong: NDArray[np.bool_], what: str) -> None:
+    def discard(self, wrong: Flags, what: str) -> None:
         """Treat some values as missing."""
         if count := np.count_nonzero(wrong & ~np.isnan(self.values)):
             self.values = np.where(wrong, np.nan, self.values)
@@ -116,7 +115,7 @@ class AttributeReader:
         return attribute
 
     @cached_property
-    def _water(self) -> NDArray[np.bool_] | None:
+    def _water(self) -> Flags | None:
         names = [name for name in self._frame.columns if hydrofabric.quantity(name) == "bexp"]
         return as_numbers(self._frame[names[0]]) == 0 if names else None
 
@@ -209,7 +208,7 @@ def _read_bins(column: pd.Series) -> list[Attribute]:
     ]
 
 
-def _moments(text: pa.Array) -> Values:
+def _moments(text: pa.Array) -> Floats:
     from pyarrow import json
 
     one_bin = pa.struct([("v", pa.float64()), ("frequency", pa.float64())])

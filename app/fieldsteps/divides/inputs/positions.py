@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fieldsteps.divides.inputs.attributes import Values
+from fieldsteps.arrays import Floats
 from fieldsteps.divides.inputs.hydrofabric import COORDINATES, NO_DATA, plain_name
 from fieldsteps.errors import InputError
 from fieldsteps.files.numbers import as_numbers
@@ -15,8 +15,8 @@ from fieldsteps.files.numbers import as_numbers
 class Places(NamedTuple):
     """A point for each row, NaN where there is none."""
 
-    x: Values
-    y: Values
+    x: Floats
+    y: Floats
     #: ``degree``, ``metre`` and so on; empty if not known.
     unit: str
     shapes: np.ndarray | None = None

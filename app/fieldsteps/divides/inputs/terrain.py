@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fieldsteps.arrays import Flags
 from fieldsteps.divides.inputs import hydrofabric
 from fieldsteps.files.cells import as_arrow_text, tidy
 from fieldsteps.files.numbers import as_numbers
@@ -24,8 +25,8 @@ _STEEPEST_USUAL_DEGREES = 60
 class Centimetres(NamedTuple):
     """The rows whose elevation, and whose slope, came from a surface in centimetres."""
 
-    elevation: NDArray[np.bool_]
-    slope: NDArray[np.bool_]
+    elevation: Flags
+    slope: Flags
 
     def undo(self, name: Hashable, values: NDArray) -> tuple[NDArray, str, list[str]]:
         """The true values of one of those two columns, their unit, and what was done."""
@@ -51,7 +52,7 @@ def find_centimetres(frame: pd.DataFrame) -> Centimetres | None:
     )
     regions = pc.utf8_lower(tidy(as_arrow_text(columns.get("vpuid", nothing))))
 
-    def is_in(*names: str) -> NDArray[np.bool_]:
+    def is_in(*names: str) -> Flags:
         return np.asarray(pc.is_in(regions, pa.array(names, regions.type)))
 
     # Outside CONUS the coordinates are X and Y.

@@ -3,8 +3,8 @@
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Flags, Floats
 from fieldsteps.report.plots import COLOURS, INK
 
 # After Okabe and Ito's seven come colours from Paul Tol's schemes. No palette keeps so many apart
@@ -13,7 +13,7 @@ _MORE = ["#332288", "#882255", "#BBBBBB", "#117733", "#EE8866", "#99DDFF", "#666
 _MORE += ["#44BB99", "#663333", "#FFAABB", "#BBCC33", "#225555", "#EEDD88", "#555555"]
 
 
-def cluster_colours(count: int) -> NDArray[np.float64]:
+def cluster_colours(count: int) -> Floats:
     """(count, 3) as red, green and blue."""
     return np.resize(np.array([to_rgb(colour) for colour in COLOURS + _MORE]), (count, 3))
 
@@ -23,7 +23,7 @@ def tag(axes: Axes, x: float, y: float, label: int) -> None:
     axes.text(x, y, str(label + 1), ha="center", va="center", fontsize=7.5, bbox=box)
 
 
-def heartland(cells: NDArray[np.bool_]) -> tuple[int, int]:
+def heartland(cells: Flags) -> tuple[int, int]:
     """The row and column of a cell that lies well inside the largest patch of these."""
     from scipy import ndimage
 

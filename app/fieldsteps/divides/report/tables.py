@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fieldsteps.arrays import Floats
 from fieldsteps.divides.engine.features import Encoding
-from fieldsteps.divides.inputs.attributes import Attribute, Values
+from fieldsteps.divides.inputs.attributes import Attribute
 from fieldsteps.divides.method import Clustering
 from fieldsteps.report.page import show
 from fieldsteps.threads import thread_map
@@ -23,7 +24,7 @@ class Profile(NamedTuple):
     usual: list[Any]
     #: How far each cluster's mean is from the training mean, in standard deviations. It has no
     #: sign for directions and classes.
-    contrasts: Values
+    contrasts: Floats
 
     @property
     def has_sign(self) -> bool:
@@ -45,7 +46,7 @@ class Profile(NamedTuple):
 
 
 def profile_clusters(clustering: Clustering) -> list[Profile]:
-    def profile(parts: tuple[Attribute, Encoding, Values]) -> Profile:
+    def profile(parts: tuple[Attribute, Encoding, Floats]) -> Profile:
         attribute, encoding, values = parts
         groups = [values[members] for members in clustering.members]
         contrasts = np.full(len(groups), np.nan)
@@ -59,7 +60,7 @@ def profile_clusters(clustering: Clustering) -> list[Profile]:
     return thread_map(profile, zip(divides.attributes, encodings, divides.columns, strict=True))
 
 
-def _usual(attribute: Attribute, values: Values) -> float | str | None:
+def _usual(attribute: Attribute, values: Floats) -> float | str | None:
     known = values[~np.isnan(values)]
     if attribute.kind == "class":
         return attribute.classes[np.bincount(known.astype(int)).argmax()] if len(known) else None

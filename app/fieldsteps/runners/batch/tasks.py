@@ -118,7 +118,7 @@ def _fingerprint(job: Job, settings: Settings, inputs: list[Path], own: list[Pat
 
 
 def _result(outcome: Outcome, seconds: float) -> Result:
-    results = json.loads(json_bytes(outcome.results, indent=None))
+    results = json.loads(json_bytes(outcome.result.results, indent=None))
     figures = {name: value for name, value in results.items() if not isinstance(value, list | dict)}
     return Result("done", outcome.headline, seconds, " ".join(outcome.warnings), figures)
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.model.parameters import PARAMETERS, Range
-from fieldsteps.calibration.engine.model.simulation import Floats, Forcing
+from fieldsteps.calibration.engine.model.simulation import Forcing
 from fieldsteps.calibration.engine.model.structure import Structure
 
 #: What a user asked of some parameters: a fixed value, or bounds.

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from fieldsteps.arrays import Floats, Integers, Singles
 from fieldsteps.compiled import kernel
 
-Floats = NDArray[np.float64]
 _KNOT_RATIO = 1.2
 
 
@@ -24,7 +24,7 @@ def convolve(weights: Floats, driver: NDArray[np.floating]) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def spline(days: int) -> tuple[NDArray[np.int64], Floats, Floats]:
+def spline(days: int) -> tuple[Integers, Floats, Floats]:
     """Knots, times, and the matrix that turns a step response at those times into knot weights.
 
     The daily weights are drawn as straight lines between knots, which are a day apart at first and
@@ -44,11 +44,11 @@ def spline(days: int) -> tuple[NDArray[np.int64], Floats, Floats]:
 
 @kernel(fastmath=True)
 def add_response(
-    driver: NDArray[np.float32],
+    driver: Singles,
     level: Floats,
-    knots: NDArray[np.int64],
+    knots: Integers,
     weights: Floats,
-    days: NDArray[np.int64],
+    days: Integers,
     summed: Floats,
     heads: Floats,
 ) -> None:

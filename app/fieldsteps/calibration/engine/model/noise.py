@@ -3,15 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
 
-Floats = NDArray[np.float64]
-Days = NDArray[np.int64]
+from fieldsteps.arrays import Floats, Integers
+
 _YEAR, _BINS = 365, 12
 
 
-def innovations(residuals: Floats, days: Days, noise_time: Floats) -> Floats:
+def innovations(residuals: Floats, days: Integers, noise_time: Floats) -> Floats:
     """What is new in each residual, scaled so that the squares sum to HydroSight's objective.
 
     A residual fades as exp(−gap/noise_time) (von Asmuth and Bierkens 2005). Residuals are readings
@@ -32,7 +31,7 @@ def log_likelihood(objective: Floats, readings: float) -> Floats:
     return -readings / 2 * (np.log(2 * np.pi * np.maximum(objective, 1e-300) / readings) + 1)
 
 
-def best_noise(residuals: Floats, days: Days) -> tuple[float, float]:
+def best_noise(residuals: Floats, days: Integers) -> tuple[float, float]:
     """The noise time that suits some residuals best, and the objective with it."""
     times = np.geomspace(0.1, 7000, 25)
     for _ in range(4):
@@ -43,7 +42,7 @@ def best_noise(residuals: Floats, days: Days) -> tuple[float, float]:
     return float(time), float(objectives[best])
 
 
-def independent_readings(residuals: Floats, days: Days) -> float:
+def independent_readings(residuals: Floats, days: Integers) -> float:
     """How many independent readings would fix a mean as well as these correlated ones do.
 
     Covariances are summed with Bartlett's weights, up to a year or a fifth of the record.
@@ -68,7 +67,7 @@ class Variogram(NamedTuple):
         return self.nugget - (self.sill - self.nugget) * np.expm1(-lags / self.range)
 
 
-def variogram(residuals: Floats, days: Days) -> Variogram:
+def variogram(residuals: Floats, days: Integers) -> Variogram:
     """Twelve bins up to a year. The model is NaN when fewer than three bins have pairs."""
     ones, squares, lags = np.ones(len(days)), residuals**2, np.arange(1, _YEAR + 1)
     pairs = _lagged_sums(ones, ones, days)[1:].round()
@@ -92,7 +91,7 @@ def variogram(residuals: Floats, days: Days) -> Variogram:
     return Variogram(centres, found, nuggets[best], nuggets[best] + rises[best], ranges[best])
 
 
-def _lagged_sums(earlier: Floats, later: Floats, days: Days) -> Floats:
+def _lagged_sums(earlier: Floats, later: Floats, days: Integers) -> Floats:
     """Σ earlier[i]·later[j] over the pairs of readings that are 0, 1, … 365 days apart."""
     size = fft.next_fast_len(int(np.ptp(days)) + _YEAR + 1, real=True)
     one, other = (fft.rfft(np.bincount(days - days[0], x), size) for x in [earlier, later])

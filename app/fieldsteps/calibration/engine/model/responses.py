@@ -5,10 +5,10 @@ response over that day. Times, in days, run down a column; parameters have a val
 """
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import exp1, gammainc
 
-Floats = NDArray[np.float64]
+from fieldsteps.arrays import Floats
+
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 

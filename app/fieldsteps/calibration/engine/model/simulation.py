@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaincinv
 
+from fieldsteps.arrays import Flags, Floats, Integers, Singles, Times
 from fieldsteps.calibration.engine.model import responses
 from fieldsteps.calibration.engine.model.convolution import add_response, convolve, spline
 from fieldsteps.calibration.engine.model.stores import (
@@ -20,7 +21,6 @@ from fieldsteps.calibration.engine.model.stores import (
     VECTOR,
     Aquifer,
     Layer,
-    Singles,
     Surface,
     run_drains,
     run_stores,
@@ -29,7 +29,6 @@ from fieldsteps.calibration.engine.model.stores import (
 from fieldsteps.calibration.engine.model.structure import Structure
 from fieldsteps.compiled import kernel
 
-Floats = NDArray[np.float64]
 #: Numbers by name, with one value for each lane.
 Values = Mapping[str, Floats]
 #: Averages over the calibration period. Those that are missing are worked out and filled in, and
@@ -56,7 +55,7 @@ class Forcing:
         return min(map(len, self.series.values()))
 
     @property
-    def dates(self) -> NDArray[np.datetime64]:
+    def dates(self) -> Times:
         return self.last + np.arange(1 - self.days, 1)
 
     def until(self, last: np.datetime64) -> "Forcing":
@@ -74,7 +73,7 @@ class Forcing:
         return Forcing(series, self.last)
 
 
-def lane_groups(count: int) -> Iterator[tuple[NDArray[np.int64], int]]:
+def lane_groups(count: int) -> Iterator[tuple[Integers, int]]:
     """Split parameter sets into calls: the set in each lane, and how many lanes are not padding."""
     for start in range(0, count, LANES):
         used = min(LANES, count - start)
@@ -103,7 +102,7 @@ class Simulator:
         self._averages = {name: forcing.series[name].mean() for name in ["rain", "evaporation"]}
         self._memory: dict[str, NDArray[Any]] = {}
 
-    def heads_on(self, days: NDArray[np.int64], values: Values, anchors: Anchors) -> Floats:
+    def heads_on(self, days: Integers, values: Values, anchors: Anchors) -> Floats:
         """Heads about their datum on some days, in order, by the quick convolution."""
         lanes = len(values["recharge_gain"])
         heads = self._room("heads", len(days), lanes, np.float64)
@@ -226,7 +225,7 @@ class Simulator:
     def _anchor(self, name: str, anchors: Anchors, lanes: int) -> Floats:
         return anchors.setdefault(name, np.full(lanes, self._averages[name]))
 
-    def _obeys_budyko(self, values: Values, anchors: Anchors) -> NDArray[np.bool_]:
+    def _obeys_budyko(self, values: Values, anchors: Anchors) -> Flags:
         """Whether soil evaporation is within the middle 80% of catchments of this aridity."""
         rain, potential = anchors["rain"], anchors["evaporation"]
         unmet = self._room("unmet", len(self._series["rain"]), len(rain))

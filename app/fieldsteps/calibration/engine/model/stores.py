@@ -14,11 +14,10 @@ can see that rows do not overlap.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fieldsteps.arrays import Singles
 from fieldsteps.compiled import kernel
 
-Singles = NDArray[np.float32]
 f32, i32 = np.float32, np.int32
 
 #: The most parameter sets in one call. Multiples of ``VECTOR`` run fastest.

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from fieldsteps.calibration.engine.search.problem import Floats
+from fieldsteps.arrays import Floats
 
 CONVERGED_BELOW = 1.2
 _MINIMUM_SAMPLES = {1: 500, 2: 1e3, 5: 5e3, 10: 1e4, 25: 5e4, 50: 2e5, 100: 1e6, 250: 5e6}

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldsteps.calibration.engine.search.problem import Floats, Problem
+from fieldsteps.arrays import Floats
+from fieldsteps.calibration.engine.search.problem import Problem
 
 _DRAWS = 1000
 

@@ -8,18 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.search.chains import (
     CONVERGED_BELOW,
     effective_size,
     gelman_rubin,
     minimum_samples,
 )
-from fieldsteps.calibration.engine.search.problem import (
-    Floats,
-    Problem,
-    require_count,
-    require_positive,
-)
+from fieldsteps.calibration.engine.search.problem import Problem, require_count, require_positive
 from fieldsteps.progress import stage
 
 GENERATIONS_PER_UNIT = 10_000

@@ -8,7 +8,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from fieldsteps.arrays import Flags, Floats
+
 #: Takes points and the number of the run that each belongs to; gives a row of residuals for each.
 Residuals = Callable[[Floats, NDArray[np.intp]], Floats]
 
@@ -72,7 +73,7 @@ def descend(
 
 def identifiable(
     residuals: Callable[[Floats], Floats], best: Floats, bounds: Floats, scale: Floats, count: float
-) -> NDArray[np.bool_]:
+) -> Flags:
     """A set of coordinates that ``count`` independent residuals pin down together.
 
     They join one at a time while every standard error stays within a share of its scale.

@@ -7,13 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.search.cma_es import cma_es
-from fieldsteps.calibration.engine.search.problem import (
-    Floats,
-    Problem,
-    require_count,
-    require_positive,
-)
+from fieldsteps.calibration.engine.search.problem import Problem, require_count, require_positive
 from fieldsteps.calibration.engine.search.sp_uci import sp_uci
 from fieldsteps.errors import InputError
 from fieldsteps.progress import stage

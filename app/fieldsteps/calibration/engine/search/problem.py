@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from fieldsteps.arrays import Flags, Floats
 from fieldsteps.errors import InputError
 
-Floats = NDArray[np.float64]
 MOST_PARAMETERS = 250
 _DRAWS, _FEWEST_TRIES = 250, 5000
 
@@ -54,7 +54,7 @@ class Problem:
             self.best_point, self.best_value = points[best].copy(), float(values[best])
         return values
 
-    def holds(self, points: Floats) -> NDArray[np.bool_]:
+    def holds(self, points: Floats) -> Flags:
         return np.all((points >= self.low) & (points <= self.high), axis=1)
 
     def fold(self, points: Floats) -> Floats:

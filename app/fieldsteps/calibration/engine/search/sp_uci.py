@@ -9,7 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fieldsteps.calibration.engine.search.problem import Floats, Problem
+from fieldsteps.arrays import Floats
+from fieldsteps.calibration.engine.search.problem import Problem
 
 REFLECT, EXPAND, OUTSIDE, INSIDE, RESAMPLE = range(5)
 # Where each stage's point lies on the line from the centroid (0) to the worst point (1).

@@ -1,0 +1,313 @@
+"""Finding each row's time: in one column, in a date's and a clock's, or in the parts of a date."""
+
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from datetime import UTC, tzinfo
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fieldsteps.arrays import Floats, Times
+from fieldsteps.errors import InputError, listing
+from fieldsteps.files.cells import CellError, as_arrow_text, mostly_match, sample, tidy
+from fieldsteps.files.names import NAMES, is_nameless, name_key
+from fieldsteps.files.source import Source
+from fieldsteps.files.times import MOMENT, NUMBER, TIME_FIRST, Clock, duration, read_clock
+from fieldsteps.files.zones import LOCAL, parse_zone, zone_in_header
+from fieldsteps.files.zoning import on_clock
+
+_USUAL, _SECOND_CHOICE = (set(map(name_key, names)) for names in NAMES["time"].values())
+_PARTS = {name_key(name): part for part, names in NAMES["date_parts"].items() for name in names}
+# A spreadsheet can put its day zero before a time of day.
+_DAY_ZERO = r"(?:(?:1899-12-3|1900-01-0)[01][T ])"
+_TIME_OF_DAY = rf"{_DAY_ZERO}?\d{{1,2}}:\d\d\S*(?: [A-Za-z.+\d:]+)?"
+_PACKED_TIME_OF_DAY = r"(?:[01]\d|2[0-3])[0-5]\d(?:[0-5]\d)?"
+#: Each part's lowest and highest value, and the seconds in one step of the clock's parts.
+_RANGES = {"year": (0, 2200), "month": (1, 12), "day": (1, 31), "day_of_year": (1, 366)}
+_RANGES |= {"hour": (0, 24), "minute": (0, 59), "second": (0, 61)}
+_SECONDS = {"hour": 3600, "minute": 60, "second": 1}
+#: Loggers often give one time twice, once rounded to the second or the minute.
+_SAME_TIME = np.timedelta64(61, "s")
+#: Stands for the zone of times that each carry an offset.
+_OWN_OFFSETS = "offsets"
+
+Zone = tzinfo | str | None
+
+
+class Layout(NamedTuple):
+    """Columns that together give a time."""
+
+    #: The column for each of ``moment``, ``date``, ``time_of_day`` and the parts of a date.
+    columns: dict[str, Hashable]
+    #: What their header says.
+    zone: Zone
+
+
+class FoundTimes(NamedTuple):
+    #: ``datetime64[us]``, with NaT where a row has no time.
+    times: Times
+    columns: list[Hashable]
+    #: The zone that they were read in, for the user to check.
+    zone: str
+    warnings: list[str]
+
+
+def find_times(
+    source: Source,
+    chosen: str | None = None,
+    date_order: str | None = None,
+    time_zone: str | None = None,
+    clock: Literal["utc", "local"] = "utc",
+) -> FoundTimes:
+    """Find and read the time of each row of one file.
+
+    ``chosen`` names one column, or several with commas. With ``clock="utc"`` the times are
+    returned in UTC, and ``time_zone`` serves those that state no zone. With ``"local"`` they keep
+    the clock that they were written in, or are moved to ``time_zone`` if they state another.
+    """
+    zone = parse_zone(time_zone) if time_zone else None
+
+    def read(layout: Layout, table: Source = source) -> tuple[Times, str, list[str]]:
+        with table.locating():
+            column = table.column(next(iter(layout.columns.values())))
+            shown = _read_layout(table, layout, date_order, needs_clock=clock == "utc")
+            header = None if layout.zone == _OWN_OFFSETS else layout.zone
+            return on_clock(shown, column, header, zone, clock)
+
+    first, *equals = _best_layouts(source, chosen)
+    times, zone_name, warnings = read(first)
+    columns = list(first.columns.values())
+    step = len(source) // 1000 + 1
+    for other in equals:
+        # Tables that were merged leave gaps in each of their time columns.
+        has_gaps = np.isnat(times).any()
+        rows = slice(None, None, 1 if has_gaps else step)
+        try:
+            more = read(other, replace(source, frame=source.table.iloc[rows]))[0]
+        except InputError:
+            continue
+        if (abs(more - times[rows]) > _SAME_TIME).any():
+            raise InputError(
+                f"In {source.name}, {_label(first)} and {_label(other)} could each be the time, "
+                "and they disagree. Set time_column to the one to use."
+            )
+        if has_gaps and (np.isnat(times) & ~np.isnat(more)).any():
+            times = np.where(np.isnat(times), more, times)
+            columns += other.columns.values()
+    return FoundTimes(times, list(dict.fromkeys(columns)), zone_name, warnings)
+
+
+def time_like_columns(source: Source) -> list[Hashable]:
+    """The columns whose name and values are those of a time or a part of one."""
+    layouts = _layouts(_pieces(source, _USUAL | _SECOND_CHOICE))
+    return list(dict.fromkeys(name for layout in layouts for name in layout.columns.values()))
+
+
+class _Piece(NamedTuple):
+    name: Hashable
+    kind: str
+    zone: Zone
+
+
+def _best_layouts(source: Source, chosen: str | None) -> list[Layout]:
+    """The preferred ways to read the time: with a time of day, and then in a stated zone."""
+    if chosen is not None and not source.named(chosen) and "," in chosen:
+        return [_listed_layout(source, chosen)]
+    if (name := source.find([], chosen, "time_column")) is not None:
+        piece = _piece(source, name) or _Piece(name, "moment", _header(source, name)[1])
+        if piece.kind == "moment" or chosen is None:
+            return [Layout({"moment": name}, piece.zone)]
+        others = [p for p in _pieces(source, _USUAL) if p.kind not in (piece.kind, "moment")]
+        layouts = [way for way in _layouts([piece, *others]) if name in way.columns.values()]
+        layouts = layouts or [Layout({"moment": name}, piece.zone)]
+    else:
+        layouts = list(_layouts(_pieces(source, _USUAL)))
+        if not any(map(_has_time_of_day, layouts)):
+            more = _layouts(_pieces(source, _SECOND_CHOICE, nameless=True))
+            layouts += [layout for layout in more if _has_time_of_day(layout) or not layouts]
+    if not layouts:
+        raise _no_time(source)
+
+    def rank(layout: Layout) -> tuple[bool, int]:
+        return not _has_time_of_day(layout), {UTC: 0, None: 2, LOCAL: 3}.get(layout.zone, 1)
+
+    best = min(map(rank, layouts))
+    return [layout for layout in layouts if rank(layout) == best]
+
+
+def _listed_layout(source: Source, chosen: str) -> Layout:
+    names = [source.find([], name.strip(), "time_column") for name in chosen.split(",")]
+    kinds = ["year", "month", "day", "hour", "minute", "second"]
+    if first := _piece(source, names[0], is_part=False):
+        kinds = ["date", "time_of_day"] if len(names) == 2 else ["date", *_SECONDS]
+    elif len(names) == 2:
+        kinds = ["year", "day_of_year"]
+    if len(names) > len(kinds):
+        raise InputError(f"Setting time_column names {len(names)} columns, which is too many.")
+    zones = [first and first.zone, *(_header(source, name)[1] for name in names)]
+    return Layout(dict(zip(kinds, names, strict=False)), next(filter(None, zones), None))
+
+
+def _header(source: Source, name: Hashable) -> tuple[str, Zone]:
+    bare, zone = zone_in_header(name, source.stated_units(name))
+    return name_key(bare), zone
+
+
+def _pieces(source: Source, keys: set[str], nameless: bool = False) -> list[_Piece]:
+    pieces = []
+    for position, name in enumerate(source.table.columns):
+        key = _header(source, name)[0]
+        if key in keys or key in _PARTS or (nameless and position == 0 and is_nameless(name)):
+            piece = _piece(source, name)
+            if piece and (piece.kind in _RANGES or key in keys or is_nameless(name)):
+                pieces.append(piece)
+    return pieces
+
+
+def _piece(source: Source, name: Hashable, is_part: bool = True) -> _Piece | None:
+    """What a column holds, judged by a sample of its cells."""
+    key, zone = _header(source, name)
+    column = source.column(name)
+    if column.empty:
+        return _Piece(name, _PARTS.get(key, "moment"), zone)
+    cells = sample(column)
+    if mostly_match(cells, _TIME_OF_DAY) or (
+        key.endswith("time") and mostly_match(cells, _PACKED_TIME_OF_DAY)
+    ):
+        return _Piece(name, "time_of_day", zone)
+    if mostly_match(cells, NUMBER):
+        typical = pd.to_numeric(pd.Series(cells.to_pylist()), errors="coerce").median()
+        if is_part and key in _PARTS and typical <= _RANGES[_PARTS[key]][1]:
+            return _Piece(name, _PARTS[key], zone)
+        # Only a column that is called a time can hold a spreadsheet's day numbers.
+        if typical < (1e7 if is_nameless(name) or key in _SECOND_CHOICE else 1e4):
+            return None
+        is_date = typical < 1e8 and not _any(cells, r"\.\d*[1-9]")
+    elif mostly_match(cells, MOMENT) or mostly_match(cells, TIME_FIRST):
+        clocks = pc.replace_substring_regex(cells, r"[-+]\d\d:\d\d$", "")
+        is_date = not _any(clocks, r"(?i)[1-9]\d?:|:\d?[1-9]|\dt\d*[1-9]|\d ?pm")
+        if not is_date and _any(cells, r"(?i):\d\d\S*( ?(z|utc|gmt)|[-+]\d\d:?\d\d)$"):
+            zone = zone if zone is UTC else _OWN_OFFSETS
+    else:
+        return None
+    return _Piece(name, "date" if is_date else "moment", zone)
+
+
+def _any(cells: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
+
+
+def _layouts(pieces: list[_Piece]) -> Iterator[Layout]:
+    """Every way to make a time of these columns. A date takes only a clock of its own zone."""
+
+    def whole(kind: str) -> list[Layout]:
+        return [Layout({kind: piece.name}, piece.zone) for piece in pieces if piece.kind == kind]
+
+    def parts(*needed: str, optional: tuple[str, ...] = ()) -> list[Layout]:
+        layouts = []
+        for zone in dict.fromkeys(piece.zone for piece in pieces if piece.kind == needed[0]):
+            # A part that names the zone comes before one that names none.
+            found = {p.kind: p.name for z in (None, zone) for p in pieces[::-1] if p.zone == z}
+            if all(kind in found for kind in needed):
+                kinds = [kind for kind in needed + optional if kind in found]
+                layouts.append(Layout({kind: found[kind] for kind in kinds}, zone))
+        return layouts
+
+    yield from whole("moment")
+    dates = whole("date") or parts("year", "month", "day") or parts("year", "day_of_year")
+    clocks = whole("time_of_day") or parts("hour", optional=("minute", "second"))
+    for date in dates:
+        paired = [clock for clock in clocks if clock.zone == date.zone]
+        if not paired and len(clocks) == 1 and None in (date.zone, clocks[0].zone):
+            paired = clocks if len(dates) == 1 else []
+        for clock in paired:
+            yield Layout(date.columns | clock.columns, date.zone or clock.zone)
+        if not paired:
+            yield date
+
+
+def _has_time_of_day(layout: Layout) -> bool:
+    return not {"moment", "time_of_day", "hour"}.isdisjoint(layout.columns)
+
+
+def _read_layout(source: Source, layout: Layout, order: str | None, needs_clock: bool) -> Clock:
+    columns = layout.columns
+    if "moment" in columns:
+        return read_clock(source.column(columns["moment"]), order)
+    parts = {part: _part(source, name, part) for part, name in columns.items() if part in _RANGES}
+    if "date" in columns:
+        dates = read_clock(source.column(columns["date"]), order)
+    else:
+        dates = Clock(_dates(parts, source.column(columns.get("day", columns["year"]))))
+    offset = dates.offset
+    if "time_of_day" in columns:
+        column = source.column(columns["time_of_day"])
+        shown, offset = _times_of_day(column)
+        since_midnight = shown - np.datetime64(0, "us")
+    elif "hour" in parts:
+        since_midnight = duration(sum(parts[p] * _SECONDS[p] for p in _SECONDS if p in parts))
+    else:
+        return dates
+    if not needs_clock:
+        since_midnight[np.isnat(since_midnight)] = 0
+    return Clock(dates.shown.astype("datetime64[D]") + since_midnight, offset)
+
+
+def _times_of_day(column: pd.Series) -> Clock:
+    """Read times of day as moments of 1 January 1970. Each distinct one is parsed once."""
+    encoded = tidy(as_arrow_text(column)).dictionary_encode()
+    cells = [re.sub(f"^{_DAY_ZERO}", "", cell) for cell in encoded.dictionary.to_pylist()]
+    codes = encoded.indices.fill_null(-1).to_numpy()
+    try:
+        shown, offset = read_clock(pd.Series([*(f"1970-01-01 {cell}" for cell in cells), None]))
+    except CellError as error:
+        problem = f"holds {cells[error.row]!r}, which is not a time of day like 14:30:00."
+        raise CellError(column, int((codes == error.row).argmax()), problem) from None
+    return Clock(shown[codes], offset[codes] if isinstance(offset, np.ndarray) else offset)
+
+
+def _part(source: Source, name: Hashable, part: str) -> Floats:
+    values, (lowest, highest) = source.numbers(name), _RANGES[part]
+    wrong = (values < lowest) | (values > highest) | ((values % 1 > 0) & (part not in _SECONDS))
+    if part == "year":
+        # Loggers that write two digits date from this century. An old record needs four.
+        values = np.where(values < 45, values + 2000, values)
+        wrong |= values < 1000
+    if wrong.any():
+        row = int(wrong.argmax())
+        what = "four-digit year" if part == "year" else part.replace("_", " ")
+        raise CellError(source.column(name), row, f"holds {values[row]:g}, which is no {what}.")
+    return values
+
+
+def _dates(parts: dict[str, Floats], day_column: pd.Series) -> Times:
+    if "day" in parts:
+        starts = (12 * (parts["year"] - 1970) + parts["month"] - 1).astype("datetime64[M]")
+    else:
+        starts = (parts["year"] - 1970).astype("datetime64[Y]")
+    days = parts.get("day", parts.get("day_of_year"))
+    assert days is not None
+    dates = starts + (days - 1).astype("timedelta64[D]")
+    if (wrong := dates >= starts + np.ones(1, starts.dtype.str.replace("M8", "m8"))).any():
+        row = int(wrong.argmax())
+        raise CellError(day_column, row, f"gives day {days[row]:g}, which {starts[row]} lacks.")
+    return dates.astype("datetime64[us]")
+
+
+def _label(layout: Layout) -> str:
+    return " with ".join(map(repr, layout.columns.values()))
+
+
+def _no_time(source: Source) -> InputError:
+    advice = "Set time_column to the one to use, or to several with commas between."
+    for name in source.table.columns:
+        if _header(source, name)[0] in _USUAL:
+            cells = sample(source.column(name))
+            held = f"holds {cells[0].as_py()!r}, which is not a date" if len(cells) else "is empty"
+            return InputError(f"Column {name!r} of {source.name} {held}. {advice}")
+    usual = listing(NAMES["time"]["usual"][:4])
+    return InputError(f"No column is named {usual} or the like: {source.outline}. {advice}")

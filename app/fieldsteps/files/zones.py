@@ -1,0 +1,51 @@
+"""Time zones, as a setting or a header names them."""
+
+import re
+from collections.abc import Hashable
+from datetime import UTC, timedelta, timezone, tzinfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
+
+_OFFSET = r"([-+−])\s?(\d{1,2})(?::?(\d\d))?"
+#: A zone as a word of a name: ``UTC_date``, ``Time GMT+02:00``, ``local_time``.
+_IN_NAME = re.compile(rf"(?<![a-z])(?:(?:utc|gmt)\s?(?:{_OFFSET})?|local|lmt|lst)(?![a-z])", re.I)
+#: Abbreviations such as CST and IST each stand for several zones.
+_ABBREVIATION = (
+    r"(?:[ECMPAH][SD]T|AK[SD]T|[CEW]ES?T|A[ECW][SD]T|NZ[SD]T|[BIJ]ST|SAST|[CEW]AT|MES?Z)"
+)
+#: Stands for a zone that a header hints at and does not settle.
+LOCAL = "local time"
+
+
+def parse_zone(text: str) -> tzinfo | None:
+    """The zone that ``UTC``, ``+02:00``, ``GMT-7`` or ``Africa/Windhoek`` names, or None."""
+    found = re.fullmatch(rf"(?:utc|gmt|z)?\s?(?:{_OFFSET})?", text.strip(), re.I)
+    if found is None:
+        name = _regions().get(text.strip().casefold()) if "/" in text else None
+        return ZoneInfo(name) if name else None
+    if found[1] is None:
+        return UTC if text.strip() else None
+    east = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+    return timezone(east if found[1] == "+" else -east) if east <= timedelta(hours=14) else None
+
+
+def zone_in_header(name: Hashable, notes: list[str]) -> tuple[str, tzinfo | str | None]:
+    """A time column's name without its zone, and that zone: None if it has none, or ``LOCAL``.
+
+    ``notes`` is what the header has in brackets or in a row of units.
+    """
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=UTC|GMT)(?=[A-Z])", " ", str(name))
+    abbreviation = rf"(?<![A-Za-z]){_ABBREVIATION}(?![A-Za-z])"
+    bare = re.sub(abbreviation, "", _IN_NAME.sub("", words))
+    for note in notes:
+        if zone := parse_zone(note):
+            return bare, zone
+    said = " ".join([words, *notes])
+    if marks := [found[0] for found in _IN_NAME.finditer(said)]:
+        return bare, next(filter(None, map(parse_zone, sorted(marks, key=len)[::-1])), LOCAL)
+    return bare, LOCAL if re.search(abbreviation, said) else None
+
+
+@cache
+def _regions() -> dict[str, str]:
+    return {name.casefold(): name for name in available_timezones()}

@@ -1,0 +1,107 @@
+"""Each table below says 20 May 2024, 08:30 UTC, and an hour later, in its own way."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fieldsteps import InputError
+from fieldsteps.files.reading import as_source
+from fieldsteps.files.time_columns import find_times
+
+TRUTH = np.array(["2024-05-20T08:30", "2024-05-20T09:30"], "datetime64[us]")
+ISO = ["2024-05-20 08:30:00", "2024-05-20 09:30:00"]
+PLUS_TWO = ["2024-05-20 10:30:00", "2024-05-20 11:30:00"]
+DATE, CLOCK = ["2024-05-20"] * 2, ["08:30", "09:30"]
+
+
+def find(columns, **options):
+    return find_times(as_source(pd.DataFrame(columns)), **options)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"Date": ["08:30:00 20-May-2024", "09:30:00 20-May-2024"]},
+        {"time": CLOCK, "date": DATE},
+        {"date": DATE, "time": ["0830", "0930"]},
+        {"date": pd.to_datetime(DATE), "time": ["1899-12-31T08:30:00", "1899-12-31T09:30:00"]},
+        {"day": 20, "month": 5, "year": 24, "hour": [8, 9], "minute": 30},
+        {"YEAR": 2024, "DOY": 141, "Time": CLOCK},
+        {"date": DATE, "hour": [8, 9], "min": 30},
+        {"date": DATE, "time_to_fix": "00:35", "gps_time": CLOCK},
+        {
+            "Date (LMT)": "2024-05-19",
+            "Time (LMT)": "23:00",
+            "Date (GMT)": DATE,
+            "Time (GMT)": CLOCK,
+        },
+        {"LMT_Date": DATE, "LMT_Time": "10:30", "UTC_Date": DATE, "UTC_Time": CLOCK},
+        {"timestamp": PLUS_TWO, "timestamp_utc": ISO},
+        {"Timestamp (UTC+2)": PLUS_TWO},
+        {"Date Time, GMT+02:00": PLUS_TWO},
+        {"time [Europe/Berlin]": PLUS_TWO},
+        {"Unnamed: 0": ["1", "2"], "date_time_gmt": ISO},
+        {"Unnamed: 0": ISO},
+        {"timestamp": [None, None], "datetime": ISO},
+        {"timestamp": [ISO[0], None], "datetime": [None, ISO[1]]},
+        {"t": ISO},
+        {"t": [12.5, 13.0], "date": ISO},
+        {"Acquisition Time": PLUS_TWO, "GPS Fix Time": ISO},
+        {"timestamp": [1716193800, 1716197400]},
+    ],
+    ids=lambda columns: ", ".join(columns),
+)
+def test_the_time_is_found(columns):
+    assert (find(columns).times == TRUTH).all()
+
+
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [
+        ({"time": PLUS_TWO}, {"time_zone": "Europe/Berlin"}),
+        ({"time (CEST)": PLUS_TWO}, {"time_zone": "+02:00"}),
+        ({"time (UTC)": ISO}, {"time_zone": "+02:00"}),
+        ({"time": [ISO[0] + "Z", PLUS_TWO[1]]}, {"time_zone": "UTC+2"}),
+        ({"a": DATE, "b": CLOCK}, {"chosen": "a, b"}),
+        ({"a": 2024, "b": 5, "c": 20, "d": [8, 9], "e": 30}, {"chosen": "a,b,c,d,e"}),
+        (
+            {"Time (LMT)": "23:00", "Date (GMT)": DATE, "Time (GMT)": CLOCK},
+            {"chosen": "Date (GMT)"},
+        ),
+    ],
+)
+def test_settings_say_what_the_file_does_not(columns, options):
+    assert (find(columns, **options).times == TRUTH).all()
+
+
+@pytest.mark.parametrize(
+    ("columns", "words"),
+    [
+        ({"timestamp": ISO, "datetime": PLUS_TWO}, "'timestamp' and 'datetime'.*disagree"),
+        ({"local_time": PLUS_TWO}, "Set time_zone"),
+        ({"time (CST)": PLUS_TWO}, "Set time_zone"),
+        ({"time": [PLUS_TWO[0] + "+02:00", ISO[1]]}, "has no time zone"),
+        ({"Unnamed: 0": range(24_000), "when": ISO[0]}, "Set time_column"),
+        ({"time": range(24_000)}, "count of the rows"),
+        ({"year": 2023, "month": 2, "day": [28, 29]}, "row 1, gives day 29"),
+        ({"date": DATE * 2, "time": [*CLOCK, "09:30", "25:00"]}, "row 3, holds '25:00'"),
+    ],
+)
+def test_a_doubtful_time_stops_the_run(columns, words):
+    with pytest.raises(InputError, match=words):
+        find(columns)
+
+
+def test_the_hour_that_comes_twice_follows_the_order_of_the_rows():
+    utc = pd.date_range("2024-10-26 23:00", periods=8, freq="30min", tz="UTC")
+    local = utc.tz_convert("Europe/Berlin").strftime("%Y-%m-%d %H:%M")
+    found = find({"time": local}, time_zone="Europe/Berlin")
+    assert (found.times == utc.tz_convert(None)).all()
+    assert "4 times" in found.warnings[0]
+
+
+def test_a_local_clock_moves_only_to_a_zone_that_is_set():
+    columns = {"time": [f"{time}Z" for time in ISO]}
+    assert (find(columns, clock="local").times == TRUTH).all()
+    moved = find(columns, clock="local", time_zone="+10:00").times
+    assert (moved == TRUTH + np.timedelta64(10, "h")).all()

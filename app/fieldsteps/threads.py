@@ -1,8 +1,10 @@
 """How many threads a run may use, and a map over them."""
 
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
@@ -11,6 +13,10 @@ from fieldsteps.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_blas_lock = threading.Lock()
+_blas_users = 0
+_blas_limits = ExitStack()
 
 
 @cache
@@ -42,3 +48,28 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     context = copy_context()
     with ThreadPoolExecutor(thread_count()) as pool:
         return list(pool.map(lambda item: context.copy().run(function, item), items))
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS and OpenMP to one thread, since they round differently with each number.
+
+    The limit is the whole process's, so it is lifted only when the last caller has left.
+    """
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController()
+
+    global _blas_users
+    with _blas_lock:
+        _blas_limits.enter_context(pools.select(user_api="blas").limit(limits=1))
+        _blas_users += 1
+    try:
+        # OpenMP's limit belongs to the calling thread.
+        with pools.select(user_api="openmp").limit(limits=1):
+            yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limits.close()

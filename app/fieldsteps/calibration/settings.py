@@ -1,7 +1,7 @@
 """The calibration app's settings."""
 
 import json
-from difflib import get_close_matches
+from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from fieldsteps.calibration.engine.model.parameters import PARAMETERS
 from fieldsteps.calibration.engine.model.structure import parse_structure, structure_name
+from fieldsteps.errors import did_you_mean
 from fieldsteps.settings import (
     DateOrder,
     Encoding,
@@ -22,6 +23,11 @@ from fieldsteps.settings import (
 
 DepthUnit = Literal["auto", "mm", "0.1mm", "cm", "m", "in"]
 LengthUnit = Literal["auto", "m", "cm", "mm", "ft"]
+TemperatureUnit = Literal["auto", "C", "0.1C", "F", "K"]
+_Rate = Literal["m3/d", "m3/h", "m3/s", "L/s", "L/min", "ML/d", "gpm", "Mgal/d", "ft3/s"]
+_Total = Literal["m3/month", "m3/year", "m3", "ML", "gal", "acre-ft"]
+PumpingUnit = Literal["auto", _Rate, _Total]
+Metres = Annotated[float, Field(gt=0)]
 
 
 def _column(title: str, holds: str, optional: bool = False) -> Any:
@@ -33,16 +39,18 @@ def _column(title: str, holds: str, optional: bool = False) -> Any:
     )
 
 
-def _unit(title: str, measures: str) -> Any:
+def _unit(title: str, measures: str, more: str = "") -> Any:
     return Field(
         default="auto",
         title=f"{title} unit",
-        description=f"The unit of {measures}. auto reads it from the column's name and values.",
+        description=f"The unit of {measures}, if the header gives none.{more}",
     )
 
 
 class CalibrationSettings(Settings):
     """How to fit a groundwater model to a hydrograph, or which saved model to run."""
+
+    main = ("structure", "calibration_end", "pumps", "head_is_depth", "latitude", "model")
 
     scheme: Literal["sp-uci", "cma-es", "dream"] = Field(
         default="sp-uci",
@@ -110,20 +118,63 @@ class CalibrationSettings(Settings):
     head_column: str | None = _column("Head", "The groundwater level above a datum")
     rain_column: str | None = _column("Rain", "Precipitation")
     evaporation_column: str | None = _column("Evaporation", "Potential evaporation")
-    temperature_column: str | None = _column("Temperature", "Mean air temperature in °C", True)
+    temperature_column: str | None = _column("Temperature", "Mean air temperature", True)
     river_column: str | None = _column("River", "River stage", True)
-    pumping_column: str | None = _column("Pumping", "Extraction in m³/d", True)
+    pumping_column: str | None = _column("Pumping", "Extraction", True)
+    member_column: str | None = _column("Member", "The member of a forecast ensemble")
     head_unit: LengthUnit = _unit("Head", "the heads, and of the columns added")
     rain_unit: DepthUnit = _unit("Rain", "a day's rain")
     evaporation_unit: DepthUnit = _unit("Evaporation", "a day's evaporation")
+    temperature_unit: TemperatureUnit = _unit("Temperature", "air temperature")
+    river_unit: LengthUnit = _unit("River", "river stage")
+    pumping_unit: PumpingUnit = _unit("Pumping", "pumping", " A volume is each period's total.")
+    pumping_stamp: Literal["auto", "start", "end"] = Field(
+        default="auto",
+        title="Pumping dates",
+        description="Whether the date of a monthly or irregular value starts or ends its period.",
+    )
+    head_is_depth: bool = Field(
+        default=False,
+        title="Heads are depths",
+        description="The heads are depths to water, which grow as the water falls.",
+    )
+    keep_outliers: bool = Field(
+        default=False, title="Keep outliers", description="Fit the flagged spikes too."
+    )
+    latitude: Annotated[float, Field(ge=-90, le=90)] | None = Field(
+        default=None,
+        title="Latitude",
+        description="In degrees north. With it, absent evaporation is computed from temperature.",
+    )
     date_order: DateOrder = None
     time_zone: TimeZone = None
     encoding: Encoding = None
     missing_values: MissingValues = Field(default=[])
-    pumping_distance: Annotated[float, Field(gt=0)] | None = Field(
+    pumps: dict[str, Metres | None] = Field(
+        default_factory=dict,
+        title="Pumped bores",
+        description="Each one's column or name, and its distance in metres if known: "
+        "north=300, south=1200, town.",
+    )
+    pumping_distance: Metres | None = Field(
         default=None,
         title="Distance to the pumped bore",
-        description="In metres. With it, storativity is reported and kept between 0.000001 and 1.",
+        description="In metres, if there is only one. With it, storativity is reported.",
+    )
+    drivers: Names = Field(
+        default_factory=list,
+        title="Other drivers",
+        description="Columns that may raise or lower the head, such as air pressure or irrigation.",
+    )
+    steps: Names = Field(
+        default_factory=list,
+        title="Steps",
+        description="Dates on which the heads jump, as after a new survey: 2010-06-01.",
+    )
+    trigger_level: float | None = Field(
+        default=None,
+        title="Trigger level",
+        description="In the unit of the heads. A forecast gives the chance of falling below it.",
     )
     surface: Names = Field(
         default_factory=list,
@@ -152,12 +203,12 @@ class CalibrationSettings(Settings):
 
     @field_validator("parameters", mode="before")
     @classmethod
-    def _possible_wishes(cls, wishes: Any) -> Any:
-        if isinstance(wishes, str):
-            wishes = json.loads(wishes or "null")
-        for name, wish in wishes.items() if isinstance(wishes, dict) else ():
+    def _possible_constraints(cls, constraints: Any) -> Any:
+        if isinstance(constraints, str):
+            constraints = json.loads(constraints or "null")
+        for name, given in constraints.items() if isinstance(constraints, dict) else ():
             _require_parameter(name)
-            ends = list(wish) if isinstance(wish, list | tuple) else [wish]
+            ends = list(given) if isinstance(given, list | tuple) else [given]
             if len(ends) > 2 or not ends or not all(isinstance(x, int | float) for x in ends):
                 raise ValueError(f"{name} must be a number or a pair [low, high]")
             if len(ends) == 2 and not ends[0] < ends[1]:
@@ -165,7 +216,32 @@ class CalibrationSettings(Settings):
             least, most = PARAMETERS[name].possible
             if not least <= ends[0] <= ends[-1] <= most:
                 raise ValueError(f"{name} must lie between {least:g} and {most:g}")
-        return wishes or {}
+        return constraints or {}
+
+    @field_validator("pumps", mode="before")
+    @classmethod
+    def _pumps_from_text(cls, pumps: Any) -> Any:
+        if isinstance(pumps, str) and pumps.lstrip().startswith("{"):
+            return json.loads(pumps)
+        if isinstance(pumps, str):
+            entries = [entry.partition("=") for entry in pumps.split(",") if entry.strip()]
+            return {name.strip(): distance.strip() or None for name, _, distance in entries}
+        return dict.fromkeys(pumps) if isinstance(pumps, list | tuple) else pumps or {}
+
+    @field_validator("steps", mode="before")
+    @classmethod
+    def _steps_as_text(cls, steps: Any) -> Any:
+        if isinstance(steps, list | tuple):
+            return [str(step) for step in steps]
+        return str(steps) if isinstance(steps, date) else steps
+
+    @field_validator("steps")
+    @classmethod
+    def _steps_in_order(cls, steps: list[str]) -> list[str]:
+        try:
+            return sorted({datetime.fromisoformat(step).date().isoformat() for step in steps})
+        except ValueError:
+            raise ValueError("each step must be a date like 2010-06-01") from None
 
     @field_validator("surface")
     @classmethod
@@ -183,10 +259,11 @@ class CalibrationSettings(Settings):
             raise ValueError("calibration_start must be before calibration_end")
         if "noise_time" in self.parameters and self.objective != "noise-weighted":
             raise ValueError("noise_time is a parameter only when objective is noise-weighted")
+        if self.pumping_distance and len(self.pumps) > 1:
+            raise ValueError("pumping_distance is for one bore. Give each its distance in pumps")
         return self
 
 
 def _require_parameter(name: str) -> None:
     if name not in PARAMETERS:
-        nearest = get_close_matches(str(name), PARAMETERS, n=1, cutoff=0)
-        raise ValueError(f"there is no parameter {name!r} (the nearest is {nearest[0]})")
+        raise ValueError(f"there is no parameter {name!r}. {did_you_mean(name, PARAMETERS)}")

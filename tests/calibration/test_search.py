@@ -35,10 +35,8 @@ def test_optimisers_respect_bounds_and_constraints(scheme):
         seen.append(x)
         return np.nan if x[0] > 8 else (x[0] - 3) ** 2 + (x[1] + 5) ** 2
 
-    found = minimize(
-        f, [(-np.inf, 10), (-1, 10)], scheme, plausible=[(-2, 1), (0, 4)], restarts=1,
-        valid=lambda x: x[0] < 2 or x[0] > 6,
-    )  # fmt: skip
+    options = {"plausible": [(-2, 1), (0, 4)], "valid": lambda x: x[0] < 2 or x[0] > 6}
+    found = minimize(f, [(-np.inf, 10), (-1, 10)], scheme, restarts=1, **options)
     np.testing.assert_allclose(found.x, [2, -1], atol=0.01)
     assert found.nfev == len(seen)
     assert all(x[1] >= -1 and not 2 <= x[0] <= 6 for x in seen)
@@ -53,7 +51,32 @@ def test_a_seed_fixes_the_search_and_a_budget_ends_it(scheme):
 
     assert run(1).fun == run(1).fun != run(2).fun
     assert not run(1).converged
-    assert 500 <= run(1).nfev < 700
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("limit", [1, 37, 1000])
+def test_max_evaluations_holds_even_below_one_population(scheme, limit):
+    values = []
+
+    def f(points):
+        values.extend(rosenbrock(points))
+        return rosenbrock(points)
+
+    found = minimize(f, [(-5, 5)] * 25, scheme, vectorized=True, max_evaluations=limit)
+    assert len(values) == found.nfev == found.history[-1, 0] == limit
+    assert (found.ending, found.fun) == ("max_evaluations", min(values))
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_patience_ends_only_a_search_that_gains_nothing(scheme):
+    def run(start):
+        options = {"start": start, "tolerance": 1e-3, "patience": 500, "vectorized": True}
+        return minimize(lambda x: 1 - normal(x), [(-5, 5)] * 4, scheme, **options)
+
+    from_the_best, from_afar = run([0] * 4), run([4] * 4)
+    assert (from_the_best.ending, from_the_best.converged) == ("no gain", True)
+    assert from_the_best.nfev < 800
+    assert from_afar.fun < 1.002
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

@@ -1,5 +1,6 @@
 """A function to search, with its bounds: what the three schemes have in common."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -10,13 +11,19 @@ from fieldsteps.arrays import Flags, Floats
 from fieldsteps.errors import InputError
 
 MOST_PARAMETERS = 250
+# Invalid starting points are drawn again as often as in HydroSight, and small populations more.
 _DRAWS, _FEWEST_TRIES = 250, 5000
+
+
+class LimitReachedError(Exception):
+    """A scheme asked for more evaluations than its problem allows."""
 
 
 class Problem:
     """Evaluates whole populations, counts them, and remembers the lowest value seen.
 
-    Points that are not ``valid``, or whose value is NaN, score infinity.
+    Points that are not ``valid``, or whose value is NaN, score infinity. Schemes minimise, so a
+    ``sign`` of -1 makes them maximise.
     """
 
     def __init__(
@@ -38,7 +45,7 @@ class Problem:
             raise InputError("With infinite bounds, give finite plausible ranges to start in.")
         if len(start_low) != self.size or not self.holds(np.array([start_low, start_high])).all():
             raise InputError("plausible must have one range inside each of the bounds.")
-        self.evaluations = 0
+        self.evaluations, self.limit = 0, sys.maxsize
         self.best_point, self.best_value = self.corner + self.span / 2, np.inf
 
     def __call__(self, points: Floats) -> Floats:
@@ -46,12 +53,15 @@ class Problem:
         allowed = self.holds(points)
         if self._valid is not None and allowed.any():
             allowed[allowed] = self._apply(self._valid, points[allowed]) != 0
-        if allowed.any():
-            values[allowed] = self._sign * self._apply(self._function, points[allowed])
+        wanted = np.flatnonzero(allowed)
+        if len(rows := wanted[: self.limit - self.evaluations]):
+            values[rows] = self._sign * self._apply(self._function, points[rows])
             values[np.isnan(values)] = np.inf
-            self.evaluations += int(allowed.sum())
+            self.evaluations += len(rows)
         if values[best := values.argmin()] < self.best_value:
             self.best_point, self.best_value = points[best].copy(), float(values[best])
+        if len(rows) < len(wanted):
+            raise LimitReachedError
         return values
 
     def holds(self, points: Floats) -> Flags:

@@ -23,7 +23,7 @@ def sp_uci(
     problem: Problem,
     random: np.random.Generator,
     start: ArrayLike | None,
-    complexes: int,
+    complexes: float,
     tolerance: float,
 ) -> Iterator[tuple[float, bool]]:
     """Search, yielding after each shuffle the median value, and whether it has converged.
@@ -32,12 +32,13 @@ def sp_uci(
     of the population is within ``tolerance`` of it, as a share.
     """
     size = problem.size
-    count, members = max(2, complexes * size), 2 * size + 1
+    count, members = max(2, round(complexes * size)), 2 * size + 1
 
     def draw(number: int) -> Floats:
         return problem.corner + problem.span * random.random((number, size))
 
     points, values = problem.populate(count * members, draw, start)
+    yield float(np.median(values)), False
     bests = []
     while True:
         # Deal the sorted population round the complexes, like cards.

@@ -6,16 +6,16 @@ Everything is computed for several parameter sets at once, each in its own lane 
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import gammaincinv
 
-from fieldsteps.arrays import Flags, Floats, Integers, Singles, Times
+from fieldsteps.arrays import Flags, Floats, Integers, Singles
 from fieldsteps.calibration.engine.model import responses
 from fieldsteps.calibration.engine.model.convolution import add_response, convolve, spline
+from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.model.stores import (
     LANES,
     VECTOR,
@@ -37,40 +37,6 @@ Anchors = dict[str, Floats]
 
 _CENTURY = np.array([[36_525.0]])
 _FIRST_MONTH = 30
-
-
-@dataclass(frozen=True)
-class Forcing:
-    """Daily series by name, in mm/d, °C, m and m³/d. All end on the day ``last``.
-
-    Rain, evaporation and temperature are equally long; river and pumping may start on other days.
-    """
-
-    series: Mapping[str, Floats]
-    last: np.datetime64
-
-    @property
-    def days(self) -> int:
-        """The number of days that every series covers."""
-        return min(map(len, self.series.values()))
-
-    @property
-    def dates(self) -> Times:
-        return self.last + np.arange(1 - self.days, 1)
-
-    def until(self, last: np.datetime64) -> "Forcing":
-        cut = int((self.last - last).astype(int))
-        return Forcing({name: x[: len(x) - cut] for name, x in self.series.items()}, last)
-
-    def after(self, history: "Forcing") -> "Forcing":
-        """This forcing, led up to by an earlier one wherever that reaches its start."""
-        series = {}
-        for name, own in self.series.items():
-            earlier = history.series[name]
-            overlap = len(own) - int((self.last - history.last).astype(int))
-            kept = len(earlier) - overlap if 0 <= overlap < len(earlier) else 0
-            series[name] = np.concatenate([earlier[:kept], own])
-        return Forcing(series, self.last)
 
 
 def lane_groups(count: int) -> Iterator[tuple[Integers, int]]:

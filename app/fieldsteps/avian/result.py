@@ -1,80 +1,68 @@
-"""The clusters with their IDs, and the artifacts made from them."""
+"""What a run found, with its headline and warnings."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from fieldsteps.arrays import Flags
-from fieldsteps.avian.continuity import Succession, follow
-from fieldsteps.avian.inputs.fixes import Fixes
-from fieldsteps.avian.inputs.times import DAY
-from fieldsteps.avian.method import Clustering
-from fieldsteps.avian.report.tables import as_geojson, cluster_table
-from fieldsteps.avian.saved import Previous, memory_bytes, memory_rows
-from fieldsteps.avian.settings import AvianSettings
-from fieldsteps.avian.sites import Sites
-from fieldsteps.files.writing import csv_bytes
-from fieldsteps.outcome import Outcome
+from fieldsteps.avian.inputs.times import clock
+from fieldsteps.avian.naming import Findings
+from fieldsteps.errors import counted
 
 
 @dataclass(frozen=True)
-class Findings:
-    clustering: Clustering
-    sites: Sites
-    ids: list[str]
-    is_active: Flags
-    #: The highest number given so far, by this run or any before it.
-    highest: int
-    previous: Previous | None
-    succession: Succession | None
+class AvianResult:
+    findings: Findings
+    rows: int
 
-    def ended(self) -> dict[str, str | None]:
-        """Earlier active IDs that are gone, each with the ID that now has its fixes, if any."""
-        ended = self.succession.ended if self.succession else {}
-        return {name: self.ids[heir] if heir >= 0 else None for name, heir in ended.items()}
+    @property
+    def headline(self) -> str:
+        return _headline(self.results, self.counts["clustered"], self.rows)
 
-    def memory(self) -> bytes:
-        """The content of ``previous.parquet``."""
-        rows = [memory_rows(self.sites, self.ids, self.sites.members)]
-        if self.previous and self.succession:
-            dormant = self.succession.dormant
-            rows.append(memory_rows(self.previous.sites, self.previous.ids, dormant))
-        return memory_bytes(rows, self.highest, self.clustering.end)
-
-    def artifacts(self, outcome: Outcome) -> dict[str, bytes]:
-        from fieldsteps.avian.report.artifacts import make_report  # matplotlib is slow to import
-
-        labels = {"clust_id": self.ids, "status": np.where(self.is_active, "active", "closed")}
-        if self.succession:
-            labels["change"] = self.succession.changes
-        table = cluster_table(self.sites, labels, self.clustering.end)
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        sites, clustering = self.findings.sites, self.findings.clustering
+        clustered = int(sites.sizes.sum())
         return {
-            "clusters.csv": csv_bytes(table),
-            "clusters.geojson": as_geojson(table),
-            "previous.parquet": self.memory(),
-            "report.html": make_report(outcome, table, self.sites),
+            "rows": self.rows,
+            **sites.fixes.left_out,
+            **clustering.counts,
+            "clustered": clustered,
         }
 
+    @cached_property
+    def results(self) -> dict[str, Any]:
+        return _results(self.findings)
 
-def name_clusters(
-    fixes: Fixes, clustering: Clustering, previous: Previous | None, settings: AvianSettings
-) -> Findings:
-    """Give each cluster its ID: an earlier run's if it continues one, or else a new number."""
-    is_used = np.bincount(clustering.numbers, minlength=1) > 0
-    is_used[0] = False
-    numbers = np.flatnonzero(is_used)
-    sites = Sites(fixes, (np.cumsum(is_used) - 1)[clustering.numbers])
-    prefix = f"{settings.clustercode}." if settings.clustercode else ""
-    if previous is None:
-        succession, highest = None, int(numbers.max(initial=0))
-        ids = [f"{prefix}{number}" for number in numbers.tolist()]
-    else:
-        succession = follow(sites, previous, settings, clustering.end)
-        numbers = previous.highest + np.cumsum(succession.parents < 0)
-        highest = int(numbers.max(initial=previous.highest))
-        ids = [
-            f"{prefix}{number}" if parent < 0 else previous.ids[parent]
-            for number, parent in zip(numbers, succession.parents, strict=True)
-        ]
-    is_active = sites.last + settings.clustexpiration * DAY > clustering.end
-    return Findings(clustering, sites, ids, is_active, highest, previous, succession)
+    @property
+    def warnings(self) -> list[str]:
+        return self.findings.sites.fixes.warnings + self.findings.clustering.notes
+
+
+def _results(findings: Findings) -> dict[str, Any]:
+    clustering, fixes = findings.clustering, findings.sites.fixes
+    results: dict[str, Any] = {
+        "clusters": len(findings.ids),
+        "active_clusters": int(findings.is_active.sum()),
+        "birds": len(np.flatnonzero(np.bincount(fixes.tracks.codes + 1))),
+        "start": clock(clustering.start) if len(fixes.times) else None,
+        "end": clock(clustering.end) if len(fixes.times) else None,
+        "distances_on": fixes.space.name,
+    }
+    if findings.succession is not None:
+        for change in ["new", "grown", "unchanged", "closed"]:
+            results[f"{change}_since_previous"] = int((findings.succession.changes == change).sum())
+        results["ended_since_previous"] = findings.ended()
+    return results
+
+
+def _headline(results: dict[str, Any], clustered: int, rows: int) -> str:
+    if not results["clusters"]:
+        return f"No cluster was found among {counted(rows, 'fix', 'fixes')}."
+    new = results.get("new_since_previous")
+    return (
+        f"{counted(results['clusters'], 'cluster')} with {clustered:,} of {rows:,} fixes; "
+        f"{results['active_clusters']:,} active at {results['end'][:16]} UTC"
+        + ("." if new is None else f", {new:,} new since the previous run.")
+    )

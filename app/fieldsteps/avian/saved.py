@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from fieldsteps.avian.inputs.fixes import read_fixes, text_labels
+from fieldsteps.avian.inputs.fixes import read_fixes
+from fieldsteps.avian.inputs.labels import text_labels
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.avian.sites import Sites
 from fieldsteps.errors import InputError
-from fieldsteps.files.columns import find_column
-from fieldsteps.files.reading import read_table, reading
+from fieldsteps.files.reading import as_source, reading
 
 FORMAT, VERSION = "fieldsteps-avian-previous", 1
 _KEY = b"fieldsteps"
@@ -37,18 +37,19 @@ def read_previous(path: Path, settings: AvianSettings, stated: dict[str, str]) -
 
     ``stated`` has the columns that today's input names as its time and track.
     """
-    frame, about = _read_memory(path)
-    if frame is None:
-        frame = read_table(path)
-        frame.attrs.setdefault("stated", stated)
-    column = find_column(frame, ["clust_id"])
+    frame, about = _read_memory(path) if isinstance(path, Path) else (None, {})
+    source = as_source(path if frame is None else frame, settings)
+    source = replace(source, stated=source.stated or stated)
+    column = next(iter(source.named("clust_id")), None)
     if column is None:
         raise InputError(
             f"Setting previous names {path}, which has no clust_id column. Give an earlier "
             "run's previous.parquet or its annotated output."
         )
-    fixes, _ = read_fixes(frame, AvianSettings() if about else settings)
-    labels = text_labels(frame[column].iloc[fixes.rows])
+    settings = AvianSettings() if about else settings
+    as_saved = {"behavsystem": False, "infer_behaviour": False, "as_of": None, "rules": "r-app"}
+    fixes = read_fixes(source, settings.model_copy(update=as_saved))
+    labels = text_labels(source.table[column].iloc[fixes.rows])
     numbers = [re.search(r"(?:^|\.)(\d{1,15})$", name) for name in labels.names]
     if None in numbers:
         raise InputError(

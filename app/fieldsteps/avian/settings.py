@@ -1,9 +1,9 @@
 """The settings of avian clustering. The first nine are the R app's, by name and default."""
 
-from pathlib import Path
-from typing import Any, Literal, Self
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationError, field_validator, model_validator
 
 from fieldsteps.settings import (
     DateOrder,
@@ -11,6 +11,7 @@ from fieldsteps.settings import (
     Instant,
     MissingValues,
     Settings,
+    Table,
     TimeZone,
     Whole,
 )
@@ -24,6 +25,7 @@ class AvianSettings(Settings):
     """Settings for :func:`fieldsteps.cluster_avian`."""
 
     model_config = Settings.model_config | {"coerce_numbers_to_str": True}
+    main: ClassVar[tuple[str, ...]] = ("infer_behaviour", "as_of", "known_sites", "previous", "d")
 
     clusterstart: Instant | None = Field(
         default=None,
@@ -81,12 +83,35 @@ class AvianSettings(Settings):
         title="ID prefix",
         description="Starts every cluster ID, as in A.12. Empty: numbers alone.",
     )
+    infer_behaviour: bool = Field(
+        default=False,
+        title="Infer behaviour",
+        description="Give each row without a behav one, from its speed and the sun.",
+    )
+    travelcut: float = Field(
+        default=3.0,
+        gt=0,
+        title="Travelling speed",
+        description="Km/h between fixes above which a bird is inferred to travel.",
+    )
+    as_of: Literal["now"] | Instant | None = Field(
+        default=None,
+        title="As of",
+        description="The time (UTC) at which sites and birds are judged, or now. Empty: the last "
+        "fix.",
+    )
+    known_sites: Table = Field(
+        default=None,
+        title="Known sites",
+        description="Points, such as nests or sites already checked, that name and demote the "
+        "sites near them.",
+    )
     rules: Literal["documented", "r-app"] = Field(
         default="documented",
         title="Rules",
         description="documented follows the R app's manual; r-app reproduces what its code does.",
     )
-    previous: Path | None = Field(
+    previous: Table = Field(
         default=None,
         title="Previous result",
         description="An earlier run's previous.parquet or annotated output. Clusters that continue "
@@ -127,6 +152,14 @@ class AvianSettings(Settings):
     @classmethod
     def _name_crs(cls, crs: Any) -> Any:
         return crs.to_string() if hasattr(crs, "to_wkt") else crs
+
+    @field_validator("as_of", mode="wrap")
+    @classmethod
+    def _read_as_of(cls, value: Any, parse: Callable[[Any], Any]) -> Any:
+        try:
+            return parse("now" if str(value).strip().lower() == "now" else value)
+        except ValidationError:
+            raise ValueError("it must be now, or a time like 2020-05-01T06:00:00Z") from None
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

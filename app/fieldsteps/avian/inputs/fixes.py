@@ -1,43 +1,37 @@
-"""From a user's table to the fixes that can be clustered."""
+"""From a typed table to the fixes that can be clustered."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from pyproj import CRS
 
-from fieldsteps.arrays import Codes, Flags, Floats, Integers
-from fieldsteps.avian.engine.projection import Space, true_metres
-from fieldsteps.avian.inputs.positions import Positions, find_positions
-from fieldsteps.avian.inputs.times import find_strays, read_times
+from fieldsteps.arrays import Floats, Integers
+from fieldsteps.avian.engine.projection import DEGREES, Space, reproject, true_metres
+from fieldsteps.avian.inputs.columns import MARKS, NO_NAME, type_columns
+from fieldsteps.avian.inputs.labels import Labels, text_labels
+from fieldsteps.avian.inputs.times import as_ticks, clock, find_clock_faults, now
 from fieldsteps.avian.settings import AvianSettings
-from fieldsteps.errors import InputError
-from fieldsteps.files.cells import place
-from fieldsteps.files.columns import find_column, index_as_columns
-from fieldsteps.files.missing import MISSING
+from fieldsteps.errors import InputError, counted
+from fieldsteps.files.source import Source
 
-TRACKS = ["track_id", "individual-local-identifier", "individual_name_deployment_id", "track"]
-TRACKS += ["bird_id", "bird", "animal_id", "animal", "individual_id", "individual"]
-TRACKS += ["local_identifier", "tag-local-identifier", "tag_id", "deployment_id", "traj_id"]
-TRACKS += ["device_id", "tag", "name", "id"]
-
-
-@dataclass(frozen=True)
-class Labels:
-    """A column of text as sorted names and, for each fix, a position among them or -1."""
-
-    names: list[str]
-    codes: Codes
-
-    def among(self, *wanted: str) -> Flags:
-        """Which fixes have one of these lower-case names, in any case."""
-        chosen = [name.lower() in wanted for name in self.names]
-        return np.array([*chosen, False])[self.codes]
+MOST_FIXES = 50_000_000
+#: Two downloads may round a position differently. Five decimals of a degree are about a metre.
+_SAME_PLACE = 2.0
+_LEFT_OUT = {
+    "without_position": "without a position",
+    "without_time": "without a time",
+    "not_visible": "marked not visible",
+    "failed_fix": "marked as failed",
+    "outlier": "marked as outliers",
+    "argos_class_z": "of Argos class Z",
+    "not_deployed": "from a tag on no animal",
+}
 
 
 @dataclass(frozen=True)
 class Fixes:
-    """The usable rows of a table, sorted by track, then time."""
+    """The usable rows of a table, sorted by bird, then time."""
 
     #: Where each is in the table.
     rows: Integers
@@ -48,99 +42,147 @@ class Fixes:
     tracks: Labels
     behaviours: Labels | None
     #: How many rows were left out, by reason.
-    left_out: dict[str, int]
-    notes: list[str]
+    left_out: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+    #: A pair for each row that repeats a fix: the row, and the row of the fix that stands for it.
+    repeats: Integers = field(default_factory=lambda: np.empty((0, 2), np.int64))
+
+    def for_rows(self, values: np.ndarray, rows: int, otherwise: int = -1) -> np.ndarray:
+        """Spread a value of each fix over the table's rows. A repeat gets that of its fix."""
+        spread = np.full(rows, otherwise, values.dtype)
+        spread[self.rows] = values
+        spread[self.repeats[:, 0]] = spread[self.repeats[:, 1]]
+        return spread
 
 
-def read_fixes(frame: pd.DataFrame, settings: AvianSettings) -> tuple[Fixes, Positions]:
-    """The usable fixes, and the position of every row."""
-    frame = index_as_columns(frame)
-    times, notes = read_times(frame, settings)
-    positions = find_positions(frame, settings)
-    usable, left_out = np.ones(len(frame), bool), {}
+def typed_source(source: Source, settings: AvianSettings) -> Source:
+    """The source with its columns typed, if they are not yet."""
+    if len(source) > MOST_FIXES:
+        raise InputError(f"The table has {len(source):,} rows, and the limit is {MOST_FIXES:,}.")
+    return type_columns(source, settings) if source.typed is None else source
 
-    def leave_out(reason: str, chosen: Flags) -> None:
-        left_out[reason] = int((usable & chosen).sum())
-        usable[chosen] = False
 
-    leave_out("without_position", ~(np.isfinite(positions.x) & np.isfinite(positions.y)))
-    leave_out("without_time", np.isnat(times))
-    visible = _labels(frame, find_column(frame, ["visible"]))
-    hidden = visible.among("false", "f", "0", "no") if visible else np.zeros(len(frame), bool)
-    leave_out("not_visible", hidden)
+def read_fixes(source: Source, settings: AvianSettings) -> Fixes:
+    """Leave out the faulty rows, and put the rest in order and in metres."""
+    source = typed_source(source, settings)
+    assert source.typed is not None
+    typed, is_r_app = source.typed, settings.rules == "r-app"
+    times = typed["time"].to_numpy("datetime64[us]")
+    x, y, crs = row_positions(typed)
+    tracks = text_labels(typed["bird"], NO_NAME)
+    behaviours = text_labels(typed["behav"]) if "behav" in typed else None
+
+    usable, left_out = np.ones(len(typed), bool), {}
+    faults = {"without_position": ~(np.isfinite(x) & np.isfinite(y))}
+    faults["without_time"] = np.isnat(times)
+    marks = text_labels(typed["mark"])
+    faults |= {mark: marks.among(mark) for mark in MARKS[: 1 if is_r_app else None]}
+    for fault, chosen in faults.items():
+        left_out[fault] = int((usable & chosen).sum())
+        usable &= ~chosen
+    told = [f"{n:,} {_LEFT_OUT[fault]}" for fault, n in left_out.items() if n]
+    warnings = [f"Rows that stay unlabelled: {', '.join(told)}."] if told else []
+
     ticks = times.view(np.int64)
-    stray, stray_notes = find_strays(ticks, usable, settings)
-    leave_out("stray_time", stray)
-    notes += stray_notes
+    # The R app leaves fixes of one bird and time in the file's order.
+    ties = [] if is_r_app else [y, x] if behaviours is None else [-behaviours.codes, y, x]
+    rows = _in_order(np.flatnonzero(usable), tracks.codes, ticks, ties)
+    is_faulty = find_clock_faults(ticks[rows], tracks.codes[rows], settings)
+    left_out["stray_time"] = int(is_faulty.sum())
+    if is_faulty.any():
+        warnings.append(
+            f"{counted(left_out['stray_time'], 'fix', 'fixes')} stayed unlabelled as clock faults "
+            f"(such as {clock(ticks[rows[is_faulty.argmax()]])[:10]}): in the future, at a default "
+            "date or far from all the rest. To keep them, set clusterstart or clusterend to their "
+            "time."
+        )
+        rows = rows[~is_faulty]
+    if settings.as_of not in (None, "now"):
+        is_later = ticks[rows] > as_of(settings)
+        left_out["after_as_of"], rows = int(is_later.sum()), rows[~is_later]
 
-    tracks = _labels(frame, track_column(frame, settings), frozenset({"", "na"}))  # Nan is a name
-    tracks = tracks or Labels([], np.full(len(frame), -1, np.int32))
-    if len(frame) and not tracks.names:
-        notes.append("No bird's name was found, so all fixes count as one bird. Set track_column.")
-    rows = _row_order(np.flatnonzero(usable), tracks.codes, ticks, positions, settings)
-    space, points = true_metres(positions.x[rows], positions.y[rows], positions.crs)
+    space, points = true_metres(x[rows], y[rows], crs)
     if not np.isfinite(points).all():
         row = int(rows[np.isfinite(points).all(axis=1).argmin()])
+        column = next(reading.column for reading in source.read if reading.role == "position")
         raise InputError(
-            f"{place(positions.sources[0], row)} is off the globe in {positions.crs.name}: "
-            f"{positions.x[row]:.10g}, {positions.y[row]:.10g}. Correct the row, or check crs."
+            f"{source.place(column, row)} is off the globe in {crs.name}: "
+            f"{x[row]:.10g}, {y[row]:.10g}. Correct the row, or check crs."
         )
-    behaviours = _labels(frame, find_column(frame, ["behav"]))
+    if len(rows) and not tracks.names:
+        warnings.append(
+            "No bird's name was found, so all fixes count as one bird. If a column has names, "
+            "set track_column."
+        )
     fixes = Fixes(
         rows,
         ticks[rows],
         points,
         space,
-        Labels(tracks.names, tracks.codes[rows]),
-        behaviours and Labels(behaviours.names, behaviours.codes[rows]),
+        tracks.take(rows),
+        behaviours and behaviours.take(rows),
         left_out,
-        notes,
+        warnings,
     )
-    return fixes, positions
+    return fixes if is_r_app else _without_repeats(fixes)
 
 
-def text_labels(column: pd.Series, blank: frozenset[str] = MISSING) -> Labels:
-    """Encode a column as text. ``7``, ``7.0`` and `` 7`` are one name, but ``007`` is another."""
-    codes, distinct = pd.factorize(column)
-    texts = [
-        str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
-        for value in distinct.tolist()
-    ]
-    names = sorted({text for text in texts if text.lower() not in blank})
-    position = {name: number for number, name in enumerate(names)}
-    return Labels(
-        names, np.array([position.get(text, -1) for text in texts] + [-1], np.int32)[codes]
-    )
+def as_of(settings: AvianSettings) -> int | None:
+    """The time that the setting ``as_of`` stands for."""
+    if isinstance(settings.as_of, str):
+        return now()
+    return settings.as_of and as_ticks(settings.as_of)
 
 
-def track_column(frame: pd.DataFrame, settings: AvianSettings) -> Hashable | None:
-    """The column of birds' names, passing over usual ones that were left empty."""
-    for first in range(len(TRACKS)):
-        name = find_column(frame, TRACKS[first:], settings.track_column, "track_column")
-        if name is None or settings.track_column or frame[name].notna().any():
-            return name
-    return None
+def row_positions(typed: pd.DataFrame) -> tuple[Floats, Floats, CRS]:
+    """Every row's position in one system: the files' own, or degrees if theirs differ."""
+    x, y = typed["x"].to_numpy(float), typed["y"].to_numpy(float)
+    labels = text_labels(typed["crs"])
+    systems = [CRS(name) for name in labels.names] or [DEGREES]
+    if all(system == systems[0] for system in systems):
+        return x, y, systems[0]
+    x, y = x.copy(), y.copy()
+    for code, system in enumerate(systems):
+        rows = labels.codes == code
+        x[rows], y[rows] = reproject(x[rows], y[rows], system, DEGREES)
+    return x, y, DEGREES
 
 
-def _labels(
-    frame: pd.DataFrame, name: Hashable | None, blank: frozenset[str] = MISSING
-) -> Labels | None:
-    return None if name is None else text_labels(frame[name], blank)
-
-
-def _row_order(
-    rows: Integers,
-    tracks: np.ndarray,
-    ticks: Integers,
-    positions: Positions,
-    settings: AvianSettings,
+def _in_order(
+    rows: Integers, birds: np.ndarray, ticks: Integers, ties: list[np.ndarray]
 ) -> Integers:
-    """Sort by track, then time. The R app leaves equal rows as given; we go on by position."""
-    rows = rows[np.lexsort([ticks[rows], tracks[rows]])]
-    is_repeat = (np.diff(ticks[rows]) == 0) & (np.diff(tracks[rows]) == 0)
-    if settings.rules != "r-app" and is_repeat.any():
-        tied = np.append(is_repeat, False) | np.append(False, is_repeat)
+    """Sort rows by bird, then time, then ``ties`` from the last to the first."""
+    bird_steps, time_steps = np.diff(birds[rows]), np.diff(ticks[rows])
+    if ((bird_steps < 0) | ((bird_steps == 0) & (time_steps < 0))).any():
+        rows = rows[np.lexsort([ticks[rows], birds[rows]])]
+        bird_steps, time_steps = np.diff(birds[rows]), np.diff(ticks[rows])
+    is_tied = (bird_steps == 0) & (time_steps == 0)
+    if ties and is_tied.any():
+        tied = np.append(is_tied, False) | np.append(False, is_tied)
         some = rows[tied]
-        keys = [positions.y[some], positions.x[some], ticks[some], tracks[some]]
-        rows[tied] = some[np.lexsort(keys)]
+        rows[tied] = some[np.lexsort([key[some] for key in [*ties, ticks, birds]])]
     return rows
+
+
+def _without_repeats(fixes: Fixes) -> Fixes:
+    """Count once the rows that have one bird, time and place."""
+    later = np.flatnonzero((np.diff(fixes.times) == 0) & (np.diff(fixes.tracks.codes) == 0)) + 1
+    later = later[
+        np.linalg.norm(fixes.points[later] - fixes.points[later - 1], axis=1) < _SAME_PLACE
+    ]
+    fixes = replace(fixes, left_out=fixes.left_out | {"repeated": len(later)})
+    if not len(later):
+        return fixes
+    kept = np.delete(np.arange(len(fixes.rows)), later)
+    originals = kept[kept.searchsorted(later) - 1]
+    warning = f"{counted(len(later), 'row')} only repeated another's fix, which was counted once."
+    return replace(
+        fixes,
+        rows=fixes.rows[kept],
+        times=fixes.times[kept],
+        points=fixes.points[kept],
+        tracks=fixes.tracks.take(kept),
+        behaviours=fixes.behaviours and fixes.behaviours.take(kept),
+        warnings=[*fixes.warnings, warning],
+        repeats=np.column_stack([fixes.rows[later], fixes.rows[originals]]),
+    )

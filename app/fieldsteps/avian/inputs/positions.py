@@ -8,26 +8,19 @@ import pandas as pd
 from pyproj import CRS
 from pyproj.exceptions import CRSError
 
-from fieldsteps.arrays import Floats
+from fieldsteps.arrays import Flags, Floats
 from fieldsteps.avian.engine.projection import DEGREES
+from fieldsteps.avian.inputs.labels import text_labels
 from fieldsteps.avian.settings import AvianSettings
-from fieldsteps.errors import InputError
-from fieldsteps.files.cells import as_arrow_text, place, tidy
-from fieldsteps.files.columns import CRS_COLUMN, columns_of, find_column, name_key
-from fieldsteps.files.numbers import as_numbers
+from fieldsteps.errors import InputError, listing
+from fieldsteps.files.cells import as_arrow_text, tidy
+from fieldsteps.files.missing import MAYBE_NO_DATA, NO_DATA
+from fieldsteps.files.names import COORDINATES, load_names, name_key
+from fieldsteps.files.source import Source
 
-LONGITUDES = [
-    "location-long",
-    "longitude",
-    "lon",
-    "long",
-    "lng",
-    "location-lon",
-    "decimalLongitude",
-]
-LATITUDES = ["location-lat", "latitude", "lat", "decimalLatitude"]
-EASTINGS = ["x", "easting", "utm-easting", "utm_x", "coords_x"]
-NORTHINGS = ["y", "northing", "utm-northing", "utm_y", "coords_y"]
+_UTM_ZONES = load_names(__file__)["position"]["utm_zone"]
+
+Pair = tuple[Hashable, Hashable]
 
 
 class Positions(NamedTuple):
@@ -37,41 +30,49 @@ class Positions(NamedTuple):
     y: Floats
     crs: CRS
     #: Where they came from: a geometry, or a pair of columns.
-    sources: list[pd.Series]
+    columns: list[Hashable]
+    warnings: tuple[str, ...] = ()
 
 
-def find_positions(frame: pd.DataFrame, settings: AvianSettings) -> Positions:
+def find_positions(source: Source, settings: AvianSettings) -> Positions:
     crs = _parse_crs(settings.crs)
     is_projected = crs is not None and crs.is_projected
-    geometry = _geometry(frame, is_projected)
+    geometry = None if settings.x_column else _geometry(source, is_projected)
     own_crs = getattr(geometry, "crs", None)
-    if (
-        settings.x_column is None
-        and geometry is not None
-        and (crs is None or own_crs in (None, crs))
-    ):
-        return _checked(*_point_coordinates(geometry), own_crs or crs, [geometry])
+    if geometry is not None and (crs is None or own_crs in (None, crs)):
+        x, y = _point_coordinates(source, geometry)
+        return _checked(source, Positions(x, y, own_crs or crs or DEGREES, [geometry.name]))
 
-    planar = _pair(frame, EASTINGS, NORTHINGS, settings)
-    angular = None if is_projected else _pair(frame, LONGITUDES, LATITUDES, settings)
-    if not (pair := angular or planar):
-        if own_crs is not None:
-            raise InputError(
-                f"Setting crs is {settings.crs}, but the table's geometry is in {own_crs.name}. "
-                "Clear the setting."
-            )
-        if (pair := _pair(frame, LONGITUDES, LATITUDES, settings)) is None:
-            raise InputError(
-                f"No position was found: {columns_of(frame)}. Name the coordinates lon and lat, "
-                "or set x_column and y_column (and crs, unless they are degrees)."
-            )
-    elif angular is None and crs is None:
+    def read(pair: Pair, system: CRS, *warnings: str) -> Positions:
+        x, y = map(source.numbers, pair)
+        return _checked(source, Positions(x, y, system, [*pair], warnings))
+
+    planar = _pair(source, "easting", "northing", settings)
+    if crs is not None and is_projected and planar:
+        if (zones := _other_utm_zones(source, crs)) is None:
+            return read(planar, crs)
+        if (angular := _pair(source, "longitude", "latitude", AvianSettings())) is None:
+            raise InputError(f"{zones} Save longitude and latitude instead of eastings.")
+        return read(angular, DEGREES, f"{zones} Longitude and latitude were used instead.")
+    angular = _pair(source, "longitude", "latitude", settings)
+    if own_crs is not None and not planar and (is_projected or not angular):
         raise InputError(
-            f"Columns {pair[0]!r} and {pair[1]!r} do not say what system they are in. Set crs: "
+            f"Setting crs is {settings.crs}, but the table's geometry is in {own_crs.name}. "
+            "Clear the setting."
+        )
+    if angular:
+        return read(angular, crs or DEGREES)
+    if planar is None:
+        raise InputError(
+            f"No position was found: {source.outline}. Name the coordinates lon and lat, "
+            "or set x_column and y_column (and crs, unless they are degrees)."
+        )
+    if crs is None:
+        raise InputError(
+            f"Columns {planar[0]!r} and {planar[1]!r} do not say what system they are in. Set crs: "
             "EPSG:4326 for degrees, or for instance EPSG:32733 for UTM zone 33 south."
         )
-    x, y = frame[pair[0]], frame[pair[1]]
-    return _checked(as_numbers(x), as_numbers(y), crs, [x, y])
+    return read(planar, crs)
 
 
 def _parse_crs(text: str | None) -> CRS | None:
@@ -84,21 +85,40 @@ def _parse_crs(text: str | None) -> CRS | None:
         ) from None
 
 
-def _pair(
-    frame: pd.DataFrame, usual_x: list[str], usual_y: list[str], settings: AvianSettings
-) -> tuple[Hashable, Hashable] | None:
-    x = find_column(frame, usual_x, settings.x_column, "x_column")
-    y = find_column(frame, usual_y, settings.y_column, "y_column")
+def _pair(source: Source, x_role: str, y_role: str, settings: AvianSettings) -> Pair | None:
+    def find(role: str, chosen: str | None, setting: str) -> Hashable | None:
+        found = source.find(COORDINATES[role], chosen, setting)
+        # A tag that got no fix leaves its columns empty, and they are still the position.
+        empty = (name for usual in COORDINATES[role] for name in source.named(usual))
+        return next(empty, None) if found is None else found
+
+    x, y = find(x_role, settings.x_column, "x_column"), find(y_role, settings.y_column, "y_column")
     return None if x is None or y is None else (x, y)
 
 
-def _geometry(frame: pd.DataFrame, is_projected: bool) -> pd.Series | None:
+def _other_utm_zones(source: Source, crs: CRS) -> str | None:
+    """A sentence on the zones that the rows state, unless they are all the zone of ``crs``."""
+    name = source.find(_UTM_ZONES)
+    if name is None or crs.utm_zone is None:
+        return None
+    zones = [zone.upper() for zone in text_labels(source.column(name)).names]
+    numbers = {zone.rstrip("CDEFGHJKLMNPQRSTUVWX ").lstrip("0") for zone in zones}
+    # After the number, N and S are hemispheres. Other letters are bands, which share a grid.
+    crosses_equator = {zone[-1] for zone in zones} == {"N", "S"}
+    if numbers == {crs.utm_zone[:-1]} and not crosses_equator:
+        return None
+    return f"Column {name!r} of {source.name} gives {listing(zones)}, but crs is {crs.name}."
+
+
+def _geometry(source: Source, is_projected: bool) -> pd.Series | None:
+    frame = source.table
     name = getattr(frame, "active_geometry_name", None)
     if name is not None and name in frame:
         return frame[name]
     # A saved GeoDataFrame has its points as text or bytes. Columns of numbers are quicker to read.
-    name = find_column(frame, ["geometry", "geom", "wkt"])
-    if name is None or find_column(frame, EASTINGS if is_projected else LONGITUDES) is not None:
+    if source.candidates(COORDINATES["easting" if is_projected else "longitude"]):
+        return None
+    if (name := source.find(COORDINATES["geometry"])) is None:
         return None
     import geopandas
     import shapely
@@ -116,16 +136,14 @@ def _geometry(frame: pd.DataFrame, is_projected: bool) -> pd.Series | None:
     if (unread := pd.notna(cells) & shapely.is_missing(shapes)).any():
         row = int(unread.argmax())
         raise InputError(
-            f"{place(column, row)} holds {cells[row][:60]!r}, which is not a point like "
+            f"{source.place(name, row)} holds {cells[row][:60]!r}, which is not a point like "
             "POINT (13.9 -19.1). Save longitude and latitude as columns of their own."
         )
-    crs = _parse_crs(str(frame[CRS_COLUMN].iloc[0])) if CRS_COLUMN in frame and len(frame) else None
-    points = geopandas.GeoSeries(shapes, frame.index, crs, name=name)
-    points.attrs = frame.attrs
-    return points
+    crs = _parse_crs(str(frame["geometry_crs"].iloc[0])) if "geometry_crs" in frame else None
+    return geopandas.GeoSeries(shapes, frame.index, crs, name=name)
 
 
-def _point_coordinates(geometry: pd.Series) -> tuple[Floats, Floats]:
+def _point_coordinates(source: Source, geometry: pd.Series) -> tuple[Floats, Floats]:
     import shapely
 
     shapes = geometry.to_numpy()
@@ -133,18 +151,20 @@ def _point_coordinates(geometry: pd.Series) -> tuple[Floats, Floats]:
     if is_other.any():
         row = int(is_other.argmax())
         raise InputError(
-            f"{place(geometry, row)} holds a {shapes[row].geom_type}. Avian clustering needs one "
-            "point for each fix."
+            f"{source.place(geometry.name, row)} holds a {shapes[row].geom_type}. Each row must "
+            "be one point."
         )
     left, bottom, _, _ = shapely.bounds(shapes).T  # unlike get_x, this allows an empty point
     return left, bottom
 
 
-def _checked(x: Floats, y: Floats, crs: CRS | None, sources: list[pd.Series]) -> Positions:
-    x_source, y_source = sources[0], sources[-1]
-    crs = crs or DEGREES
+def _checked(source: Source, positions: Positions) -> Positions:
+    """Empty the codes for a failed fix, and refuse coordinates that cannot be in their system."""
+    x, y, crs, columns, _ = positions
     if not (crs.is_projected or crs.is_geographic):
         raise InputError(f"{crs.name} is neither a map projection nor longitude and latitude.")
+    if (has_failed := _failed_fixes(x, y, crs)).any():
+        x = np.where(has_failed, np.nan, x)
     known = np.isfinite(x) & np.isfinite(y)
     is_longitude, is_latitude = (x >= -180) & (x <= 360), np.abs(y) <= 90
     if crs.is_geographic and (wrong := known & ~(is_longitude & is_latitude)).any():
@@ -152,22 +172,38 @@ def _checked(x: Floats, y: Floats, crs: CRS | None, sources: list[pd.Series]) ->
         if np.abs(x[known]).max() <= 90 and np.abs(y[known]).max() <= 360 and wrong.mean() > 0.01:
             advice = "Longitude and latitude seem to be swapped; x_column and y_column choose them."
         else:
-            advice = "Correct or remove the row, or set crs if the coordinates are not degrees."
+            advice = (
+                "Correct the row, or give a failed fix's code in missing_values, or set crs if "
+                "the coordinates are not degrees."
+            )
         raise InputError(
-            f"{place(y_source if is_longitude[row] else x_source, row)} is out of range: longitude "
-            f"{x[row]:.10g}, latitude {y[row]:.10g}. {advice}"
+            f"{source.place(columns[-1 if is_longitude[row] else 0], row)} is out of range: "
+            f"longitude {x[row]:.10g}, latitude {y[row]:.10g}. {advice}"
         )
     if crs.is_projected and known.any() and (is_longitude & is_latitude)[known].all():
-        # Metres this small are possible, but not as fractions that all keep away from zero.
+        # A local grid can have metres this small, but its values would then spread from zero.
         is_degrees = (x[known] % 1).any() and abs(x[known].mean()) > 3 * x[known].std() > 0
-        if is_degrees or name_key(x_source.name) in map(name_key, LONGITUDES):
+        if is_degrees or name_key(columns[0]) in map(name_key, COORDINATES["longitude"]):
             raise InputError(
-                f"Column {x_source.name!r} holds degrees, but its system is given as {crs.name}, "
+                f"Column {columns[0]!r} holds degrees, but its system is given as {crs.name}, "
                 "which is projected. Use EPSG:4326: distances are true without a projection."
             )
-    if crs.is_geographic and (is_zero := (x == 0) & (y == 0)).any():
-        # Loggers write a failed fix as 0, 0. It is a real place only if birds were near it.
-        others = known & ~is_zero
-        if others.any() and np.hypot(x[others], y[others]).min() > 1:
-            x = np.where(is_zero, np.nan, x)
-    return Positions(x, y, crs, sources)
+    return positions._replace(x=x)
+
+
+def _failed_fixes(x: Floats, y: Floats, crs: CRS) -> Flags:
+    """The rows that hold what loggers write when they get no fix."""
+    has_failed = (x == y) & np.isin(x, NO_DATA)
+    if crs.is_geographic:
+        wrong = np.flatnonzero((np.abs(y) >= 90) | (x < -180) | (x > 360))
+        east, north = x[wrong], y[wrong]
+        is_code = np.isin([east, north], NO_DATA + MAYBE_NO_DATA).all(axis=0) | (east == north)
+        # The corner of the map, 180 and 90, or just past it, as in ships' AIS.
+        is_corner = np.isin(np.abs(east), [180, 181]) & (np.abs(east) - np.abs(north) == 90)
+        has_failed[wrong] = is_code | is_corner
+    if (is_zero := (x == 0) & (y == 0)).any():
+        # 0, 0 is a real place only if other fixes lie within a degree, or 100 km, of it.
+        is_near = np.hypot(x, y) <= (1 if crs.is_geographic else 100_000)
+        if not (is_near & ~is_zero).any():
+            has_failed |= is_zero
+    return has_failed

@@ -1,84 +1,32 @@
-"""Finding each row's time, and the times that are clock faults."""
+"""Times as microseconds since 1970 in UTC, and the times that are faults of a tag's clock."""
 
-from collections.abc import Hashable
+from datetime import UTC, datetime
 
 import numpy as np
-import pandas as pd
-import pyarrow.compute as pc
 
-from fieldsteps.arrays import Flags, Integers, Times
+from fieldsteps.arrays import Codes, Flags, Integers
 from fieldsteps.avian.settings import AvianSettings
-from fieldsteps.errors import counted
-from fieldsteps.files.cells import as_arrow_text, tidy
-from fieldsteps.files.columns import name_key, require_column
-from fieldsteps.files.times import as_times
 
-DAY = 86_400_000_000
-TIMES = ["timestamp", "timestamp_utc", "utc_timestamp", "datetime_utc", "utc_datetime", "datetime"]
-TIMES += ["acquisition_time", "utc_date", "date_utc", "gmt_date", "date", "time", "t", "Unnamed: 0"]
-_STRAY_GAP = 3650 * DAY
-_SUSPECT_GAP = 365 * DAY
-
-
-def time_columns(frame: pd.DataFrame, settings: AvianSettings) -> list[Hashable]:
-    """The column of times or, as many loggers have it, a date's and a time of day's."""
-    name = require_column(frame, TIMES, settings.time_column, "time_column")
-    key = name_key(name)
-    if "date" not in key or "time" in key or _mostly(frame[name], r":\d?[1-9]|[1-9]\d?:"):
-        return [name]
-    twin = key.replace("date", "time")
-    others = [n for n in frame.columns if "time" in name_key(n) or name_key(n) == "hour"]
-    for other in sorted(others, key=lambda other: name_key(other) != twin):
-        if _mostly(frame[other], r"^\d{1,2}:\d\d"):
-            return [name, other]
-        is_whole = name_key(other) in (twin, "gmttime", "utctime", "timeutc")
-        if is_whole and not settings.time_column and _mostly(frame[other], r"\d[T ]\d{1,2}:\d\d"):
-            return [other]
-    return [name]
+HOUR = 3_600_000_000
+DAY = 24 * HOUR
+_YEAR = 365 * DAY
+#: GPS counts weeks in ten bits, so an old receiver's date can jump by this much.
+_ROLLOVER = 1024 * 7 * DAY
+#: A receiver that has lost the date counts up from GPS's first day.
+_GPS_EPOCH = int(np.datetime64("1980-01-06", "us").astype(np.int64))
+#: A break this long in the fixes of all birds ends a season of tracking.
+_BREAK = 60 * DAY
+#: A season of fewer fixes than this may be stray.
+_FEW = 10
 
 
-def read_times(frame: pd.DataFrame, settings: AvianSettings) -> tuple[Times, list[str]]:
-    """Each row's time in UTC, and what to tell the user about them."""
-    name, *time_of_day = time_columns(frame, settings)
-    times = as_times(frame[name], settings.date_order, "local" if time_of_day else "utc")
-    if time_of_day:
-        of_day = tidy(as_arrow_text(frame[time_of_day[0]])).to_pandas().astype("string").array
-        on_day_zero = pd.Series("1970-01-01 " + of_day, frame.index, name=time_of_day[0])
-        on_day_zero.attrs = frame.attrs
-        return times.astype("datetime64[D]") + (as_times(on_day_zero) - np.datetime64(0, "us")), []
-    known = times[~np.isnat(times)].view(np.int64)
-    if len(known) > 2 and not (known % DAY).any():
-        return times, [f"Column {name!r} has no time of day. If another has, set time_column."]
-    return times, []
+def as_ticks(moment: datetime) -> int:
+    """A time in UTC, as microseconds."""
+    return int(np.datetime64(moment.replace(tzinfo=None), "us").astype(np.int64))
 
 
-def find_strays(ticks: Integers, usable: Flags, settings: AvianSettings) -> tuple[Flags, list[str]]:
-    """A few fixes far from the rest in time would shift every window, or close every cluster."""
-    known = ticks[usable]
-    if len(known) < 5 or np.ptp(known) <= _SUSPECT_GAP:
-        return np.zeros(len(ticks), bool), []
-    known.sort()
-    few = max(2, len(known) // 1000)
-    after_gaps = np.flatnonzero(np.diff(known) > _STRAY_GAP) + 1
-    first = max(after_gaps[after_gaps <= few], default=0)
-    stop = min(after_gaps[after_gaps >= len(known) - few], default=len(known))
-    early = (ticks < known[first]) & (settings.clusterstart is None)
-    stray = usable & (early | ((ticks > known[stop - 1]) & (settings.clusterend is None)))
-    notes = []
-    if stray.any():
-        notes.append(
-            f"{counted(int(stray.sum()), 'fix', 'fixes')} more than ten years from the rest (such "
-            f"as {clock(ticks[stray][0])[:10]}) stayed unlabelled as clock faults. To keep them, "
-            "set clusterstart or clusterend to their time."
-        )
-    last_few = known[:stop][-5 * few :]
-    if settings.clusterend is None and np.diff(last_few).max() > _SUSPECT_GAP:
-        before = clock(last_few[np.diff(last_few).argmax()])[:10]
-        notes.append(
-            f"The last few fixes come over a year after {before}, so earlier sites count as "
-            "closed. If they are clock faults, set clusterend."
-        )
-    return stray, notes
+def now() -> int:
+    return as_ticks(datetime.now(UTC))
 
 
 def clock(ticks: int) -> str:
@@ -86,7 +34,58 @@ def clock(ticks: int) -> str:
     return str(np.datetime64(int(ticks), "us").astype("datetime64[s]")).replace("T", " ")
 
 
-def _mostly(column: pd.Series, pattern: str) -> bool:
-    """Whether most of the first cells hold this pattern."""
-    cells = tidy(as_arrow_text(column.dropna().iloc[:100])).drop_null()
-    return len(cells) > 0 and pc.mean(pc.match_substring_regex(cells, pattern)).as_py() > 0.5
+def find_clock_faults(times: Integers, birds: Codes, settings: AvianSettings) -> Flags:
+    """Which fixes, sorted by bird and time, have a time that cannot be right.
+
+    One such fix would shift every window, or close every site. Times before or after all the rest
+    are trusted if ``clusterstart`` or ``clusterend`` reaches out to them.
+    """
+    if settings.rules == "r-app":
+        # The R app takes every time as it is, so only those a decade from the rest are left out.
+        is_faulty = _strays(times, 10 * _YEAR)
+    else:
+        # A day's grace allows for a local time that was taken for UTC.
+        is_faulty = (times > now() + DAY) | (times < _YEAR)
+        is_faulty |= (times >= _GPS_EPOCH - DAY) & (times < _GPS_EPOCH + 30 * DAY)
+        is_faulty[~is_faulty] = _rolled_over(times[~is_faulty], birds[~is_faulty])
+        gap = max(_BREAK, settings.clusterwindow * DAY)
+        is_faulty[~is_faulty] = _strays(times[~is_faulty], gap)
+    sound = times[~is_faulty]
+    if settings.clusterstart:
+        is_early = times < sound.min(initial=np.iinfo(np.int64).max)
+        is_faulty &= ~(is_early & (times >= as_ticks(settings.clusterstart)))
+    if settings.clusterend:
+        is_late = times > sound.max(initial=np.iinfo(np.int64).min)
+        is_faulty &= ~(is_late & (times <= as_ticks(settings.clusterend)))
+    return is_faulty
+
+
+def _strays(times: Integers, gap: int) -> Flags:
+    """The fixes of each season that has only a few, and at most half as many as the largest."""
+    if len(times) == 0 or np.ptp(times) <= gap:
+        return np.zeros(len(times), bool)
+    days = (times - times.min()) // DAY
+    per_day = np.bincount(days)
+    used = np.flatnonzero(per_day)
+    season = np.zeros(len(per_day), np.int64)
+    season[used[1:]] = np.cumsum(np.diff(used) > gap // DAY)
+    sizes = np.bincount(season, per_day)
+    return ((sizes < _FEW) & (2 * sizes <= sizes.max()))[season][days]
+
+
+def _rolled_over(times: Integers, birds: Codes) -> Flags:
+    """The fixes before a ten-year gap that would join the later ones if moved on by 1024 weeks.
+
+    The gap may be in one bird's record, or in that of all birds together.
+    """
+    is_rolled = np.zeros(len(times), bool)
+    if len(times) == 0 or np.ptp(times) < 10 * _YEAR:
+        return is_rolled
+    starts = np.flatnonzero(np.diff(birds)) + 1
+    for rows in [*np.split(np.arange(len(times)), starts), np.argsort(times, kind="stable")]:
+        record = times[rows]
+        for gap in np.flatnonzero(np.diff(record) > 10 * _YEAR) + 1:
+            moved = record[:gap] + _ROLLOVER
+            if moved[-1] >= record[gap] - _BREAK and moved[0] <= record[-1] + _BREAK:
+                is_rolled[rows[:gap]] = True
+    return is_rolled

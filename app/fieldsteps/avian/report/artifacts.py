@@ -8,7 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
 from fieldsteps.avian.inputs.times import DAY
+from fieldsteps.avian.report.tables import as_geojson, cluster_table
+from fieldsteps.avian.result import AvianResult
 from fieldsteps.avian.sites import Sites
+from fieldsteps.files.writing import csv_bytes
 from fieldsteps.outcome import Outcome
 from fieldsteps.report.page import render_page
 from fieldsteps.report.plots import BLUE, INK, PALE, VERMILION, plot
@@ -18,6 +21,20 @@ _MOST_TIMELINE_ROWS = 40
 _MOST_NAMED = 30
 _MOST_BACKGROUND_FIXES = 30_000
 _KM_PER_DEGREE = 111.2
+
+
+def make_artifacts(outcome: Outcome[AvianResult]) -> dict[str, bytes]:
+    findings = outcome.result.findings
+    labels = {"clust_id": findings.ids, "status": np.where(findings.is_active, "active", "closed")}
+    if findings.succession:
+        labels["change"] = findings.succession.changes
+    table = cluster_table(findings.sites, labels, findings.clustering.end)
+    return {
+        "clusters.csv": csv_bytes(table),
+        "clusters.geojson": as_geojson(table),
+        "previous.parquet": findings.memory(),
+        "report.html": make_report(outcome, table, findings.sites),
+    }
 
 
 def make_report(outcome: Outcome, table: pd.DataFrame, sites: Sites) -> bytes:

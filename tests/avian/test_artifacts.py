@@ -64,7 +64,11 @@ def test_the_centre_is_the_geometric_median(tracks, tmp_path, east):
 
 def test_names_stay_text(visits, tmp_path):
     frame = visits(("<script>alert(1)</script>", 0, 0), ("=SUM(A1)", 0, 5000))
-    cluster_avian(frame.assign(behav="<b>$x^$"), {"clustercode": "@$\\bad{$"}, artifacts=tmp_path)
+    cluster_avian(
+        frame.assign(behav="<b>$x^$"),
+        {"behavsystem": False, "clustercode": "@$\\bad{$"},
+        artifacts=tmp_path,
+    )
     page = (tmp_path / "report.html").read_text()
     assert "<script" not in page
     assert "<b>$" not in page

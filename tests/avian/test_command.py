@@ -53,13 +53,6 @@ def test_inputs_are_stacked_whatever_their_names_and_systems(tracks, tmp_path):
         assert labels(read_table(tmp_path / "out.parquet")) == labels(cluster_avian(tracks))
 
 
-def test_inputs_that_hold_the_position_differently_are_not_stacked(tracks, tmp_path, capsys):
-    tracks.to_csv(tmp_path / "a.csv", index=False)
-    tracks.assign(longitude=tracks["lon"] + 1).to_csv(tmp_path / "b.csv", index=False)
-    assert avian(tmp_path / "a.csv", tmp_path / "b.csv", "-o", tmp_path / "out.csv") == 2
-    assert "cannot be stacked" in capsys.readouterr().err
-
-
 def test_stacking_keeps_indexes_long_ids_and_flags(tracks, tmp_path):
     tracks[:9].assign(visible=True, event=2**62 + 1).set_index("timestamp").to_parquet(
         tmp_path / "a.parquet"

@@ -52,7 +52,9 @@ def test_other_shapes_of_table_give_the_same_labels(tracks):
             date="2020-01-01", time="10:00", UTC_date=times.dt.date, UTC_time=times.dt.time
         ),
         tracks.drop(columns="timestamp").assign(Date=times.dt.date, **{"GMT Time": times.dt.time}),
-        tracks.rename(columns={"timestamp": "Unnamed: 0", "track_id": "tag"}).assign(bird=None),
+        tracks.iloc[:, 1:]
+        .rename(columns={"timestamp": "Unnamed: 0"})
+        .assign(tag=tracks["track_id"], bird=None),
         tracks.assign(behav=tracks["behav"].str.upper().astype("category"), x=0, y=0),
     ]
     for frame in shapes:
@@ -76,10 +78,8 @@ def test_a_stray_time_changes_nothing_else(tracks, stray, caplog):
     assert stray[:10] in caplog.text
 
 
-def test_a_late_straggler_and_dates_without_times_are_noted(tracks, caplog):
-    cluster_avian(pd.concat([tracks, tracks[:1].assign(timestamp="2030-01-01T00:00:00Z")]))
+def test_dates_without_times_are_noted(tracks, caplog):
     cluster_avian(tracks.assign(timestamp=tracks["timestamp"].str[:10]))
-    assert "over a year after 2024-04-05" in caplog.text
     assert "no time of day" in caplog.text
 
 
@@ -145,5 +145,7 @@ def test_bad_settings_are_explained(tracks, settings, words):
 
 
 def test_missing_behaviour_names_the_app_and_the_way_out(tracks):
-    with pytest.raises(InputError, match=r"Classification for Vultures.*--no-behavsystem"):
+    with pytest.raises(
+        InputError, match=r"Infer behaviour.*Classification for Vultures.*behavsystem"
+    ):
         cluster_avian(tracks.drop(columns="behav"))

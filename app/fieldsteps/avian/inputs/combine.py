@@ -59,7 +59,7 @@ def _with_birds(sources: Sequence[Source]) -> list[Source]:
 
 
 def _spelt_like(first: Source, source: Source) -> Source:
-    """Give a table the first one's column names where they mean the same, and its geometry's system.
+    """Give a table the first one's names for the same columns, and its geometry's system.
 
     One thing under two names would leave each column of the output half empty.
     """

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pyproj import CRS
 
-from fieldsteps.arrays import Floats, Integers
+from fieldsteps.arrays import Floats, Integers, Singles
 from fieldsteps.avian.engine.projection import DEGREES, Space, reproject, true_metres
 from fieldsteps.avian.inputs.columns import MARKS, NO_NAME, type_columns
 from fieldsteps.avian.inputs.labels import Labels, text_labels
@@ -33,7 +33,7 @@ _LEFT_OUT = {
 class Fixes:
     """The usable rows of a table, sorted by bird, then time."""
 
-    #: Where each is in the table.
+    #: Where each is in the table; -1 for one that an earlier run saved.
     rows: Integers
     #: Microseconds since 1970, UTC.
     times: Integers
@@ -41,6 +41,8 @@ class Fixes:
     space: Space
     tracks: Labels
     behaviours: Labels | None
+    #: The tag's own speed in m/s, NaN where it gave none. Read only to infer behaviour.
+    speeds: Singles | None = None
     #: How many rows were left out, by reason.
     left_out: dict[str, int] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -50,7 +52,8 @@ class Fixes:
     def for_rows(self, values: np.ndarray, rows: int, otherwise: int = -1) -> np.ndarray:
         """Spread a value of each fix over the table's rows. A repeat gets that of its fix."""
         spread = np.full(rows, otherwise, values.dtype)
-        spread[self.rows] = values
+        is_given = self.rows >= 0
+        spread[self.rows[is_given]] = values[is_given]
         spread[self.repeats[:, 0]] = spread[self.repeats[:, 1]]
         return spread
 
@@ -121,6 +124,7 @@ def read_fixes(source: Source, settings: AvianSettings) -> Fixes:
         space,
         tracks.take(rows),
         behaviours and behaviours.take(rows),
+        typed["speed"].to_numpy(np.float32)[rows] if "speed" in typed else None,
         left_out,
         warnings,
     )
@@ -183,6 +187,7 @@ def _without_repeats(fixes: Fixes) -> Fixes:
         points=fixes.points[kept],
         tracks=fixes.tracks.take(kept),
         behaviours=fixes.behaviours and fixes.behaviours.take(kept),
+        speeds=None if fixes.speeds is None else fixes.speeds[kept],
         warnings=[*fixes.warnings, warning],
         repeats=np.column_stack([fixes.rows[later], fixes.rows[originals]]),
     )

@@ -1,6 +1,7 @@
 """Avian clustering as its rules read, in plain SciPy: the peer in benchmarks, the oracle in tests.
 
 It shares no code with the product. It takes projected ``x`` and ``y``, and clusters all the data.
+To be a fair peer it links only patches of nearby fixes, and recomputes only centres that changed.
 """
 
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.cluster import hierarchy
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist, squareform
 
 DAY = 86_400
@@ -39,6 +42,18 @@ def scipy_linkage(points, d, linkage=hierarchy.linkage):
     return hierarchy.fcluster(linkage(points, "complete"), d, "distance")
 
 
+def patch_linkage(points, d, linkage=hierarchy.linkage):
+    """The same labels, patch by patch: no set spans grid cells of side ``d`` that do not touch."""
+    cells, cell_of = np.unique((points // d).view(complex), return_inverse=True)
+    tree = KDTree(cells.view(float).reshape(-1, 2))
+    patch_of = connected_components(tree.sparse_distance_matrix(tree, 1.5))[1][cell_of.ravel()]
+    labels = -1 - np.arange(len(points))
+    for patch in np.flatnonzero(np.bincount(patch_of) >= 3):
+        own = np.flatnonzero(patch_of == patch)
+        labels[own] = patch * len(points) + scipy_linkage(points[own], d, linkage)
+    return labels
+
+
 def tie_rule_linkage(points, d):
     """Labels by the stated tie rule, in cubic time."""
     apart = squareform(pdist(points))
@@ -62,7 +77,7 @@ def plain_clusters(
     match_thresh=175,
     behavsystem=True,
     rules="documented",
-    link=scipy_linkage,
+    link=patch_linkage,
 ):
     """Each row's cluster number, or 0."""
     stamps = pd.to_datetime(frame["timestamp"], utc=True)
@@ -93,6 +108,7 @@ def plain_clusters(
         groups = [rows[sets == name] for name in pd.unique(sets)]
         groups = [group for group in groups if len(group) >= 3]
         if groups:
+            before = labels[rows]
             if is_r_app:
                 labels[rows] = 0
             counter = max(clusters, default=0) + 1
@@ -115,7 +131,8 @@ def plain_clusters(
                 else:
                     labels[group] = counter
                 counter += len(matches) != 1
-            for n in {*clusters, *np.unique(labels[labels > 0])}:
+            changed = before != labels[rows]
+            for n in {*before[changed], *labels[rows][changed]} - {0}:
                 if len(own := np.flatnonzero(labels == n)):
                     clusters[n] = Cluster(centre_of(points[own]), time[own].min(), time[own].max())
                 else:

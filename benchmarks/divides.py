@@ -27,10 +27,10 @@ from benchmarks.timing import (
 from data.simulate_divides import in_version_22, simulate_divides, write_hydrofabric
 from fieldsteps import DivideSettings, InputError, cluster_divides
 from fieldsteps.divides import SelfOrganizingMap
+from fieldsteps.divides.analysis import analyse
 from fieldsteps.divides.engine.som import principal_plane
 from fieldsteps.divides.engine.somoclu import load_somoclu
-from fieldsteps.divides.inputs.ids import divide_ids
-from fieldsteps.divides.method import train
+from fieldsteps.files.source import Source
 from fieldsteps.files.writing import write_table
 
 CONUS = 800_000
@@ -128,11 +128,7 @@ def quality(folder, reference):
 
     table = peers.real_divides(reference)
     runs = [
-        train(
-            table,
-            *divide_ids(table, None),
-            DivideSettings(clusters=18, algorithm="kmeans", seed=seed),
-        )
+        analyse(Source(table), DivideSettings(clusters=18, seed=seed)).result.clustering
         for seed in range(5)
     ]
     rows = runs[0].placed.rows

@@ -7,6 +7,7 @@ from data.simulate_divides import simulate_divides
 from fieldsteps import DivideSettings
 from fieldsteps.divides.analysis import analyse
 from fieldsteps.divides.report.tables import column_table
+from fieldsteps.files.reading import as_source
 from fieldsteps.runners.command import main
 
 
@@ -31,14 +32,15 @@ def run():
     """Analyse a table, with a short sweep unless told otherwise."""
 
     def run(frame, **settings):
-        return analyse(frame, DivideSettings(**{"clusters": 5, "max_clusters": 3} | settings))
+        chosen = DivideSettings(**{"clusters": 5, "max_clusters": 3} | settings)
+        return analyse(as_source(frame, chosen), chosen)
 
     return run
 
 
 @pytest.fixture(scope="session")
 def clustering_of():
-    return lambda outcome: outcome.make_artifacts.args[0]
+    return lambda outcome: outcome.result.clustering
 
 
 @pytest.fixture(scope="session")

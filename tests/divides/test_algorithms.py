@@ -12,8 +12,9 @@ from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 from sklearn.mixture import GaussianMixture
 
-from fieldsteps.divides.engine.algorithms import BirchTree, fit_mixture
+from fieldsteps.divides.engine.birch import BirchTree
 from fieldsteps.divides.engine.kmeans import Points
+from fieldsteps.divides.engine.mixture import fit_mixture
 from fieldsteps.divides.engine.scores import agreement, elbow, score_table
 
 

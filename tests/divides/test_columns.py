@@ -13,14 +13,16 @@ from sklearn.preprocessing import PowerTransformer, minmax_scale
 
 from data.simulate_divides import in_version_22
 from fieldsteps import InputError
-from fieldsteps.divides.engine.features import fit_encodings, fit_recipe
+from fieldsteps.divides.engine.encodings import fit_encodings
+from fieldsteps.divides.engine.features import fit_recipe
 from fieldsteps.divides.inputs.attributes import AttributeReader
 from fieldsteps.divides.inputs.columns import choose_attributes
 from fieldsteps.divides.settings import DivideSettings
+from fieldsteps.files.source import Source
 
 
 def components(frame, count=200, **settings):
-    attributes, _ = choose_attributes(frame, "divide_id", DivideSettings(**settings))
+    attributes, _ = choose_attributes(Source(frame), "divide_id", DivideSettings(**settings))
     columns = [attribute.values for attribute in attributes]
     return fit_recipe(fit_encodings(attributes), columns, count).project(columns)[0]
 
@@ -30,7 +32,7 @@ def assert_same_distances(first, second):
 
 
 def read(frame, name):
-    reader = AttributeReader(frame)
+    reader = AttributeReader(Source(frame))
     return reader.read(name, reader.kind(name))
 
 
@@ -88,7 +90,7 @@ def test_ids_coordinates_and_constants_are_not_features(table):
 
 def test_names_that_only_end_like_ids_are_features(run, table):
     frame = table[["mp", "cwpvt", "mfsno"]].set_axis(["humid", "prcFlat", "relief_max"], axis=1)
-    assert run(frame).results["features"] == list(frame.columns)
+    assert run(frame).result.results["features"] == list(frame.columns)
 
 
 @pytest.mark.parametrize(
@@ -183,12 +185,12 @@ def test_elevation_that_a_user_converted_is_not_converted_again(table):
 
 def test_components_stop_at_the_rank(run, table):
     frame = table[["mp", "cwpvt", "slope"]].assign(percent=100 * table.slope)
-    assert run(frame).results["components"] == 3
-    assert run(table).results["components"] == 20
+    assert run(frame).result.results["components"] == 3
+    assert run(table).result.results["components"] == 20
 
 
 def test_features_and_exclude_choose_columns(run, table):
-    assert run(table, features="MP, gw_*, Y", exclude="gw_Expon").results["features"] == [
+    assert run(table, features="MP, gw_*, Y", exclude="gw_Expon").result.results["features"] == [
         "gw_Zmax",
         "mp",
         "Y",
@@ -201,8 +203,8 @@ def test_features_and_exclude_choose_columns(run, table):
 
 def test_a_mostly_missing_column_is_left_out_unless_named(run, table):
     frame = table.assign(rain=table.mp.where(table.index < 50))
-    assert "rain" in run(frame).warnings[1] and "rain" not in run(frame).results["features"]
-    assert "rain" in run(frame, features="rain,slope").results["features"]
+    assert "rain" in run(frame).warnings[1] and "rain" not in run(frame).result.results["features"]
+    assert "rain" in run(frame, features="rain,slope").result.results["features"]
 
 
 def test_a_mistyped_number_is_an_error_not_a_lost_column(run, table):

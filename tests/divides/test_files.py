@@ -8,7 +8,7 @@ import pytest
 
 from data.simulate_divides import in_version_22, write_hydrofabric
 from fieldsteps import DivideSettings, InputError
-from fieldsteps.divides.inputs.combine import read_inputs
+from fieldsteps.divides.inputs.combine import combine, read_file
 
 QUICK = ("--clusters", 5, "--max-clusters", 3)
 
@@ -25,7 +25,8 @@ def joined(tmp_path):
                 frame.to_csv(path, index=False)
             else:
                 (frame.to_file if path.suffix == ".gpkg" else frame.to_parquet)(path)
-        return read_inputs(paths, DivideSettings(id_column=id_column))
+        settings = DivideSettings(id_column=id_column)
+        return combine([part for path in paths for part in read_file(path, settings)], settings)
 
     return joined
 
@@ -80,32 +81,34 @@ def test_long_ids_stored_as_reals_come_back_exactly(command, table, tmp_path):
 
 
 def test_ids_join_after_a_spreadsheet_has_taken_their_zeros(joined):
-    frame = joined(a_csv={"gauge_id": ["010", "020"]}, b_parquet={"gage_id": [20, 10], "n": [2, 1]})
-    assert frame.to_dict("list") == {"gauge_id": ["010", "020"], "n": [1, 2]}
+    source = joined(
+        a_csv={"gauge_id": ["010", "020"]}, b_parquet={"gage_id": [20, 10], "n": [2, 1]}
+    )
+    assert source.frame.to_dict("list") == {"gauge_id": ["010", "020"], "n": [1, 2]}
 
 
 def test_regions_with_the_same_columns_are_stacked(joined):
-    frame = joined(a_parquet={"id": ["a"], "rain": [1.5]}, b_csv={"id": ["b"], "rain": [2]})
-    assert frame.to_dict("list") == {"id": ["a", "b"], "rain": ["1.5", "2"]}
+    source = joined(a_parquet={"id": ["a"], "rain": [1.5]}, b_csv={"id": ["b"], "rain": [2]})
+    assert source.frame.to_dict("list") == {"id": ["a", "b"], "rain": ["1.5", "2"]}
 
 
 def test_a_column_in_two_files_is_kept_twice_only_if_it_differs(joined):
     first = {"id": ["a", "b"], "same": [1.0, None], "rain": [1, 2]}
-    frame = joined(a_parquet=first, b_parquet=first | {"same": [1, 2], "rain": [1, 3]})
-    assert list(frame) == ["id", "same", "rain", "rain (b.parquet)"]
-    assert frame.same.tolist() == [1, 2] and "'rain' differs" in frame.attrs["notes"][0]
+    source = joined(a_parquet=first, b_parquet=first | {"same": [1, 2], "rain": [1, 3]})
+    assert list(source.frame) == ["id", "same", "rain", "rain (b.parquet)"]
+    assert source.frame.same.tolist() == [1, 2] and "'rain' differs" in source.warnings[0]
 
 
 def test_a_basin_takes_only_its_own_rows_from_a_national_table(joined):
     points = geopandas.points_from_xy([0, 1], [0, 1], crs=5070)
     basin = geopandas.GeoDataFrame({"divide_id": ["b", "e"]}, geometry=points)
-    frame = joined(a_gpkg=basin, b_parquet={"divide_id": list("abcdef"), "n": range(6)})
-    assert frame.n.tolist() == [1, 4] and "4 more divides" in frame.attrs["notes"][0]
+    source = joined(a_gpkg=basin, b_parquet={"divide_id": list("abcdef"), "n": range(6)})
+    assert source.frame.n.tolist() == [1, 4] and "4 more divides" in source.warnings[0]
 
 
 def test_id_column_is_for_the_files_that_have_it(joined):
-    frame = joined("key", a_csv={"id": ["a", "b"]}, b_parquet={"n": [2, 1], "key": ["b", "a"]})
-    assert frame.n.tolist() == [1, 2]
+    source = joined("key", a_csv={"id": ["a", "b"]}, b_parquet={"n": [2, 1], "key": ["b", "a"]})
+    assert source.frame.n.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,7 @@ def test_foreign_files_are_refused(tmp_path):
     np.savez(other, weights=np.ones(3))
     for content in [b"", b'{"format": "other"}', b"\x80\x04K\x01.", other.getvalue()]:
         (tmp_path / "file").write_bytes(content)
-        with pytest.raises(InputError, match="not a saved divide model"):
+        with pytest.raises(InputError, match=r"not the model\.npz of a divides run"):
             load_model(tmp_path / "file")
     with pytest.raises(InputError, match="no such file"):
         load_model(tmp_path / "absent.npz")
@@ -154,8 +154,8 @@ def test_foreign_files_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2, "novelty": 1}, "version 2, which is newer"),
-        ({"format": "something else"}, "not a saved divide model"),
+        ({"format_version": 2, "novelty": 1}, "newer format version 2"),
+        ({"format": "something else"}, "not the model.npz of a divides run"),
         ({"encodings": [{"method": "number"}]}, "header is wrong"),
         ({"hits": np.array([{}], object)}, "allow_pickle=False"),
         ({"axes": np.ones((2, 20))}, "axes has the wrong type or shape"),

@@ -79,7 +79,7 @@ def test_ids_in_the_index_come_before_lesser_columns(run, clustering_of, own):
 @pytest.mark.parametrize("name", ["basin", "Subbasin", "station_no", "reach_id"])
 def test_a_first_column_of_numbered_places_is_the_id(run, own, name):
     frame = own.astype({"gauge_id": int}).rename(columns={"gauge_id": name})
-    assert run(frame).results["features"] == ["rain", "pet"]
+    assert run(frame).result.results["features"] == ["rain", "pet"]
     with pytest.raises(InputError, match="2 repeated ids"):
         run(pd.concat([frame, frame[:2]]))
 
@@ -87,7 +87,7 @@ def test_a_first_column_of_numbered_places_is_the_id(run, own, name):
 def test_what_a_merge_or_a_gis_leaves_behind_is_no_feature(run, own):
     names = "index_right OBJECTID_1 divide_id_x lat_y UTM_E x_utm INSIDE_X GRIDCODE site_number"
     extra = {name: NOISE**n for n, name in enumerate([*names.split(), "x_1"], 1)}
-    assert run(own.assign(**extra)).results["features"] == ["rain", "pet", "x_1"]
+    assert run(own.assign(**extra)).result.results["features"] == ["rain", "pet", "x_1"]
 
 
 @pytest.mark.parametrize("name", ["aspect_deg", "ASPECT_DEGREES", "meanAspect"])
@@ -121,7 +121,7 @@ def test_a_code_among_values_like_it_is_data(results, own):
 
 def test_soil_values_as_logarithms_or_suctions_are_kept(run, own):
     frame = own.assign(dksat=NOISE - 6, psisat=-(NOISE**2))
-    assert run(frame).results["features"] == ["rain", "pet", "dksat", "psisat"]
+    assert run(frame).result.results["features"] == ["rain", "pet", "dksat", "psisat"]
 
 
 def test_a_divide_gets_its_label_when_it_comes_alone(results, saved, own):

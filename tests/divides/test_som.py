@@ -136,7 +136,7 @@ def test_the_somoclu_engine_gives_what_somoclu_gives(somoclu, cloud, epochs):
 
 def test_somoclu_finds_the_same_clusters(somoclu, run, table):
     other = run(table, som_engine="somoclu")
-    assert other.results["epochs"] == 20
+    assert other.result.results["epochs"] == 20
     assert other.frame.cluster.equals(run(table).frame.cluster)
 
 

@@ -1,93 +1,107 @@
 """The entry function of divide clustering."""
 
-from collections.abc import Iterator, Mapping
-from functools import partial
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from threadpoolctl import threadpool_limits
 
-from fieldsteps.divides.engine.scores import favourites
-from fieldsteps.divides.engine.somoclu import load_somoclu
-from fieldsteps.divides.inputs.columns import MOSTLY_MISSING
-from fieldsteps.divides.inputs.ids import divide_ids, summary_rows
+from fieldsteps.arrays import Flags
+from fieldsteps.divides.engine.limits import MOST_DIVIDES
+from fieldsteps.divides.inputs.combine import combine, read_file
+from fieldsteps.divides.inputs.ids import with_ids
 from fieldsteps.divides.inputs.positions import point_maker
-from fieldsteps.divides.method import Clustering, apply, train
-from fieldsteps.divides.saved import Model, load_model
-from fieldsteps.divides.settings import MOST_DIVIDES, DivideSettings
-from fieldsteps.errors import InputError, counted, listing
-from fieldsteps.files.columns import require_table
-from fieldsteps.outcome import ArtifactFolder, Outcome, legacy_outcome
-
-_ALGORITHMS = {"kmeans": "k-means", "birch": "Birch", "gmm": "a Gaussian mixture"}
-_FOR_TRAINING = (
-    "components", "neurons", "epochs", "som_engine", "features", "exclude", "class_columns"
-)  # fmt: skip
-_SHAKY = 0.6
+from fieldsteps.divides.method import Clustering, Divides, Model, apply, train
+from fieldsteps.divides.result import DivideResult
+from fieldsteps.divides.saved import load_model
+from fieldsteps.divides.settings import DivideSettings
+from fieldsteps.errors import InputError
+from fieldsteps.files.reading import as_source
+from fieldsteps.files.source import Source
+from fieldsteps.outcome import ArtifactFolder, Outcome
+from fieldsteps.threads import one_blas_thread
 
 
 def cluster_divides(
-    frame: pd.DataFrame,
+    frame: pd.DataFrame | str | PathLike[str],
     settings: DivideSettings | Mapping[str, Any] | None = None,
     artifacts: ArtifactFolder = None,
 ) -> pd.DataFrame:
     """Group catchments by their attributes, through a self-organizing map.
 
-    ``frame`` has one row for each divide: hydrofabric attributes as published, or any others. The
-    result is a copy with these columns added:
+    The attributes are scaled and reduced to principal components, a map is trained on those, and
+    its neurons are clustered (Vesanto and Alhoniemi, 2000).
 
-    - ``cluster``: 1 to k, largest first; empty if the divide has too few attributes;
-    - ``bmu_x``, ``bmu_y``: the column and row of its best matching unit, from 0;
-    - ``cluster_note``: why it has no cluster, or what to know about the one it has;
-    - ``unfamiliar``, with a saved model: whether it is unlike anything in training.
+    Parameters
+    ----------
+    frame : pandas or polars DataFrame, or a file's path
+        One row for each divide: hydrofabric attributes as published, or any others. Aspect is in
+        degrees; other attributes may have any unit.
+    settings : DivideSettings or mapping, optional
+        Hydrofabric tables need none.
+    artifacts : folder, optional
+        Where to write the report, the tables and the model.
 
-    The report, the tables and the model are written in the folder ``artifacts``, if given. Bad
-    input or settings raise :class:`fieldsteps.InputError`.
+    Returns
+    -------
+    pandas.DataFrame
+        A copy of the table with these columns added:
+
+        - ``cluster``: 1 to k, largest first; empty if the divide has too few attributes;
+        - ``bmu_x``, ``bmu_y``: the column and row of its best matching unit, from 0;
+        - ``cluster_note``: why it has no cluster, or what to know about the one it has;
+        - ``unfamiliar``, with a saved model: whether it is unlike anything in training.
+
+    Raises
+    ------
+    fieldsteps.InputError
+        For bad input or settings.
+
+    References
+    ----------
+    Vesanto, J. and Alhoniemi, E. (2000). Clustering of the self-organizing map. IEEE Transactions
+    on Neural Networks 11(3), 586–600.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> rain = [500, 520, 540, 560, 580, 600, 1900, 1950, 2000, 2050]
+    >>> table = pd.DataFrame({"divide_id": range(101, 111), "rain": rain})
+    >>> cluster_divides(table, {"clusters": 2}).cluster.tolist()
+    [1, 1, 1, 1, 1, 1, 2, 2, 2, 2]
     """
-    return analyse(frame, DivideSettings.parse(settings)).deliver(artifacts)
+    settings = DivideSettings.parse(settings)
+    if isinstance(frame, str | PathLike):
+        source = combine(read_file(Path(frame), settings), settings)  # it may have two layers
+    else:
+        source = as_source(frame, settings)
+    return analyse(source, settings).deliver(artifacts)
 
 
-def analyse(frame: pd.DataFrame, settings: DivideSettings) -> Outcome:
-    require_table(frame)
-    if len(frame) > MOST_DIVIDES:
+def analyse(source: Source, settings: DivideSettings) -> Outcome[DivideResult]:
+    if len(source) > MOST_DIVIDES:
         raise InputError(
-            f"There are {len(frame):,} divides, and the limit is {MOST_DIVIDES:,}. Train on a "
+            f"There are {len(source):,} divides, and the limit is {MOST_DIVIDES:,}. Train on a "
             "sample, and label the rest in parts with the saved model."
         )
     saved = None if settings.model is None else load_model(settings.model)
-    if saved is None and settings.som_engine == "somoclu":
-        load_somoclu()  # fails before any work is done
     settings = _completed(settings, saved)
-    id_column, ids = divide_ids(frame, settings.id_column)
-    is_summary = summary_rows(frame, ids)
-    table, notes = frame, list(frame.attrs.get("notes", ()))
-    if is_summary.any():
-        table, ids = frame[~is_summary], ids.filter(~is_summary)
-        notes.append(f"No cluster for {counted(int(is_summary.sum()), 'row')} of totals or means.")
+    if source.typed is None:
+        source = with_ids(source, settings.id_column)
     # BLAS may round differently with each number of threads.
-    with threadpool_limits(1):
-        if saved is None:
-            clustering = train(table, id_column, ids, settings)
-        else:
-            clustering = apply(table, ids, saved, settings)
-
-    counts, results = _counts(clustering), _results(clustering)
-    how = "" if settings.clusters else " at the elbow"
-    if saved is not None:
-        how = " on the saved map" if clustering.model is saved else " on the saved map, cut anew"
-    return legacy_outcome(
+    with one_blas_thread():
+        clustering = train(source, settings) if saved is None else apply(source, saved, settings)
+    return Outcome(
         app="divides",
         settings=settings,
-        frame=_annotated(frame, clustering, is_summary),
-        headline=f"{counted(counts['labelled'], 'divide')} in {clustering.count} clusters, by "
-        f"{_ALGORITHMS[clustering.model.cut.algorithm]}{how}.",
-        counts=counts,
-        results=results,
-        warnings=[*notes, *_warnings(clustering, settings, results)],
-        make_artifacts=partial(_artifacts, clustering),
-        make_geometry=point_maker(frame),
+        source=source,
+        added=_added(clustering, source),
+        result=DivideResult(clustering, settings),
+        make_artifacts=_artifacts,
+        make_geometry=point_maker(source),
     )
 
 
@@ -99,117 +113,38 @@ def _completed(settings: DivideSettings, saved: Model | None) -> DivideSettings:
     return settings.model_copy(update={n: getattr(settings, n) or usual[n] for n in usual})
 
 
-def _annotated(frame: pd.DataFrame, clustering: Clustering, is_summary: np.ndarray) -> pd.DataFrame:
+def _added(clustering: Clustering, source: Source) -> dict[str, Any]:
+    """The columns that the user's table gains."""
     divides = clustering.divides
-    is_labelled = ~is_summary
-    is_labelled[~is_summary] = divides.is_usable
-
-    def for_all(values: np.ndarray) -> np.ndarray:
-        everywhere = np.zeros(len(frame), values.dtype)
-        everywhere[is_labelled] = values
-        return everywhere
-
     y, x = np.divmod(clustering.placed.units, clustering.model.map.codebook.shape[1])
     added: dict[str, Any] = {
-        name: pd.arrays.IntegerArray(for_all(values.astype(np.int64)), ~is_labelled)
+        name: pd.arrays.IntegerArray(divides.spread(values.astype(np.int64), 0), ~divides.is_usable)
         for name, values in [("cluster", clustering.labels + 1), ("bmu_x", x), ("bmu_y", y)]
     }
-    is_unfamiliar = np.zeros(len(frame), bool)
+    is_unfamiliar = np.zeros(len(source), bool)
     if clustering.is_unfamiliar is not None:
-        is_unfamiliar = for_all(clustering.is_unfamiliar)
-    notes = np.full((len(divides.attributes) + 1, 2), None)
-    usable_gaps = divides.gaps[divides.is_usable].max()
-    for gaps in range(len(notes)):
-        lacking = f"{gaps} of {len(divides.attributes)} attributes"
-        note = f"{lacking} filled in" if gaps <= usable_gaps else f"no cluster: {lacking} missing"
-        notes[gaps] = (note, f"unlike training; {note}") if gaps else (None, "unlike training")
-    choices = np.full(len(frame), notes.size)
-    choices[~is_summary] = 2 * divides.gaps + is_unfamiliar[~is_summary]
-    text = pa.array([*notes.ravel(), "no cluster: a summary row"], pa.large_string()).take(choices)
-    added["cluster_note"] = pd.StringDtype("pyarrow").__from_arrow__(text)
-    if clustering.is_unfamiliar is not None or "unfamiliar" in frame:
+        is_unfamiliar = divides.spread(clustering.is_unfamiliar, False)
+    added["cluster_note"] = _notes(divides, is_unfamiliar)
+    # An earlier run's column must not stay beside this run's clusters.
+    if clustering.is_unfamiliar is not None or "unfamiliar" in source.frame:
         added["unfamiliar"] = is_unfamiliar
-    return frame.assign(**added)
+    return added
 
 
-def _counts(clustering: Clustering) -> dict[str, int]:
-    divides = clustering.divides
-    counts = {
-        "divides": len(divides.ids),
-        "labelled": len(clustering.labels),
-        "unlabelled": len(divides.ids) - len(clustering.labels),
-        "with_gaps_filled": int(np.count_nonzero(divides.gaps[divides.is_usable])),
-        "attributes": len(divides.attributes),
-        "columns_not_used": len(divides.unused),
-    }
-    if clustering.is_unfamiliar is not None:
-        counts["unfamiliar"] = int(clustering.is_unfamiliar.sum())
-    return counts
+def _notes(divides: Divides, is_unfamiliar: Flags) -> pd.api.extensions.ExtensionArray:
+    """Each row's note. Every possible note is written once, and the rows pick from those."""
+    notes: list[str | None] = [None, "unlike training"]
+    most_filled = divides.gaps[divides.is_usable].max()
+    for gaps in range(1, len(divides.attributes) + 1):
+        lacking = f"{gaps} of {len(divides.attributes)} attributes"
+        note = f"{lacking} filled in" if gaps <= most_filled else f"no cluster: {lacking} missing"
+        notes += [note, f"unlike training; {note}"]
+    picks = np.where(divides.is_summary, len(notes), 2 * divides.gaps + is_unfamiliar)
+    text = pa.array([*notes, "no cluster: a summary row"], pa.large_string()).take(picks)
+    return pd.StringDtype("pyarrow").__from_arrow__(text)
 
 
-def _results(clustering: Clustering) -> dict[str, Any]:
-    recipe, trained, cut, scores = clustering.model
-    return {
-        "clusters": clustering.count,
-        "algorithm": cut.algorithm,
-        "components": recipe.axes.shape[1],
-        "explained_variance": recipe.explained,
-        "neurons": len(trained.hits),
-        "grid": list(trained.codebook.shape[:2]),
-        "epochs": int(trained.history[-1, 0]),
-        "quantization_error": float(trained.history[-1, 1]),
-        "topographic_error": float(trained.history[-1, 2]),
-        **scores.set_index("k").loc[clustering.count].to_dict(),
-        "best_k": favourites(scores),
-        "cluster_sizes": [len(members) for members in clustering.members],
-        "features": [attribute.name for attribute in clustering.divides.attributes],
-    }
-
-
-def _warnings(
-    clustering: Clustering, settings: DivideSettings, results: Mapping[str, Any]
-) -> Iterator[str]:
-    divides = clustering.divides
-
-    def some(rows: np.ndarray) -> str:
-        return f"{counted(len(rows), 'divide')} ({listing(divides.ids.take(rows[:3]))}" + (
-            ", …)" if len(rows) > 3 else ")"
-        )
-
-    if len(rows := np.flatnonzero(~divides.is_usable)):
-        yield f"No cluster for {some(rows)}: all or most attributes are missing."
-    if len(rows := np.flatnonzero(divides.is_usable & (divides.gaps > 0))):
-        pairs = zip(divides.attributes, divides.columns, strict=True)
-        names = [attribute.name for attribute, values in pairs if np.isnan(values).any()]
-        yield (
-            f"Missing or impossible values were filled in for {some(rows)}, in "
-            f"{listing(names, 5)}. See the column cluster_note."
-        )
-    if nameless := divides.ids.filter(divides.is_usable).null_count:
-        yield f"No id for {counted(nameless, 'row')}: clustered, but not in catchment_groups.csv."
-    if names := [str(name) for name, why in divides.unused.items() if why == MOSTLY_MISSING]:
-        yield f"Left out because most divides have no value: {listing(names)}."
-    if clustering.is_unfamiliar is not None:
-        if len(rows := np.flatnonzero(divides.is_usable)[clustering.is_unfamiliar]):
-            yield f"Unlike anything in training: {some(rows)}. See the column unfamiliar."
-        fields = DivideSettings.model_fields
-        if names := [n for n in _FOR_TRAINING if getattr(settings, n) != fields[n].default]:
-            yield f"A saved model is not trained again, so these had no effect: {listing(names)}."
-    best = results["best_k"]
-    if settings.clusters is None and set(best.values()) != {clustering.count}:
-        yield (
-            f"The scores disagree on k: the elbow picks {clustering.count}, silhouette "
-            f"{best['silhouette']}, Calinski-Harabasz {best['calinski_harabasz']} and "
-            f"Davies-Bouldin {best['davies_bouldin']}. Set clusters to choose another."
-        )
-    if results["stability"] < _SHAKY:
-        yield (
-            f"Other seeds give quite different clusters (stability {results['stability']:.2f}). "
-            "The report shows which k are steadier."
-        )
-
-
-def _artifacts(clustering: Clustering, outcome: Outcome) -> dict[str, bytes]:
+def _artifacts(outcome: Outcome[DivideResult]) -> dict[str, bytes]:
     from fieldsteps.divides.report.artifacts import make_artifacts  # matplotlib is slow to import
 
-    return make_artifacts(clustering, outcome)
+    return make_artifacts(outcome)

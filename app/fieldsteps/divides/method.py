@@ -1,8 +1,9 @@
 """From a table to a label for each divide: by training a model, or by applying a saved one."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,32 +11,29 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fieldsteps.arrays import Codes, Flags, Floats
-from fieldsteps.divides.engine.best_match import match_exactly
-from fieldsteps.divides.engine.features import (
-    ClassEncoding,
-    Encoding,
-    NumberEncoding,
-    fit_encodings,
-    fit_recipe,
-)
+from fieldsteps.divides.engine.encodings import Attribute, fit_encodings
+from fieldsteps.divides.engine.features import Recipe, fit_recipe
 from fieldsteps.divides.engine.kmeans import Points
-from fieldsteps.divides.engine.sweep import cut_map
-from fieldsteps.divides.inputs import hydrofabric
-from fieldsteps.divides.inputs.attributes import Attribute, AttributeReader
+from fieldsteps.divides.engine.sweep import Cut, Request, cut_map
+from fieldsteps.divides.engine.trained_map import Placed, TrainedMap, place, train_map
+from fieldsteps.divides.inputs.as_trained import read_as_trained
 from fieldsteps.divides.inputs.columns import choose_attributes
-from fieldsteps.divides.saved import Model
-from fieldsteps.divides.settings import FEWEST_DIVIDES, DivideSettings
-from fieldsteps.divides.training import Placed, train_map
-from fieldsteps.errors import InputError, counted, listing
+from fieldsteps.divides.inputs.ids import id_column, typed_ids, without_summaries
+from fieldsteps.divides.settings import DivideSettings
+from fieldsteps.errors import InputError, counted
+from fieldsteps.files.source import Source
 from fieldsteps.progress import stage
-from fieldsteps.threads import thread_map
+
+FEWEST_DIVIDES = 10
 
 
 @dataclass(frozen=True)
 class Divides:
-    """A table's divides, as far as they are known."""
+    """A table's divides, as far as they are known. Arrays have an entry for each of its rows."""
 
     ids: pa.Array
+    #: Rows of totals or means. They are no divides, and have no attributes.
+    is_summary: Flags
     attributes: list[Attribute]
     #: Why each other column is not used.
     unused: dict[Hashable, str]
@@ -47,7 +45,7 @@ class Divides:
 
     @cached_property
     def is_usable(self) -> Flags:
-        """With under a quarter of its attributes, a divide's label would be the medians'."""
+        """Whether a divide has a quarter of the attributes. With fewer, medians would decide."""
         return 4 * self.gaps <= 3 * len(self.attributes)
 
     @cached_property
@@ -55,6 +53,21 @@ class Divides:
         """The attributes' values for the usable divides."""
         rows = slice(None) if self.is_usable.all() else self.is_usable
         return [attribute.values[rows] for attribute in self.attributes]
+
+    def spread(self, values: NDArray, otherwise: Any) -> NDArray:
+        """The usable divides' values, spread over all the rows."""
+        everywhere = np.full(len(self.ids), otherwise, values.dtype)
+        everywhere[self.is_usable] = values
+        return everywhere
+
+
+class Model(NamedTuple):
+    """All that is needed to label other divides, or to cut the map anew."""
+
+    recipe: Recipe
+    map: TrainedMap
+    cut: Cut
+    scores: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -66,9 +79,12 @@ class Clustering:
     placed: Placed
     #: Which divides are unlike anything in training. None if these are the training.
     is_unfamiliar: Flags | None = None
+    #: Whether a saved map was cut into other clusters than it came with.
+    is_cut_anew: bool = False
 
     @cached_property
     def labels(self) -> Codes:
+        """Each divide's cluster, from 0."""
         return self.model.cut.label(Points(self.placed.rows), self.placed.units)
 
     @property
@@ -81,46 +97,62 @@ class Clustering:
         return [np.flatnonzero(self.labels == label) for label in range(self.count)]
 
 
-def train(
-    frame: pd.DataFrame, id_column: Hashable | None, ids: pa.Array, settings: DivideSettings
-) -> Clustering:
-    _require_enough(len(frame), "")
+def train(source: Source, settings: DivideSettings) -> Clustering:
+    """Train a model on a typed source."""
+    # These import scikit-learn, which is slow and which a saved model does not need.
+    from fieldsteps.divides.engine.som import SelfOrganizingMap, grid_shape
+    from fieldsteps.divides.engine.somoclu import SomocluMap, load_somoclu
+
+    engine = SomocluMap if settings.som_engine == "somoclu" else SelfOrganizingMap
+    if engine is SomocluMap:
+        load_somoclu()  # fails before any work is done
+    _require_enough(len(source), "")
     with stage("Preparing the attributes"):
-        divides = Divides(ids, *choose_attributes(frame, id_column, settings))
+        divides = Divides(
+            *typed_ids(source),
+            *choose_attributes(without_summaries(source), id_column(source), settings),
+        )
         _require_enough(len(divides.columns[0]), " with enough attributes")
         recipe = fit_recipe(fit_encodings(divides.attributes), divides.columns, settings.components)
-        rows, rests = recipe.project(divides.columns)
-    trained, placed = train_map(rows, rests, settings)
-    return Clustering(divides, Model(recipe, trained, *cut_map(trained, rows, settings)), placed)
+        rows, residuals = recipe.project(divides.columns)
+    som = engine(*grid_shape(len(rows), settings.neurons), settings.seed, settings.epochs)
+    trained, placed = train_map(som, rows, residuals)
+    cut, scores = cut_map(trained, rows, _request(settings))
+    return Clustering(divides, Model(recipe, trained, cut, scores), placed)
 
 
-def apply(frame: pd.DataFrame, ids: pa.Array, model: Model, settings: DivideSettings) -> Clustering:
+def apply(source: Source, model: Model, settings: DivideSettings) -> Clustering:
     """Label with a saved model, cutting it anew if the settings' k or algorithm is not its own."""
-    if not len(frame):
+    if not len(source):
         raise InputError("The input has no rows.")
     encodings, trained = model.recipe.encodings, model.map
     with stage("Preparing the attributes"):
-        attributes = _read_as_trained(frame, encodings)
+        attributes = read_as_trained(without_summaries(source), encodings)
         used = {attribute.column for attribute in attributes}
-        unused = {name: "not used by the model" for name in frame.columns if name not in used}
-        divides = Divides(ids, attributes, unused)
+        unused = {name: "not used by the model" for name in source.frame if name not in used}
+        divides = Divides(*typed_ids(source), attributes, unused)
         if not divides.is_usable.any():
             raise InputError(
                 "No divide has values for the model's columns, so none can be labelled."
             )
-        rows, rests = model.recipe.project(divides.columns)
     with stage("Placing the divides on the map"):
-        matches = match_exactly(rows, trained.codebook)
-    placed = Placed(rows, matches.units, np.sqrt(matches.distances**2 + rests))
+        placed = place(trained, *model.recipe.project(divides.columns))
     is_unfamiliar = placed.distances > trained.reach[placed.units]
     for encoding, values in zip(encodings, divides.columns, strict=True):
         is_unfamiliar |= encoding.is_strange(values)
-    if (settings.clusters, settings.algorithm) != (len(model.cut.centres), model.cut.algorithm):
-        # The clusters must come from the training divides, whichever divides are being labelled.
-        hits = np.bincount(placed.units, minlength=len(trained.hits))
-        training_rows = rows if np.array_equal(hits, trained.hits) else None
-        model = Model(model.recipe, trained, *cut_map(trained, training_rows, settings))
-    return Clustering(divides, model, placed, is_unfamiliar)
+    if (settings.clusters, settings.algorithm) == (len(model.cut.centres), model.cut.algorithm):
+        return Clustering(divides, model, placed, is_unfamiliar)
+
+    # The clusters must come from the training divides, whichever divides are being labelled.
+    hits = np.bincount(placed.units, minlength=len(trained.hits))
+    training_rows = placed.rows if np.array_equal(hits, trained.hits) else None
+    model = Model(model.recipe, trained, *cut_map(trained, training_rows, _request(settings)))
+    return Clustering(divides, model, placed, is_unfamiliar, is_cut_anew=True)
+
+
+def _request(settings: DivideSettings) -> Request:
+    algorithm = settings.algorithm or "kmeans"
+    return Request(algorithm, settings.clusters, settings.max_clusters, settings.seed)
 
 
 def _require_enough(count: int, which: str) -> None:
@@ -129,43 +161,3 @@ def _require_enough(count: int, which: str) -> None:
             f"There are too few rows: {counted(count, 'divide')}{which}, and clustering needs at "
             f"least {FEWEST_DIVIDES}. To label so few, set model to one trained on a larger region."
         )
-
-
-def _find_columns(frame: pd.DataFrame, wanted: Sequence[str]) -> dict[str, Hashable | None]:
-    """Each column by its name, or else by another spelling that states no other unit."""
-    spare = {str(name): name for name in frame.columns}
-    found = {column: spare.pop(column, None) for column in wanted}
-    keys = {name: hydrofabric.matching_key(name) for name in spare}
-    for column in [column for column in wanted if found[column] is None]:
-        key, unit = hydrofabric.matching_key(column), hydrofabric.bracketed(column)
-        for name in [name for name in spare if keys[name] == key]:
-            if not unit or hydrofabric.bracketed(name) in {unit, ""}:
-                found[column] = spare.pop(name)
-                break
-    return found
-
-
-def _read_as_trained(frame: pd.DataFrame, encodings: Sequence[Encoding]) -> list[Attribute]:
-    kinds = {encoding.column: encoding.kind for encoding in encodings}
-    seen = {e.column: e.extremes for e in encodings if isinstance(e, NumberEncoding)}
-    found = _find_columns(frame, list(kinds))
-    if missing := [column for column, name in found.items() if name is None]:
-        raise InputError(
-            f"The input is missing {counted(len(missing), 'column')} that the model needs: "
-            f"{listing(missing)}. Give the same kinds of table that the model was trained on."
-        )
-    reader = AttributeReader(frame)
-    parts = thread_map(lambda c: reader.read(found[c], kinds[c], seen.get(c)), kinds)
-    read = {
-        column + attribute.name.removeprefix(str(found[column])): attribute
-        for column, attributes in zip(kinds, parts, strict=True)
-        for attribute in attributes
-    }
-    if unknown := [encoding.name for encoding in encodings if encoding.name not in read]:
-        raise InputError(f"The model is damaged: no column gives {listing(unknown)}.")
-    attributes = [read[encoding.name] for encoding in encodings]
-    for encoding, attribute in zip(encodings, attributes, strict=True):
-        attribute.steps.append("encoded as in training")
-        if isinstance(encoding, ClassEncoding):
-            encoding.recode(attribute)
-    return attributes

@@ -1,28 +1,30 @@
-"""A fitted model, and its file: a NumPy ``.npz`` of plain arrays with a JSON header."""
+"""A fitted model's file: a NumPy ``.npz`` of plain arrays with a JSON header."""
 
 import io
 import json
 import zipfile
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from pydantic import Field, ValidationError
 
 from fieldsteps import __version__
-from fieldsteps.divides.engine.features import Encoding, Recipe, Saved
+from fieldsteps.divides.engine.encodings import Encoding, Saved
+from fieldsteps.divides.engine.features import Recipe
+from fieldsteps.divides.engine.limits import MOST_CLUSTERS, MOST_FEATURES, MOST_NEURONS
 from fieldsteps.divides.engine.scores import COLUMNS
-from fieldsteps.divides.engine.sweep import Cut
-from fieldsteps.divides.settings import MOST_CLUSTERS, MOST_FEATURES, MOST_NEURONS, Algorithm
-from fieldsteps.divides.training import SAMPLE_ROWS, TrainedMap
+from fieldsteps.divides.engine.sweep import Algorithm, Cut
+from fieldsteps.divides.engine.trained_map import SAMPLE_ROWS, TrainedMap
+from fieldsteps.divides.method import Model
 from fieldsteps.errors import InputError
 from fieldsteps.files.reading import reading
+from fieldsteps.files.saved import SavedFormat
 
-FORMAT, FORMAT_VERSION = "fieldsteps divides model", 1
+FORMAT = SavedFormat("fieldsteps divides model", 1, "the model.npz of a divides run")
 _MOST_BYTES = 2**28
-_FOREIGN = "it is not a saved divide model. Give the model.npz from the artifacts of a divides run"
 _DAMAGED = "the model is damaged or cut short ({}). Copy it again, or train it anew"
 
 #: Each array's type and shape. Sizes with one name must agree.
@@ -42,13 +44,6 @@ _ARRAYS: dict[str, tuple[type, tuple[str | int, ...]]] = {
 }
 
 
-class Model(NamedTuple):
-    recipe: Recipe
-    map: TrainedMap
-    cut: Cut
-    scores: pd.DataFrame
-
-
 class _Header(Saved):
     format: str
     format_version: int = Field(ge=1)
@@ -62,9 +57,13 @@ def model_bytes(model: Model) -> bytes:
     parts = model.recipe._asdict() | model.map._asdict() | model.cut._asdict()
     parts["scores"] = model.scores[COLUMNS]
     header = _Header(
-        format=FORMAT, format_version=FORMAT_VERSION, written_by=f"fieldsteps {__version__}",
-        algorithm=parts["algorithm"], explained=parts["explained"], encodings=parts["encodings"],
-    )  # fmt: skip
+        format=FORMAT.name,
+        format_version=FORMAT.version,
+        written_by=f"fieldsteps {__version__}",
+        algorithm=parts["algorithm"],
+        explained=parts["explained"],
+        encodings=parts["encodings"],
+    )
     arrays: dict[str, Any] = {name: np.asarray(parts[name], _ARRAYS[name][0]) for name in _ARRAYS}
     content = io.BytesIO()
     np.savez(content, header=np.frombuffer(header.model_dump_json().encode(), np.uint8), **arrays)
@@ -74,7 +73,7 @@ def model_bytes(model: Model) -> bytes:
 def load_model(path: Path) -> Model:
     with reading(path), path.open("rb") as file:
         if file.read(2) != b"PK":
-            raise InputError(_FOREIGN)
+            raise FORMAT.foreign()
         try:
             with zipfile.ZipFile(file) as archive:
                 header = _read_header(archive)
@@ -95,18 +94,13 @@ def load_model(path: Path) -> Model:
 
 def _read_header(archive: zipfile.ZipFile) -> _Header:
     if "header.npy" not in archive.namelist():
-        raise InputError(_FOREIGN)
+        raise FORMAT.foreign()
     if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
         raise ValueError("it is larger than any model")
     header = json.loads(_read_array(archive, "header").tobytes())
-    if not isinstance(header, dict) or header.get("format") != FORMAT:
-        raise InputError(_FOREIGN)
-    version = header.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise InputError(
-            f"the model has format version {version}, which is newer than this release reads "
-            f"({FORMAT_VERSION}). Upgrade fieldsteps, or train the model anew"
-        )
+    if not isinstance(header, dict):
+        raise FORMAT.foreign()
+    FORMAT.check(header.get("format"), header.get("format_version"))
     return _Header.model_validate(header)
 
 

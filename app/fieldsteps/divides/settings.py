@@ -1,72 +1,87 @@
-"""The settings of divide clustering, and its limits."""
+"""The settings of divide clustering."""
 
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
+from fieldsteps.divides.engine.limits import MOST_CLUSTERS, MOST_EPOCHS, MOST_NEURONS
 from fieldsteps.settings import Encoding, MissingValues, Names, Settings, Whole
-
-FEWEST_DIVIDES = 10
-MOST_DIVIDES = 10_000_000
-MOST_FEATURES = 2_000
-MOST_NEURONS = 40_000
-MOST_EPOCHS = 5_000
-MOST_CLUSTERS = 200
-
-Algorithm = Literal["kmeans", "birch", "gmm"]
 
 
 class DivideSettings(Settings):
     """How to cluster divides. Hydrofabric files need none of these."""
 
+    main = ("clusters", "features", "exclude", "id_column", "model")
+
     clusters: Whole | None = Field(
-        default=None, ge=2, le=MOST_CLUSTERS, title="Clusters",
+        default=None,
+        ge=2,
+        le=MOST_CLUSTERS,
+        title="Clusters",
         description="The number of clusters, k. If empty, the elbow picks it.",
-    )  # fmt: skip
-    algorithm: Algorithm | None = Field(
-        default=None, title="Algorithm",
+    )
+    algorithm: Literal["kmeans", "birch", "gmm"] | None = Field(
+        default=None,
+        title="Algorithm",
         description="What groups the neurons: k-means, Birch or a Gaussian mixture. If empty, "
         "k-means, or what the saved model used.",
-    )  # fmt: skip
+    )
     max_clusters: Whole = Field(
-        default=30, ge=2, le=100, title="Largest k to score",
+        default=30,
+        ge=2,
+        le=100,
+        title="Largest k to score",
         description="The sweep scores every k from 2 to this, or fewer in a small basin.",
-    )  # fmt: skip
+    )
     components: Whole = Field(
-        default=20, ge=1, le=200, title="Principal components",
+        default=20,
+        ge=1,
+        le=200,
+        title="Principal components",
         description="How many principal components to keep, if the attributes have that many.",
-    )  # fmt: skip
+    )
     neurons: Whole | None = Field(
-        default=None, ge=4, le=MOST_NEURONS, title="Neurons",
+        default=None,
+        ge=4,
+        le=MOST_NEURONS,
+        title="Neurons",
         description="The size of the map, rounded up to fill a grid. If empty, just over 5√n for "
         "n divides, rising to 10,000 at half a million.",
-    )  # fmt: skip
+    )
     epochs: Whole | None = Field(
-        default=None, ge=1, le=MOST_EPOCHS, title="Epochs",
+        default=None,
+        ge=1,
+        le=MOST_EPOCHS,
+        title="Epochs",
         description="How long to train the map. If empty, up to 115 epochs, or 20 with somoclu.",
-    )  # fmt: skip
+    )
     som_engine: Literal["native", "somoclu"] = Field(
-        default="native", title="Map engine",
+        default="native",
+        title="Map engine",
         description="What trains the map. somoclu is far slower and is installed separately.",
-    )  # fmt: skip
+    )
     features: Names = Field(
-        default=[], title="Features",
+        default=[],
+        title="Features",
         description="The only columns to cluster on; * stands for any text. If empty, every "
         "attribute, but no ids or coordinates.",
-    )  # fmt: skip
+    )
     exclude: Names = Field(
-        default=[], title="Excluded columns",
+        default=[],
+        title="Excluded columns",
         description="Columns not to cluster on; * stands for any text.",
-    )  # fmt: skip
+    )
     class_columns: Names = Field(
-        default=[], title="Class columns",
+        default=[],
+        title="Class columns",
         description="Columns whose numbers are class codes, besides ISLTYP and IVGTYP.",
-    )  # fmt: skip
+    )
     id_column: str | None = Field(
-        default=None, title="Id column",
+        default=None,
+        title="Id column",
         description="The column that names each divide, if not divide_id, div_id, id or the like.",
-    )  # fmt: skip
+    )
     seed: Whole = Field(
         default=0,
         ge=0,
@@ -74,9 +89,10 @@ class DivideSettings(Settings):
         description="Equal input, settings and seed give equal clusters.",
     )
     model: Path | None = Field(
-        default=None, title="Saved model",
+        default=None,
+        title="Saved model",
         description="The model.npz of an earlier run. Divides are labelled with it and nothing is "
         "trained; set clusters or algorithm as well to cut its map anew.",
-    )  # fmt: skip
+    )
     encoding: Encoding = None
     missing_values: MissingValues = Field(default=[])

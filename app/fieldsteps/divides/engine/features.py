@@ -1,187 +1,17 @@
-"""From attributes to principal components, by a recipe that can be saved and applied again.
+"""From encoded attributes to principal components."""
 
-Each attribute ends up with a variance of about one, however many features it becomes. Statistics
-are in float64.
-"""
-
-from collections import Counter
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from numpy.typing import NDArray
 
-from fieldsteps.arrays import Flags, Floats, Singles
-from fieldsteps.divides.inputs import hydrofabric
-from fieldsteps.divides.inputs.attributes import Attribute, Kind
-from fieldsteps.divides.inputs.columns import too_many_features
-from fieldsteps.divides.settings import MOST_FEATURES
-from fieldsteps.errors import InputError, counted
+from fieldsteps.arrays import Floats, Singles
+from fieldsteps.divides.engine.encodings import Encoding
+from fieldsteps.errors import InputError
 from fieldsteps.threads import thread_map
 
-#: No value lies more than this many standard deviations from its attribute's mean.
-_CLIP = 3.0
-_POWERS = np.linspace(-5, 7, 49)
-_QUANTILES = 2000
 _ROWS_PER_JOB = 16_384
-
-
-class Saved(BaseModel):
-    """Part of a saved model, checked when it is read."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
-
-
-class _Encoding(Saved):
-    column: str
-    name: str
-    kind: Kind
-    #: Multiplies the features. It is below one when several columns describe one thing.
-    weight: float = 1.0
-
-
-class NumberEncoding(_Encoding):
-    """Take logarithms if need be, rescale to 0–1, apply Yeo–Johnson, standardise and clip."""
-
-    method: Literal["number"] = "number"
-    logged: bool
-    #: These three are after logarithms. Values beyond ``low`` and ``high`` are brought in to them.
-    low: float
-    high: float
-    median: float
-    power: float = Field(ge=-100, le=100)
-    mean: float
-    deviation: float = Field(gt=0)
-    #: The lowest and highest values seen in training, after logarithms.
-    seen: tuple[float, float]
-
-    @model_validator(mode="after")
-    def _has_a_range(self) -> Self:
-        if self.low >= self.high:
-            raise ValueError("low must be below high")
-        return self
-
-    @classmethod
-    def fit(cls, attribute: Attribute, **naming: Any) -> Self:
-        ordered = np.sort(attribute.values[~np.isnan(attribute.values)])
-        low, middle, high = _quantiles(ordered, [0.05, 0.5, 0.95])
-        spans_decades = high > 10 * middle and middle > 10 * low
-        logged = ordered[0] > 0 and (
-            hydrofabric.meaning(attribute.column).is_logged or spans_decades
-        )
-        ordered = np.log10(ordered) if logged else ordered
-        low, high = _fences(ordered)
-        # Evenly spaced quantiles stand for all the values, in whatever order they came.
-        few = _quantiles(ordered, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
-        few = np.log1p((few.clip(low, high) - low) / (high - low))
-        power = _most_normal_power(few)
-        shaped = _yeo_johnson(np.log1p((ordered.clip(low, high) - low) / (high - low)), power)
-        attribute.steps += ["logarithm"] if logged else []
-        if extreme := int(((ordered < low) | (ordered > high)).sum()):
-            attribute.steps.append(f"{counted(extreme, 'extreme value')} clipped")
-        attribute.steps.append(f"rescaled, power transform (λ = {power:g}), standardised")
-        return cls(
-            **naming, logged=logged, low=low, high=high, median=_quantiles(ordered, [0.5])[0],
-            power=power, mean=shaped.mean(), deviation=shaped.std(), seen=(ordered[0], ordered[-1]),
-        )  # fmt: skip
-
-    @property
-    def width(self) -> int:
-        return 1
-
-    def encode(self, values: Floats) -> Floats:
-        values = self._scale_of(values)
-        values = np.where(np.isnan(values), self.median, values).clip(self.low, self.high)
-        shaped = _yeo_johnson(np.log1p((values - self.low) / (self.high - self.low)), self.power)
-        return ((shaped - self.mean) / self.deviation).clip(-_CLIP, _CLIP)[None]
-
-    @property
-    def extremes(self) -> tuple[float, float]:
-        """The lowest and highest values seen in training, in their own unit."""
-        low, high = np.power(10.0, self.seen) if self.logged else self.seen
-        return low, high
-
-    def is_strange(self, values: Floats) -> Flags:
-        """Whether each value is outside the training range by more than that range's width."""
-        values, (low, high) = self._scale_of(values), self.seen
-        return (values < 2 * low - high) | (values > 2 * high - low)
-
-    def _scale_of(self, values: Floats) -> Floats:
-        return np.log10(values.clip(1e-300)) if self.logged else values
-
-
-class DirectionEncoding(_Encoding):
-    """Degrees as a sine and a cosine with one scale, so that north is no edge."""
-
-    method: Literal["direction"] = "direction"
-    mean: tuple[float, float]
-    deviation: float = Field(gt=0)
-
-    @classmethod
-    def fit(cls, attribute: Attribute, **naming: Any) -> Self:
-        angles = np.radians(attribute.values[~np.isnan(attribute.values)])
-        mean = np.sin(angles).mean(), np.cos(angles).mean()
-        attribute.steps.append("sine and cosine, with one scale")
-        return cls(**naming, mean=mean, deviation=max(1 - np.hypot(*mean) ** 2, 0.01) ** 0.5)
-
-    @property
-    def width(self) -> int:
-        return 2
-
-    def encode(self, values: Floats) -> Floats:
-        angles = np.radians(values)
-        centred = np.array([np.sin(angles) - self.mean[0], np.cos(angles) - self.mean[1]])
-        return np.where(np.isnan(values), 0, centred / self.deviation)
-
-    def is_strange(self, values: Floats) -> Flags:
-        return np.zeros(len(values), bool)
-
-
-class ClassEncoding(_Encoding):
-    """One feature for each class, so that the codes' order means nothing."""
-
-    method: Literal["class"] = "class"
-    #: Each class's share of the training divides.
-    shares: dict[str, float] = Field(min_length=1)
-
-    @classmethod
-    def fit(cls, attribute: Attribute, **naming: Any) -> Self:
-        codes = attribute.values[~np.isnan(attribute.values)].astype(int)
-        shares = np.bincount(codes, minlength=len(attribute.classes)) / len(codes)
-        attribute.steps.append(f"one-hot, {len(shares):,} classes weighted as one attribute")
-        return cls(**naming, shares=dict(zip(attribute.classes, shares, strict=True)))
-
-    @property
-    def width(self) -> int:
-        return len(self.shares)
-
-    def encode(self, values: Floats) -> Floats:
-        shares = np.array(list(self.shares.values()))[:, None]
-        # The floor keeps a rare class from lying further out than a clipped number.
-        deviation = max(1 - (shares**2).sum(), 2 / _CLIP**2) ** 0.5
-        centred = (values == np.arange(len(shares))[:, None]) - shares
-        return centred * (~np.isnan(values) / deviation)
-
-    def is_strange(self, values: Floats) -> Flags:
-        return values >= len(self.shares)
-
-    def recode(self, attribute: Attribute) -> None:
-        """Number another table's classes as in training, with new ones last."""
-        # Saving a table again can change a class's case or take its leading zeros.
-        alike = {name.casefold().lstrip("0"): name for name in self.shares}
-        names = [
-            name if name in self.shares else alike.get(name.casefold().lstrip("0"), name)
-            for name in attribute.classes
-        ]
-        classes = {name: n for n, name in enumerate(dict.fromkeys([*self.shares, *names]))}
-        codes = np.array([*map(classes.get, names), np.nan], float)
-        attribute.values = codes[np.nan_to_num(attribute.values, nan=-1).astype(int)]
-        attribute.classes = list(classes)
-
-
-Encoding = Annotated[
-    NumberEncoding | DirectionEncoding | ClassEncoding, Field(discriminator="method")
-]
 
 
 class Recipe(NamedTuple):
@@ -194,42 +24,23 @@ class Recipe(NamedTuple):
     #: The share of the features' variance that the components hold.
     explained: float
 
+    def encode(self, columns: Sequence[Floats], rows: slice | NDArray = slice(None)) -> Floats:
+        """The features of these divides before PCA, as (divides, features)."""
+        return _encode(self.encodings, columns, rows)
+
     def project(self, columns: Sequence[Floats]) -> tuple[Singles, Floats]:
         """Each divide's components, and its squared distance from the space that they span."""
 
         def project_some(start: int) -> tuple[Singles, Floats]:
-            features = _encode(self.encodings, columns, start) - self.centre[:, None]
-            scores = features.T @ self.axes
-            rest = np.einsum("ij,ij->j", features, features) - np.einsum("ij,ij->i", scores, scores)
-            # Rounding keeps equal divides equal, wherever BLAS met them.
-            return scores.round(7).astype(np.float32), rest.clip(0)
+            features = self.encode(columns, slice(start, start + _ROWS_PER_JOB)) - self.centre
+            scores = features @ self.axes
+            whole, kept = (np.einsum("ij,ij->i", each, each) for each in (features, scores))
+            # BLAS's last digits depend on a row's position. Rounding keeps equal divides equal.
+            return scores.round(7).astype(np.float32), (whole - kept).clip(0)
 
         parts = thread_map(project_some, range(0, len(columns[0]), _ROWS_PER_JOB))
-        scores, rests = zip(*parts, strict=True)
-        return np.concatenate(scores), np.concatenate(rests)
-
-
-def fit_encodings(attributes: Sequence[Attribute]) -> list[Encoding]:
-    """Fit each attribute's encoding, and note it in the attribute's steps."""
-    families = Counter(hydrofabric.family(attribute.name) for attribute in attributes)
-
-    def fit(attribute: Attribute) -> Encoding:
-        method: Any = {"class": ClassEncoding, "direction": DirectionEncoding}.get(
-            attribute.kind, NumberEncoding
-        )
-        relatives = families[hydrofabric.family(attribute.name)]
-        encoding = method.fit(
-            attribute, column=str(attribute.column), name=attribute.name, kind=attribute.kind,
-            weight=relatives**-0.5,
-        )  # fmt: skip
-        if relatives > 1:
-            attribute.steps.append(f"one of {relatives} columns weighted as one attribute")
-        return encoding
-
-    encodings = thread_map(fit, attributes)
-    if (width := sum(encoding.width for encoding in encodings)) > MOST_FEATURES:
-        raise InputError(too_many_features(width))
-    return encodings
+        scores, residuals = zip(*parts, strict=True)
+        return np.concatenate(scores), np.concatenate(residuals)
 
 
 def fit_recipe(encodings: list[Encoding], columns: Sequence[Floats], components: int) -> Recipe:
@@ -237,7 +48,7 @@ def fit_recipe(encodings: list[Encoding], columns: Sequence[Floats], components:
     count = len(columns[0])
 
     def moments(start: int) -> tuple[Floats, Floats]:
-        features = _encode(encodings, columns, start)
+        features = _encode(encodings, columns, slice(start, start + _ROWS_PER_JOB)).T
         return features.sum(axis=1), features @ features.T
 
     sums, products = zip(*thread_map(moments, range(0, count, _ROWS_PER_JOB)), strict=True)
@@ -255,37 +66,9 @@ def fit_recipe(encodings: list[Encoding], columns: Sequence[Floats], components:
     return Recipe(encodings, centre, axes, float(variances[:kept].sum() / variances.sum()))
 
 
-def _encode(encodings: Sequence[Encoding], columns: Sequence[Floats], start: int) -> Floats:
-    """One job's rows as (features, rows)."""
-    return np.concatenate(
-        [
-            encoding.weight * encoding.encode(values[start : start + _ROWS_PER_JOB])
-            for encoding, values in zip(encodings, columns, strict=True)
-        ]
-    )
-
-
-def _quantiles(ordered: Floats, shares: Sequence[float] | Floats) -> Floats:
-    return ordered[(np.asarray(shares) * len(ordered)).astype(int)]
-
-
-def _fences(ordered: Floats) -> tuple[float, float]:
-    """The range of the values without the far outliers, which would squeeze the rest together."""
-    # Ties are left out, so that a column of mostly zeros still has a spread.
-    distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
-    low, high = distinct[[len(distinct) // 10, -2 - len(distinct) // 10]]
-    reach = 5 * (high - low) if high > low else np.inf
-    return max(ordered[0], low - reach), min(ordered[-1], high + reach)
-
-
-def _yeo_johnson(logs: Floats, power: float) -> Floats:
-    """The transform of x ≥ 0, given log(1 + x)."""
-    return np.expm1(power * logs) / power if power else logs
-
-
-def _most_normal_power(logs: Floats) -> float:
-    """The power of greatest likelihood (Yeo and Johnson, 2000) among those allowed."""
-    if logs[0] == logs[-1]:
-        return 1.0
-    variances = np.array([_yeo_johnson(logs, power).var() for power in _POWERS])
-    return float(_POWERS[np.argmax(_POWERS * logs.mean() - np.log(variances) / 2)])
+def _encode(
+    encodings: Sequence[Encoding], columns: Sequence[Floats], rows: slice | NDArray
+) -> Floats:
+    """Some divides' features, as (divides, features)."""
+    pairs = zip(encodings, columns, strict=True)
+    return np.concatenate([each.weight * each.encode(values[rows]) for each, values in pairs]).T

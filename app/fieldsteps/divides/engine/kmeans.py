@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from fieldsteps.arrays import Codes, Singles
 from fieldsteps.compiled import kernel
@@ -85,6 +86,12 @@ class Points:
     def _draw(self, odds: NDArray, count: int, random: np.random.Generator) -> Singles:
         ladder = odds.cumsum()
         return self.rows[ladder.searchsorted(random.random(count) * ladder[-1])]
+
+
+def sum_by_group(rows: NDArray, groups: NDArray[np.integer], count: int) -> NDArray:
+    """The sum of the rows in each of ``count`` groups."""
+    ones, starts = np.ones(len(rows), rows.dtype), np.arange(len(rows) + 1, dtype=groups.dtype)
+    return sparse.csc_array((ones, groups, starts), shape=(count, len(rows))) @ rows
 
 
 @kernel

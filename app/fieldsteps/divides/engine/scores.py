@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fieldsteps.arrays import Codes, Singles
-from fieldsteps.divides.engine.som import sum_by_group
+from fieldsteps.divides.engine.kmeans import sum_by_group
 from fieldsteps.threads import thread_map
 
 COLUMNS = ["k", "inertia", "silhouette", "calinski_harabasz", "davies_bouldin", "stability"]

@@ -8,8 +8,8 @@ as a wide neighbourhood would, for a fraction of the work.
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from scipy import ndimage, sparse
+from numpy.typing import ArrayLike
+from scipy import ndimage
 
 from fieldsteps.arrays import Codes, Singles
 from fieldsteps.divides.engine.best_match import (
@@ -18,7 +18,8 @@ from fieldsteps.divides.engine.best_match import (
     match_exactly,
     match_roughly,
 )
-from fieldsteps.divides.settings import MOST_EPOCHS, MOST_NEURONS
+from fieldsteps.divides.engine.kmeans import sum_by_group
+from fieldsteps.divides.engine.limits import MOST_EPOCHS, MOST_NEURONS
 from fieldsteps.errors import InputError
 from fieldsteps.progress import stage
 
@@ -123,12 +124,6 @@ def principal_plane(samples: Singles, shape: tuple[int, int]) -> Singles:
     down, along = (first, second) if shape[0] > shape[1] else (second, first)
     y, x = (np.linspace(-1, 1, side) for side in shape)
     return (centre + y[:, None, None] * down + x[:, None] * along).astype(np.float32)
-
-
-def sum_by_group(rows: NDArray, groups: NDArray[np.integer], count: int) -> NDArray:
-    """The sum of the rows in each of ``count`` groups."""
-    ones, starts = np.ones(len(rows), rows.dtype), np.arange(len(rows) + 1, dtype=groups.dtype)
-    return sparse.csc_array((ones, groups, starts), shape=(count, len(rows))) @ rows
 
 
 def _checked(X: ArrayLike) -> Singles:

@@ -1,22 +1,23 @@
 """Cutting a trained map into clusters: the sweep over k, and the final cut."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Codes, Singles
-from fieldsteps.divides.engine.algorithms import BirchTree, fit_mixture
-from fieldsteps.divides.engine.kmeans import Points
+from fieldsteps.divides.engine.birch import BirchTree
+from fieldsteps.divides.engine.kmeans import Points, sum_by_group
+from fieldsteps.divides.engine.limits import MOST_CLUSTERS
+from fieldsteps.divides.engine.mixture import fit_mixture
 from fieldsteps.divides.engine.scores import agreement, elbow, score_table
-from fieldsteps.divides.engine.som import sum_by_group
-from fieldsteps.divides.settings import MOST_CLUSTERS, Algorithm, DivideSettings
-from fieldsteps.divides.training import TrainedMap, settled_order
+from fieldsteps.divides.engine.trained_map import TrainedMap, order_by_value
 from fieldsteps.errors import InputError, counted
 from fieldsteps.progress import stage
 from fieldsteps.threads import thread_map
 
+Algorithm = Literal["kmeans", "birch", "gmm"]
 #: Every k is tried from this many seeds. The best wins, and their agreement is its stability.
 SEEDS = 3
 _MOST_ROWS_TO_SEARCH = 125_000
@@ -38,6 +39,16 @@ class Cut(NamedTuple):
         return self.neuron_labels[units]
 
 
+class Request(NamedTuple):
+    """How to cut a map."""
+
+    algorithm: Algorithm
+    #: None leaves the number of clusters to the elbow.
+    clusters: int | None
+    max_clusters: int
+    seed: int
+
+
 class _Trial(NamedTuple):
     cut: Cut
     #: The labels of the map's sample.
@@ -46,19 +57,19 @@ class _Trial(NamedTuple):
 
 
 def cut_map(
-    trained: TrainedMap, rows: Singles | None, settings: DivideSettings
+    trained: TrainedMap, rows: Singles | None, request: Request
 ) -> tuple[Cut, pd.DataFrame]:
     """The clusters, largest first, and the scores of every k.
 
     ``rows`` are the training divides. Without them, the map's sample stands in.
     """
-    cutter = _Cutter(trained, rows, settings)
-    count = settings.clusters
+    cutter = _Cutter(trained, rows, request)
+    count = request.clusters
     cutter.check(count or 2)
     divides = int(trained.hits.sum())
     # Scores flatter clusters of only a few divides.
     sensible = max(divides // 5, min(divides // 2, 8))
-    counts = range(2, max(2, min(settings.max_clusters, sensible, cutter.most_to_score)) + 1)
+    counts = range(2, max(2, min(request.max_clusters, sensible, cutter.most_to_score)) + 1)
     with stage("Trying each number of clusters"):
         trials = dict(zip(counts, thread_map(cutter.try_quickly, counts), strict=True))
     with stage("Clustering"):
@@ -70,11 +81,10 @@ def cut_map(
 
 
 class _Cutter:
-    def __init__(self, trained: TrainedMap, rows: Singles | None, settings: DivideSettings) -> None:
-        assert settings.algorithm is not None
-        self._map, self._algorithm, self._seed = trained, settings.algorithm, settings.seed
+    def __init__(self, trained: TrainedMap, rows: Singles | None, request: Request) -> None:
+        self._map, self._algorithm, self._seed = trained, request.algorithm, request.seed
         rows = trained.sample if rows is None else rows
-        self._rows = rows[settled_order(rows)]
+        self._rows = rows[order_by_value(rows)]
         self._is_hit = trained.hits > 0
         self._neurons = Points(trained.means[self._is_hit], trained.hits[self._is_hit])
         self._all_neurons, self._sample = Points(trained.means), Points(trained.sample)

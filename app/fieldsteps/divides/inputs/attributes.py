@@ -2,11 +2,9 @@
 
 import io
 from collections.abc import Hashable
-from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
-from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -14,13 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fieldsteps.arrays import Flags, Floats
+from fieldsteps.divides.engine.encodings import Attribute, Kind
 from fieldsteps.divides.inputs import hydrofabric
 from fieldsteps.divides.inputs.terrain import Centimetres, find_centimetres
 from fieldsteps.errors import InputError
 from fieldsteps.files.cells import TEXT, as_arrow_text, tidy
 from fieldsteps.files.numbers import WITH_COMMA, WITH_POINT, as_numbers
+from fieldsteps.files.source import Source
 
-Kind = Literal["number", "direction", "class", "bins"]
 #: The lowest and highest value that a saved model was trained on.
 Seen = tuple[float, float] | None
 
@@ -29,36 +28,15 @@ _TRUTH = "(?i:true|false)"
 _AMOUNT = rf"[<>≤≥~(]?\s*(?:{WITH_POINT}|{WITH_COMMA})\s*(?:%|°[CF]?|[mck]?m[2²]?|ft|in|ha|[-)])?"
 
 
-@dataclass
-class Attribute:
-    """One thing known about each divide. A column of TWI bins gives two."""
-
-    column: Hashable
-    name: str
-    kind: Kind
-    #: For a class, positions in ``classes``.
-    values: Floats
-    unit: str = ""
-    classes: list[str] = field(default_factory=list)
-    #: What was done to the values, for the report.
-    steps: list[str] = field(default_factory=list)
-
-    def discard(self, wrong: Flags, what: str) -> None:
-        """Treat some values as missing."""
-        if count := np.count_nonzero(wrong & ~np.isnan(self.values)):
-            self.values = np.where(wrong, np.nan, self.values)
-            self.steps.append(f"{count:,} {what} treated as missing")
-
-
 class AttributeReader:
     """Reads the columns of one table. Some can be understood only beside the others."""
 
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self._frame = frame
+    def __init__(self, source: Source) -> None:
+        self._source, self._frame = source, source.frame
 
     def kind(self, name: Hashable) -> Kind | None:
         """What a column holds, judging by its name and its cells. None if it is of no use."""
-        column = self._frame[name]
+        column = self._source.column(name)
         if hydrofabric.is_class_code(name) or isinstance(column.dtype, pd.CategoricalDtype):
             return "class"
         if column.dtype.kind not in "biuf":
@@ -88,11 +66,12 @@ class AttributeReader:
     def read(self, name: Hashable, kind: Kind, seen: Seen = None) -> list[Attribute]:
         """With ``seen``, training says what is plausible, so no divide depends on the others."""
         if kind == "class":
-            return [_read_classes(self._frame[name])]
+            return [_read_classes(self._source.column(name))]
         if kind == "bins":
-            return _read_bins(self._frame[name])
+            return _read_bins(self._source.column(name))
         attribute, known = self._numbers(name), hydrofabric.meaning(name)
-        attribute.kind, attribute.unit = kind, known.unit
+        attribute.kind, attribute.unit, attribute.is_logged = kind, known.unit, known.is_logged
+        attribute.family = hydrofabric.family(name)
         if kind == "direction" or hydrofabric.is_wetness_quantile(name):
             attribute.discard(attribute.values == -1, "× −1")
         if known.is_soil and self._water is not None:
@@ -107,27 +86,34 @@ class AttributeReader:
         return [attribute]
 
     def _numbers(self, name: Hashable) -> Attribute:
-        attribute = Attribute(name, str(name), "number", as_numbers(_respelt(self._frame[name])))
+        attribute = Attribute(name, str(name), "number", self._read_numbers(name))
         values = attribute.values
         if np.fmin.reduce(values) <= max(hydrofabric.NO_DATA) or np.fmax.reduce(values) > 1e30:
             is_code = np.isin(values.clip(-1e10, 0).round(2), hydrofabric.NO_DATA)
             attribute.discard(is_code | (abs(values) > 1e30), "no-data or infinite")
         return attribute
 
+    def _read_numbers(self, name: Hashable) -> Floats:
+        respelt = _respelt(self._source.column(name))
+        if respelt is None:
+            return self._source.numbers(name)
+        with self._source.locating():
+            return as_numbers(respelt)
+
     @cached_property
     def _water(self) -> Flags | None:
         names = [name for name in self._frame.columns if hydrofabric.quantity(name) == "bexp"]
-        return as_numbers(self._frame[names[0]]) == 0 if names else None
+        return self._source.numbers(names[0]) == 0 if names else None
 
     @cached_property
     def _terrain(self) -> Centimetres | None:
-        return find_centimetres(self._frame)
+        return find_centimetres(self._source)
 
 
-def _respelt(column: pd.Series) -> pd.Series:
-    """True and false as 1 and 0, and percentages without their sign, as other formats hold them."""
+def _respelt(column: pd.Series) -> pd.Series | None:
+    """True and false as 1 and 0, and percentages without their sign, or else None."""
     if pd.api.types.is_numeric_dtype(column):
-        return column
+        return None
     text = as_arrow_text(column)
     first = tidy(text.drop_null()[:500]).drop_null()
     if _share(first, _TRUTH) > 0.5:
@@ -135,9 +121,9 @@ def _respelt(column: pd.Series) -> pd.Series:
         text = pc.replace_substring_regex(text, r"(?i)^\s*false\s*$", "0")
     elif _share(first, ".*%") == 1:
         text = pc.replace_substring_regex(text, r"\s*%\s*$", "")
-    respelt = pd.Series(text, column.index, TEXT, column.name)
-    respelt.attrs = column.attrs
-    return respelt
+    else:
+        return None
+    return pd.Series(text, column.index, TEXT, column.name)
 
 
 def _discard_outlying_codes(attribute: Attribute, seen: Seen) -> None:

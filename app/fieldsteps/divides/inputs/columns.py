@@ -7,11 +7,13 @@ from difflib import get_close_matches
 import numpy as np
 import pandas as pd
 
+from fieldsteps.divides.engine.encodings import Attribute, check_feature_count
 from fieldsteps.divides.inputs import hydrofabric
-from fieldsteps.divides.inputs.attributes import Attribute, AttributeReader
-from fieldsteps.divides.settings import MOST_FEATURES, DivideSettings
+from fieldsteps.divides.inputs.attributes import AttributeReader
+from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError, listing
-from fieldsteps.files.columns import name_key
+from fieldsteps.files.names import name_key
+from fieldsteps.files.source import Source
 from fieldsteps.threads import thread_map
 
 #: Text with more kinds than this is taken for names, unless the settings ask for it.
@@ -21,9 +23,10 @@ MOSTLY_MISSING = "missing for most divides"
 
 
 def choose_attributes(
-    frame: pd.DataFrame, id_column: Hashable | None, settings: DivideSettings
+    source: Source, id_column: Hashable | None, settings: DivideSettings
 ) -> tuple[list[Attribute], dict[Hashable, str]]:
     """The attributes to use, and why each other column is not."""
+    frame = source.frame
     asked, excluded, coded = (
         _columns_named(frame, getattr(settings, setting), setting)
         for setting in ["features", "exclude", "class_columns"]
@@ -44,10 +47,9 @@ def choose_attributes(
         elif name in excluded or (asked and name not in asked):
             reasons[name] = "left out by the settings"
     candidates = [name for name in frame.columns if name not in reasons]
-    if len(candidates) > MOST_FEATURES:
-        raise InputError(too_many_features(len(candidates)))
+    check_feature_count(len(candidates))
 
-    reader = AttributeReader(frame)
+    reader = AttributeReader(source)
 
     def read(name: Hashable) -> list[Attribute]:
         kind = "class" if name in coded else reader.kind(name)
@@ -76,13 +78,6 @@ def choose_attributes(
             "divide-attributes layer or model_attributes.parquet."
         )
     return kept, reasons
-
-
-def too_many_features(count: int) -> str:
-    return (
-        f"There are {count:,} features, counting each class as one, and the limit is "
-        f"{MOST_FEATURES:,}. Choose fewer with the settings features or exclude."
-    )
 
 
 def _exact(patterns: Sequence[str]) -> list[str]:

@@ -1,8 +1,9 @@
-"""Reading the command's files, and joining them by id."""
+"""Reading files, and joining them by id."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,147 +11,150 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fieldsteps.divides.inputs.hydrofabric import ID_NAMES, RESULTS
-from fieldsteps.divides.inputs.ids import find_id_column, join_keys, shared_id_name
+from fieldsteps.divides.inputs.ids import (
+    id_column,
+    shared_id_name,
+    take_rows,
+    typed_ids,
+    with_ids,
+    without_zeros,
+)
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError, counted, listing
-from fieldsteps.files.cells import TEXT, as_arrow_text
-from fieldsteps.files.columns import index_as_columns, name_key, require_column
-from fieldsteps.files.reading import doubtful_numbers, list_layers, read_table
+from fieldsteps.files.cells import TEXT, agree, as_arrow_text
+from fieldsteps.files.names import name_key
+from fieldsteps.files.reading import list_layers, read_source
+from fieldsteps.files.source import File, Source, joined
 
 _LAYERS = ("divides", "divideattributes", "modelattributes", "cfenoahowpattributes")
 
 
-class _Table(NamedTuple):
-    source: str
-    frame: pd.DataFrame
-    id_column: Hashable
-    keys: pa.Array
-
-
-def read_inputs(paths: Sequence[Path], settings: DivideSettings) -> pd.DataFrame:
-    """One row for each divide. What the join has to say is left in ``attrs["notes"]``."""
-    frames = [frame for path in paths for frame in _read_layers(path)]
-    if len(frames) == 1:
-        return frames[0]
-    chosen = settings.id_column
-    if chosen is None and "id" in [name_key(find_id_column(frame, None)) for frame in frames]:
-        chosen = shared_id_name(frames)
-    has_chosen = [name_key(chosen) in map(name_key, frame.columns) for frame in frames]
-    # Files may name their ids differently, so id_column is for those that have it.
-    tables = [
-        _keyed(frame, chosen if has or not any(has_chosen) else None)
-        for frame, has in zip(frames, has_chosen, strict=True)
-    ]
-    notes: list[str] = []
-    joined = tables[0]
-    for table in tables[1:]:
-        joined = _join(joined, table, notes)
-    frame = joined.frame
-    if chosen is not None and name_key(chosen) not in map(name_key, frame.columns):
-        frame[chosen] = frame[joined.id_column]  # the first file calls its ids something else
-    doubtful = doubtful_numbers(frames)
-    del frames, tables, table  # making a GeoDataFrame copies, and CONUS is large
-    pa.default_memory_pool().release_unused()
-    if shapes := [name for name, kind in frame.dtypes.items() if kind.name == "geometry"]:
-        import geopandas
-
-        frame = geopandas.GeoDataFrame(frame, geometry=shapes[0])
-    frame.attrs = {"notes": notes, "stated": {"id_column": joined.id_column}}
-    frame.attrs["doubtful_numbers"] = doubtful
-    return frame
-
-
-def _read_layers(path: Path) -> list[pd.DataFrame]:
-    """A hydrofabric's polygons and attributes, or any other file's one table."""
+def read_file(path: Path, settings: DivideSettings) -> list[Source]:
+    """A file's table, with its ids. A hydrofabric's polygons and attributes are joined."""
     layers = list_layers(path) if path.suffix.lower() == ".gpkg" else {}
     wanted = [layer for key in _LAYERS for layer in layers if name_key(layer) == key]
-    frames = [read_table(path, layer=layer) for layer in wanted]
-    for frame, layer in zip(frames, wanted, strict=True):
-        frame.attrs["sources"] = [(f"{path.name}, layer {layer}", len(frame))]
-    return frames or [read_table(path)]
+    if len(wanted) < 2:
+        return [_typed(read_source(path, settings, *wanted), settings)]
+    parts = []
+    for layer in wanted:
+        part = read_source(path, settings, layer)
+        part = replace(part, files=(File(f"{path.name}, layer {layer}", len(part)),))
+        parts.append(_typed(part, settings))
+    both = _join_all(parts, settings)
+    return [replace(both, files=(File(path.name, len(both)),))]
 
 
-def _keyed(frame: pd.DataFrame, chosen: str | None) -> _Table:
-    frame = index_as_columns(frame)
-    name = find_id_column(frame, chosen) or require_column(frame, ID_NAMES, None, "id_column")
-    source, keys = frame.attrs["sources"][0][0], join_keys(frame[name])
-    return _Table(source, pd.DataFrame(frame).reset_index(drop=True), name, keys)
+def combine(sources: Sequence[Source], settings: DivideSettings) -> Source:
+    """One row for each divide that is in any of the tables."""
+    chosen = settings.id_column
+    if chosen is not None and not any(source.named(chosen) for source in sources):
+        sources[0].find([], chosen, "id_column")  # says which columns there are
+    return sources[0] if len(sources) == 1 else _join_all(sources, settings)
 
 
-def _join(left: _Table, right: _Table, notes: list[str]) -> _Table:
+def _typed(source: Source, settings: DivideSettings) -> Source:
+    # Files may name their ids differently, so id_column is for those that have it.
+    chosen = settings.id_column
+    return with_ids(source, chosen if chosen is not None and source.named(chosen) else None)
+
+
+def _join_all(sources: Sequence[Source], settings: DivideSettings) -> Source:
+    uses_plain_id = any(name_key(id_column(source)) == "id" for source in sources)
+    if uses_plain_id and settings.id_column is None and (better := shared_id_name(sources)):
+        sources = [with_ids(replace(source, read=()), better) for source in sources]
+    for source in sources:
+        if id_column(source) is None:
+            source.require(ID_NAMES, None, "id_column")
+    source = reduce(_join, sources)
+    if shapes := _shape_columns(source):
+        import geopandas
+
+        frame = geopandas.GeoDataFrame(source.frame, geometry=shapes[0], copy=False)
+        source = replace(source, frame=frame)
+    return source
+
+
+def _join(left: Source, right: Source) -> Source:
     """Keep the divides of both, unless the right is a far larger table to look polygons up in."""
-    in_left = _positions(right.keys, left.keys)
-    extra = np.flatnonzero(in_left < 0)
-    shared = len(in_left) - len(extra)
-    other = right.frame.drop(columns=[right.id_column, *RESULTS], errors="ignore")
-    other = other.rename(columns=_spelt_as(left.frame.columns, other.columns))
-    if not shared and 2 * other.columns.isin(left.frame.columns).sum() <= other.shape[1]:
+    left_keys, right_keys = (without_zeros(typed_ids(source)[0]) for source in (left, right))
+    names = [name for name in right.table if name not in {id_column(right), *RESULTS}]
+    spellings = _spelt_as(left.table.columns, names)
+    in_common = sum(name in left.table for name in spellings.values())
+    extra = np.flatnonzero(_positions(right_keys, left_keys) < 0)
+    shared = len(right) - len(extra)
+
+    warnings = []
+    if not shared and 2 * in_common <= len(names):
         raise InputError(
-            f"{left.source} and {right.source} have no id in common: {left.id_column!r} holds "
-            f"{listing(left.keys[:2]) or 'nothing'} and {right.id_column!r} holds "
-            f"{listing(right.keys[:2]) or 'nothing'}. Give files of the same divides, or set "
+            f"{left.name} and {right.name} have no id in common: {id_column(left)!r} holds "
+            f"{listing(left_keys[:2]) or 'nothing'} and {id_column(right)!r} holds "
+            f"{listing(right_keys[:2]) or 'nothing'}. Give files of the same divides, or set "
             "id_column."
         )
-    if shared and len(extra) > len(left.keys) and _has_shapes(left) and not _has_shapes(right):
-        notes.append(
-            f"{right.source} has {counted(len(extra), 'more divide')} than there are polygons, "
+    named = right_keys.take(extra).drop_null()
+    if not shared:
+        warnings.append(f"{right.name} has no id in common with {left.name}, so it was stacked.")
+    elif len(extra) > len(left) and _shape_columns(left) and not _shape_columns(right):
+        warnings.append(
+            f"{right.name} has {counted(len(extra), 'more divide')} than there are polygons, "
             "and they were left out. To cluster them too, give that file first."
         )
         extra = extra[:0]
-    elif shared and len(extra):
-        notes.append(
-            f"{right.source} adds {counted(len(extra), 'divide')} not in {left.source}, "
-            f"such as {listing(right.keys.take(extra[:3]))}."
+    elif len(named):
+        warnings.append(
+            f"{right.name} adds {counted(len(named), 'divide')} not in {left.name}, "
+            f"such as {listing(named[:3])}."
         )
-    elif len(extra):
-        notes.append(f"{right.source} has no id in common with {left.source}, so it was stacked.")
 
-    from_right = np.append(_positions(left.keys, right.keys), extra)
-    is_new = np.arange(len(from_right)) >= len(left.keys)
-    joined = _rows(left.frame, np.where(is_new, -1, np.arange(len(is_new))))
-    ids = left.frame[left.id_column]
-    joined[left.id_column] = _stacked(ids, right.frame[right.id_column].iloc[extra])
-    for name, column in _rows(other, from_right).items():
-        if name not in joined:
-            joined[name] = column
-        elif column.dtype.name == "geometry" == joined[name].dtype.name:
-            shapes, own = column.array, joined[name].array
-            shapes = shapes.to_crs(own.crs) if shapes.crs and own.crs else shapes
-            joined[name] = own.fillna(shapes)
-        elif _agree(joined[name], column):
-            both = _stacked(joined[name], column)
-            rows = np.arange(len(joined)) + len(joined) * joined[name].isna().to_numpy()
-            joined[name] = both.array.take(rows)
+    own = take_rows(left.table, np.append(np.arange(len(left)), np.full(len(extra), -1)))
+    other = take_rows(right.table, np.append(_positions(left_keys, right_keys), extra))
+    columns = dict(own.items())
+    columns[id_column(left)] = _stacked(
+        left.table[id_column(left)], right.table[id_column(right)].iloc[extra]
+    )
+    for name, spelling in spellings.items():
+        if spelling not in columns:
+            columns[spelling] = other[name]
+        elif (merged := _merged(columns[spelling], other[name])) is not None:
+            columns[spelling] = merged
         else:
-            joined[f"{name} ({right.source})"] = column
-            notes.append(f"Column {name!r} differs in {right.source}, so both were kept.")
-    keys = pa.concat_arrays([left.keys, right.keys.take(extra)])
-    return left._replace(frame=joined, keys=keys)
+            spellings[name] = f"{spelling} ({right.name})"
+            columns[spellings[name]] = other[name]
+            warnings.append(f"Column {spelling!r} differs in {right.name}, so both were kept.")
+
+    assert left.typed is not None and right.typed is not None
+    return joined(
+        pd.DataFrame(columns, copy=False),
+        [left, right],
+        files=(File(f"{left.name} + {right.name}", len(own)),),
+        typed=pd.concat([left.typed, right.typed.iloc[extra]], ignore_index=True),
+        doubtful=left.doubtful | {spellings.get(name, name) for name in right.doubtful},
+    ).noting(*warnings)
 
 
-def _spelt_as(known: pd.Index, names: pd.Index) -> dict[Hashable, Hashable]:
-    """The known name for each one that differs from it only in case or stray spaces."""
-    spare = {str(name).strip().casefold(): name for name in known if name not in names}
-    return {n: spare.pop(str(n).strip().casefold(), n) for n in names if n not in known}
+def _merged(first: pd.Series, second: pd.Series) -> pd.Series | None:
+    """One column with the values of both, or None if they differ where both have one."""
+    if first.dtype.name == "geometry" == second.dtype.name:
+        own, shapes = first.array, second.array
+        return pd.Series(own.fillna(shapes.to_crs(own.crs) if shapes.crs and own.crs else shapes))
+    if not agree(first, second):
+        return None
+    rows = np.arange(len(first)) + len(first) * first.isna().to_numpy()
+    return pd.Series(_stacked(first, second).array.take(rows))
+
+
+def _spelt_as(known: pd.Index, names: Sequence[Hashable]) -> dict[Hashable, Hashable]:
+    """Each name, or the known one that differs from it only in case or stray spaces."""
+    spare = {str(name).strip().casefold(): name for name in known.difference(names, sort=False)}
+    return {n: n if n in known else spare.pop(str(n).strip().casefold(), n) for n in names}
 
 
 def _positions(keys: pa.Array, among: pa.Array) -> np.ndarray:
     return pc.index_in(keys, among, skip_nulls=True).fill_null(-1).to_numpy()
 
 
-def _has_shapes(table: _Table) -> bool:
-    return any(kind.name == "geometry" for kind in table.frame.dtypes)
-
-
-def _rows(frame: pd.DataFrame, positions: np.ndarray) -> pd.DataFrame:
-    """These rows, with empty ones for −1. Whole numbers stay whole."""
-    if np.array_equal(positions, np.arange(len(frame))):
-        return frame.copy(deep=False)
-    if (positions < 0).any():
-        nullable = {"i": "Int64", "u": "UInt64", "b": "boolean"}
-        kinds = {name: kind.kind for name, kind in frame.dtypes.items()}
-        frame = frame.astype({n: nullable[kind] for n, kind in kinds.items() if kind in nullable})
-    return frame.reindex(positions).reset_index(drop=True)
+def _shape_columns(source: Source) -> list[Hashable]:
+    return [name for name, kind in source.frame.dtypes.items() if kind.name == "geometry"]
 
 
 def _stacked(first: pd.Series, second: pd.Series) -> pd.Series:
@@ -159,13 +163,3 @@ def _stacked(first: pd.Series, second: pd.Series) -> pd.Series:
     if len({part.dtype for part in parts}) > 1 and any(p.dtype.kind not in "iuf" for p in parts):
         parts = [pd.Series(as_arrow_text(part), dtype=TEXT) for part in parts]
     return pd.concat(parts, ignore_index=True)
-
-
-def _agree(first: pd.Series, second: pd.Series) -> bool:
-    """Whether two columns are the same wherever both have a value."""
-    both = first.notna() & second.notna()
-    first, second = first[both], second[both]
-    try:
-        return np.allclose(first.astype(float), second.astype(float), rtol=1e-6, atol=0)
-    except (TypeError, ValueError):
-        return as_arrow_text(first).equals(as_arrow_text(second))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from fieldsteps.files.columns import name_key
+from fieldsteps.files.names import name_key
 
 ID_NAMES = (
     "divide_id", "div_id", "id", "catchment_id", "cat_id", "gauge_id", "gage_id", "basin_id",

@@ -9,7 +9,7 @@ import pandas as pd
 from fieldsteps.arrays import Floats
 from fieldsteps.divides.inputs.hydrofabric import COORDINATES, NO_DATA, plain_name
 from fieldsteps.errors import InputError
-from fieldsteps.files.numbers import as_numbers
+from fieldsteps.files.source import Source
 
 
 class Places(NamedTuple):
@@ -22,19 +22,19 @@ class Places(NamedTuple):
     shapes: np.ndarray | None = None
 
 
-def find_places(frame: pd.DataFrame) -> Places | None:
-    geometry = _geometry(frame)
+def find_places(source: Source) -> Places | None:
+    geometry = _geometry(source.frame)
     if geometry is None or geometry.isna().all():
-        return _from_columns(frame)
+        return _from_columns(source)
     west, south, east, north = geometry.bounds.T
     x, y = (west + east) / 2, (south + north) / 2
     unit = geometry.crs.axis_info[0].unit_name if geometry.crs else ""
     return Places(x, y, unit, geometry.to_numpy())
 
 
-def point_maker(frame: pd.DataFrame) -> Callable[[], pd.Series] | None:
+def point_maker(source: Source) -> Callable[[], pd.Series] | None:
     """For a table with coordinates and no geometry, a function that gives it points."""
-    if _geometry(frame) is not None or (places := _from_columns(frame)) is None:
+    if _geometry(source.frame) is not None or (places := _from_columns(source)) is None:
         return None
 
     def make_points() -> pd.Series:
@@ -52,11 +52,11 @@ def _geometry(frame: pd.DataFrame) -> pd.api.extensions.ExtensionArray | None:
     return frame[names[0]].array if names else None
 
 
-def _from_columns(frame: pd.DataFrame) -> Places | None:
-    named = {plain_name(name): name for name in frame.columns}
+def _from_columns(source: Source) -> Places | None:
+    named = {plain_name(name): name for name in source.frame.columns}
     for pair in COORDINATES:
         try:
-            x, y = (as_numbers(frame[named[name]]) for name in pair)
+            x, y = (source.numbers(named[name]) for name in pair)
         except (KeyError, InputError):  # a map is not worth failing for
             continue
         is_known = np.isfinite(x) & np.isfinite(y) & ~np.isin(x, NO_DATA) & ~np.isin(y, NO_DATA)

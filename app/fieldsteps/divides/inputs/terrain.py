@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fieldsteps.arrays import Flags
 from fieldsteps.divides.inputs import hydrofabric
 from fieldsteps.files.cells import as_arrow_text, tidy
-from fieldsteps.files.numbers import as_numbers
+from fieldsteps.files.source import Source
 
 _HIGHEST_LAND_IN_METRES = 9000
 _STEEPEST_USUAL_DEGREES = 60
@@ -38,19 +38,21 @@ class Centimetres(NamedTuple):
         return np.where(rows, true, values), unit, [step] if rows.any() else []
 
 
-def find_centimetres(frame: pd.DataFrame) -> Centimetres | None:
+def find_centimetres(source: Source) -> Centimetres | None:
     """None unless the table has the layout of version 2.2."""
-    columns = {str(name).strip().lower(): column for name, column in frame.items()}
+    columns = {str(name).strip().lower(): name for name in source.frame.columns}
     # Other tables may have a mean_elevation, but only this layout has it with a dot.
     if not columns.keys() & {"mean.elevation", "mean.slope"} or not any(
         hydrofabric.meaning(name).is_soil or name in {"vpuid", "divide_id"} for name in columns
     ):
         return None
-    nothing = pd.Series(np.full(len(frame), np.nan))
+    nothing = np.full(len(source), np.nan)
     heights, slopes = (
-        as_numbers(columns.get(f"mean.{n}", nothing)) for n in ["elevation", "slope"]
+        source.numbers(columns[name]) if name in columns else nothing
+        for name in ["mean.elevation", "mean.slope"]
     )
-    regions = pc.utf8_lower(tidy(as_arrow_text(columns.get("vpuid", nothing))))
+    vpus = source.column(columns["vpuid"]) if "vpuid" in columns else pd.Series(nothing)
+    regions = pc.utf8_lower(tidy(as_arrow_text(vpus)))
 
     def is_in(*names: str) -> Flags:
         return np.asarray(pc.is_in(regions, pa.array(names, regions.type)))

@@ -7,12 +7,12 @@ from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 
 from fieldsteps.divides.engine.scores import favourites
-from fieldsteps.divides.inputs.hydrofabric import family
 from fieldsteps.divides.inputs.positions import find_places
 from fieldsteps.divides.method import Clustering
 from fieldsteps.divides.report import tables
 from fieldsteps.divides.report.maps import draw_maps
-from fieldsteps.divides.report.palette import cluster_colours, heartland, tag
+from fieldsteps.divides.report.palette import cluster_colours, middle_of, tag
+from fieldsteps.divides.result import DivideResult
 from fieldsteps.divides.saved import model_bytes
 from fieldsteps.files.writing import csv_bytes
 from fieldsteps.outcome import Outcome
@@ -31,11 +31,12 @@ _SCORES = {
 }
 
 
-def make_artifacts(clustering: Clustering, outcome: Outcome) -> dict[str, bytes]:
+def make_artifacts(outcome: Outcome[DivideResult]) -> dict[str, bytes]:
+    clustering = outcome.result.clustering
     profiles = tables.profile_clusters(clustering)
     typical, columns = tables.typical_table(clustering), tables.column_table(clustering)
-    places = find_places(outcome.frame)
-    labels = outcome.frame["cluster"].to_numpy(int, na_value=0) - 1
+    places = find_places(outcome.source)
+    labels = clustering.divides.spread(clustering.labels, -1)
     whole_map, small_maps = draw_maps(places, labels, clustering.count) if places else ("", "")
     page = render_page(
         "divides/report/report.html",
@@ -72,7 +73,7 @@ def _describe_clusters(
         ranked = np.argsort(-abs(contrasts[:, label]))
         leaders: dict[str, tables.Profile] = {}
         for profile in (profiles[n] for n in ranked if profiles[n].stands_out(label)):
-            leaders.setdefault(family(profile.attribute.name), profile)
+            leaders.setdefault(profile.attribute.family or profile.attribute.name, profile)
         traits = [profile.trait(label) for profile in leaders.values()][:_TRAITS]
         described.append(
             {
@@ -94,9 +95,14 @@ def _draw_contrasts(profiles: list[tables.Profile], count: int) -> str:
     with plot("Each attribute's mean in each cluster", 9, max(2, 0.9 + 0.17 * len(shown))) as made:
         axes = made.figure.subplots()
         image = axes.imshow(
-            [profile.contrasts for profile in shown], "RdBu_r", vmin=-2.5, vmax=2.5, aspect="auto",
-            extent=(0.5, count + 0.5, len(shown) - 0.5, -0.5), interpolation="none",
-        )  # fmt: skip
+            [profile.contrasts for profile in shown],
+            "RdBu_r",
+            vmin=-2.5,
+            vmax=2.5,
+            aspect="auto",
+            extent=(0.5, count + 0.5, len(shown) - 0.5, -0.5),
+            interpolation="none",
+        )
         axes.set_yticks(range(len(shown)), names, fontsize=8)
         axes.set_xticks(range(1, count + 1, count // 31 + 1))
         axes.set_xlabel("Cluster")
@@ -134,16 +140,19 @@ def _draw_grid(clustering: Clustering) -> str:
         left, right = made.figure.subplots(1, 2)
         left.imshow(cluster_colours(clustering.count)[labels], origin="lower", interpolation="none")
         for label in np.unique(labels):
-            row, column = heartland(labels == label)
+            row, column = middle_of(labels == label)
             tag(left, column, row, label)
         most = max(2, np.quantile(hits[hits > 0], 0.99))
         image = right.imshow(hits, "Blues", vmin=0, vmax=most, origin="lower", interpolation="none")
         if width <= _WIDEST_WITH_BORDERS:
             right.add_collection(LineCollection(borders, colors=ORANGE, linewidths=1.2))
         made.figure.colorbar(
-            image, label="Divides on the neuron", extend="max", shrink=0.8,
+            image,
+            label="Divides on the neuron",
+            extend="max",
+            shrink=0.8,
             ticks=MaxNLocator(6, integer=True),
-        )  # fmt: skip
+        )
         for axes, title in [(left, "Clusters"), (right, "Hits")]:
             axes.set(xlabel="bmu_x (neurons)", ylabel="bmu_y (neurons)", title=title)
             axes.locator_params(integer=True)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from fieldsteps.divides.inputs.positions import Places
-from fieldsteps.divides.report.palette import cluster_colours, heartland, tag
+from fieldsteps.divides.report.palette import cluster_colours, middle_of, tag
 from fieldsteps.report.plots import INK, PALE, plot
 
 _MOST_POLYGONS, _MOST_DOTS = 6000, 3000
@@ -136,7 +136,7 @@ def _tag_clusters(axes: Axes, view: _View, cells: NDArray, count: int) -> None:
     west, east, south, north = view.extent
     for label in range(min(count, _MOST_SMALL_MAPS)):
         if (cells == label).any():
-            row, column = heartland(cells == label)
+            row, column = middle_of(cells == label)
             x = west + (east - west) * (column + 0.5) / cells.shape[1]
             y = south + (north - south) * (row + 0.5) / cells.shape[0]
             members = np.flatnonzero(view.labels == label)

@@ -23,7 +23,7 @@ def tag(axes: Axes, x: float, y: float, label: int) -> None:
     axes.text(x, y, str(label + 1), ha="center", va="center", fontsize=7.5, bbox=box)
 
 
-def heartland(cells: Flags) -> tuple[int, int]:
+def middle_of(cells: Flags) -> tuple[int, int]:
     """The row and column of a cell that lies well inside the largest patch of these."""
     from scipy import ndimage
 

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Floats
-from fieldsteps.divides.engine.features import Encoding
-from fieldsteps.divides.inputs.attributes import Attribute
+from fieldsteps.divides.engine.encodings import Attribute, Encoding
 from fieldsteps.divides.method import Clustering
 from fieldsteps.report.page import show
 from fieldsteps.threads import thread_map

@@ -1,15 +1,18 @@
 """Training the map, and keeping what is needed to cut it later without its divides."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fieldsteps.arrays import Codes, Floats, Integers, Singles
-from fieldsteps.divides.engine.som import SelfOrganizingMap, grid_shape, sum_by_group
-from fieldsteps.divides.engine.somoclu import SomocluMap
-from fieldsteps.divides.settings import DivideSettings
+from fieldsteps.divides.engine.best_match import match_exactly
+from fieldsteps.divides.engine.kmeans import sum_by_group
 
+if TYPE_CHECKING:
+    from fieldsteps.divides.engine.som import SelfOrganizingMap
+
+#: How many training divides a map keeps, to score and refine its clusters on.
 SAMPLE_ROWS = 10_000
 
 
@@ -37,30 +40,44 @@ class Placed(NamedTuple):
     distances: NDArray[np.floating]
 
 
-def train_map(rows: Singles, rests: NDArray, settings: DivideSettings) -> tuple[TrainedMap, Placed]:
-    """``rests`` are the rows' squared distances from the space of the components."""
-    order = settled_order(rows)
-    engine = SomocluMap if settings.som_engine == "somoclu" else SelfOrganizingMap
-    som = engine(*grid_shape(len(rows), settings.neurons), settings.seed, settings.epochs)
+def train_map(
+    som: "SelfOrganizingMap", rows: Singles, residuals: Floats
+) -> tuple[TrainedMap, Placed]:
+    """Fit ``som``. ``residuals`` are the rows' squared distances from the components' space."""
+    order = order_by_value(rows)
     matches = som.fit(rows[order]).matches_
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
-    placed = Placed(rows, matches.units[back], np.sqrt(matches.distances[back] ** 2 + rests))
+    placed = Placed(rows, matches.units[back], np.sqrt(matches.distances[back] ** 2 + residuals))
 
     means = som.codebook_.reshape(-1, rows.shape[1]).copy()
     hits = np.bincount(placed.units, minlength=len(means))
     sums = sum_by_group(rows.astype(np.float64), placed.units, len(means))
     means[hits > 0] = sums[hits > 0] / hits[hits > 0, None]
+    # No training divide is beyond its neuron's reach, and under 2% of like divides in the tests.
     reach = np.full(len(means), 1.5 * np.quantile(placed.distances, 0.99) + 1e-3)
     np.maximum.at(reach, placed.units, 1.01 * placed.distances)
-    sample = order[np.random.default_rng(settings.seed).permutation(len(rows))[:SAMPLE_ROWS]]
+    sample = order[np.random.default_rng(som.seed).permutation(len(rows))[:SAMPLE_ROWS]]
     trained = TrainedMap(
-        som.codebook_, hits, means, reach.astype(np.float32), rows[sample], placed.units[sample],
-        som.history_,
-    )  # fmt: skip
+        codebook=som.codebook_,
+        hits=hits,
+        means=means,
+        reach=reach.astype(np.float32),
+        sample=rows[sample],
+        sample_units=placed.units[sample],
+        history=som.history_,
+    )
     return trained, placed
 
 
-def settled_order(rows: Singles) -> NDArray[np.intp]:
+def place(trained: TrainedMap, rows: Singles, residuals: Floats) -> Placed:
+    """Put other divides on a trained map."""
+    matches = match_exactly(rows, trained.codebook)
+    return Placed(rows, matches.units, np.sqrt(matches.distances**2 + residuals))
+
+
+def order_by_value(rows: Singles) -> NDArray[np.intp]:
     """An order of the rows by their values, so that the order of a file changes nothing."""
-    return np.argsort(np.einsum("ij,j->i", rows, 1 / np.sqrt(np.arange(rows.shape[1]) + np.pi)))
+    # With irrational weights, rows that differ almost never have the same sum.
+    weights = 1 / np.sqrt(np.arange(rows.shape[1]) + np.pi)
+    return np.argsort(np.einsum("ij,j->i", rows, weights))

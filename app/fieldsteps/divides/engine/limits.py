@@ -1,0 +1,8 @@
+"""The largest jobs that are accepted. Beyond them a run would take hours or exhaust memory."""
+
+MOST_DIVIDES = 10_000_000
+#: Counting each class of a class attribute as one.
+MOST_FEATURES = 2_000
+MOST_NEURONS = 40_000
+MOST_EPOCHS = 5_000
+MOST_CLUSTERS = 200

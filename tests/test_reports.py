@@ -21,7 +21,7 @@ def test_a_report_fits_a_phone_and_asks_for_nothing(app, page, repository, tmp_p
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     figures = "[...document.querySelectorAll('.plot img')]"
     drawn = page.evaluate(f"{figures}.map(image => image.naturalWidth > 0 && image.alt != '')")
-    assert drawn and all(drawn)
+    assert all(drawn) and (drawn or page.locator(".leaflet-marker-icon").count())
     assert not re.search(r"\de-1\d", page.inner_text("body"))
     assert (tmp_path / "report.html").stat().st_size < 4e6
 

@@ -8,7 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fieldsteps.avian.inputs.fixes import read_fixes, row_positions, typed_source
+from fieldsteps.avian.inputs.behaviour import infer_behaviour
+from fieldsteps.avian.inputs.columns import behaviour_column
+from fieldsteps.avian.inputs.fixes import Fixes, as_of, read_fixes, row_positions, typed_source
+from fieldsteps.avian.inputs.known_sites import read_known_sites
 from fieldsteps.avian.method import cluster_fixes
 from fieldsteps.avian.naming import name_clusters
 from fieldsteps.avian.result import AvianResult
@@ -52,25 +55,44 @@ def analyse(source: Source, settings: AvianSettings) -> Outcome[AvianResult]:
     previous = None
     if settings.previous is not None:
         previous = read_previous(settings.previous, settings, dict(source.stated))
-    fixes = read_fixes(source, settings)
+    if known := read_known_sites(settings):
+        source = source.noting(*known.warnings, read=known.read)
+    fixes = infer_behaviour(read_fixes(source, settings), settings)
     findings = name_clusters(fixes, cluster_fixes(fixes, settings), previous, settings)
 
     cluster_of_row = fixes.for_rows(findings.sites.cluster_of, len(source))
     labels = pd.Series([*findings.ids, ""])[:-1].array.take(cluster_of_row, allow_fill=True)
+    added = {"clust_id": labels}
+    if settings.infer_behaviour:
+        added = _behaviour_column(source, fixes) | added
     has_geometry = getattr(source.frame, "active_geometry_name", None) is not None
     return Outcome(
         "avian",
         settings,
         source,
-        {"clust_id": labels},
-        AvianResult(findings, len(source)),
+        added,
+        AvianResult(findings, settings, len(source), as_of(settings), known),
         _artifacts,
         None if has_geometry else partial(_points, source.typed),
+        completed=tuple(name for name in added if name != "clust_id"),
     )
 
 
+def _behaviour_column(source: Source, fixes: Fixes) -> dict[str, Any]:
+    """The user's behaviours, with the gaps filled. A row that is no usable fix is Unknown."""
+    assert fixes.behaviours is not None and source.typed is not None
+    names = fixes.behaviours.names
+    codes = fixes.for_rows(fixes.behaviours.codes, len(source), names.index("Unknown"))
+    inferred = pd.Series(names).array.take(codes)
+    if "behav" not in source.typed:
+        return {"behav": inferred}
+    name = behaviour_column(source)
+    is_given = source.typed["behav"].notna().to_numpy()
+    return {str(name): np.where(is_given, source.table[name].to_numpy(object), inferred)}
+
+
 def _artifacts(outcome: Outcome[AvianResult]) -> dict[str, bytes]:
-    from fieldsteps.avian.report.artifacts import make_artifacts  # matplotlib is slow to import
+    from fieldsteps.avian.report.artifacts import make_artifacts
 
     return make_artifacts(outcome)
 

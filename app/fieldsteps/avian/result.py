@@ -1,68 +1,111 @@
-"""What a run found, with its headline and warnings."""
+"""What a run found: the sites in the order of visits, the birds' status, and a headline."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fieldsteps.avian.inputs.times import clock
+from fieldsteps.avian.birds import bird_status
+from fieldsteps.avian.inputs.known_sites import KnownSites
+from fieldsteps.avian.inputs.times import DAY, clock, ticks_of
+from fieldsteps.avian.measures import measure_sites
 from fieldsteps.avian.naming import Findings
+from fieldsteps.avian.ranking import rank_sites
+from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import counted
 
 
 @dataclass(frozen=True)
 class AvianResult:
     findings: Findings
+    settings: AvianSettings
+    #: The number of rows in the input.
     rows: int
+    #: The time of the setting ``as_of``, in microseconds.
+    as_of: int | None
+    known_sites: KnownSites | None
+
+    @property
+    def moment(self) -> int:
+        """When sites and birds are judged."""
+        return self.findings.clustering.end if self.as_of is None else self.as_of
+
+    @cached_property
+    def sites(self) -> pd.DataFrame:
+        """A row for each site. Only the artifacts need it, so a bare call does not pay for it."""
+        findings = self.findings
+        measures = measure_sites(findings.sites).assign(clust_id=findings.ids)
+        if findings.succession:
+            measures["change"] = findings.succession.changes
+        return rank_sites(measures, self.moment, self.known_sites, self.settings)
+
+    @cached_property
+    def birds(self) -> pd.DataFrame:
+        """A row for each bird."""
+        return bird_status(self.findings.sites.fixes, self.findings.clustering.end, self.moment)
+
+    @cached_property
+    def newest_fix(self) -> int | None:
+        return int(ticks_of(self.birds["last_time"]).max()) if len(self.birds) else None
 
     @property
     def headline(self) -> str:
-        return _headline(self.results, self.counts["clustered"], self.rows)
+        results, clustered = self.results, self.counts["clustered"]
+        if not results["clusters"]:
+            sites = f"No cluster was found among {counted(self.rows, 'fix', 'fixes')}."
+        else:
+            new = results.get("new_since_previous")
+            sites = (
+                f"{counted(results['clusters'], 'cluster')} with {clustered:,} of {self.rows:,} "
+                f"fixes; {results['active_clusters']:,} active at {results['as_of'][:16]} UTC"
+                + ("." if new is None else f", {new:,} new since the previous run.")
+            )
+        alarms = [
+            f" {counted(count, 'bird is', 'birds are')} {status}."
+            for status in ["motionless", "silent"]
+            if (count := results[f"{status}_birds"])
+        ]
+        return sites + "".join(alarms)
 
     @cached_property
     def counts(self) -> dict[str, int]:
         sites, clustering = self.findings.sites, self.findings.clustering
-        clustered = int(sites.sizes.sum())
-        return {
-            "rows": self.rows,
-            **sites.fixes.left_out,
-            **clustering.counts,
-            "clustered": clustered,
-        }
+        counts = {"rows": self.rows, **sites.fixes.left_out, **clustering.counts}
+        return counts | {"clustered": int(sites.sizes.sum())}
 
     @cached_property
     def results(self) -> dict[str, Any]:
-        return _results(self.findings)
+        findings, newest = self.findings, self.newest_fix
+        is_active = findings.sites.last + self.settings.clustexpiration * DAY > self.moment
+        times = {"start": findings.clustering.start, "end": findings.clustering.end}
+        times |= {"as_of": self.moment, "newest_fix": newest or 0}
+        results: dict[str, Any] = {
+            "clusters": len(findings.ids),
+            "active_clusters": int(is_active.sum()),
+            "birds": len(self.birds),
+            "motionless_birds": int((self.birds["status"] == "motionless").sum()),
+            "silent_birds": int((self.birds["status"] == "silent").sum()),
+            **{name: None if newest is None else clock(ticks) for name, ticks in times.items()},
+            "distances_on": findings.sites.fixes.space.name,
+        }
+        if findings.succession is not None:
+            for change in ["new", "grown", "unchanged", "closed"]:
+                count = int((findings.succession.changes == change).sum())
+                results[f"{change}_since_previous"] = count
+            results["ended_since_previous"] = findings.ended()
+        return results
 
     @property
     def warnings(self) -> list[str]:
-        return self.findings.sites.fixes.warnings + self.findings.clustering.notes
-
-
-def _results(findings: Findings) -> dict[str, Any]:
-    clustering, fixes = findings.clustering, findings.sites.fixes
-    results: dict[str, Any] = {
-        "clusters": len(findings.ids),
-        "active_clusters": int(findings.is_active.sum()),
-        "birds": len(np.flatnonzero(np.bincount(fixes.tracks.codes + 1))),
-        "start": clock(clustering.start) if len(fixes.times) else None,
-        "end": clock(clustering.end) if len(fixes.times) else None,
-        "distances_on": fixes.space.name,
-    }
-    if findings.succession is not None:
-        for change in ["new", "grown", "unchanged", "closed"]:
-            results[f"{change}_since_previous"] = int((findings.succession.changes == change).sum())
-        results["ended_since_previous"] = findings.ended()
-    return results
-
-
-def _headline(results: dict[str, Any], clustered: int, rows: int) -> str:
-    if not results["clusters"]:
-        return f"No cluster was found among {counted(rows, 'fix', 'fixes')}."
-    new = results.get("new_since_previous")
-    return (
-        f"{counted(results['clusters'], 'cluster')} with {clustered:,} of {rows:,} fixes; "
-        f"{results['active_clusters']:,} active at {results['end'][:16]} UTC"
-        + ("." if new is None else f", {new:,} new since the previous run.")
-    )
+        warnings = self.findings.sites.fixes.warnings + self.findings.clustering.notes
+        if len(self.birds) > 1 and self.as_of is None and self.settings.clusterend is None:
+            last = ticks_of(self.birds["last_time"])
+            second, first = np.argsort(last)[-2:]
+            if last[first] - last[second] > self.settings.clustexpiration * DAY:
+                warnings.append(
+                    f"Only {self.birds['bird'][first]} has fixes after {clock(last[second])[:10]}, "
+                    "so the other birds' sites count as closed. If its clock is wrong, set as_of."
+                )
+        return warnings

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 import numpy as np
+import pandas as pd
 
 from fieldsteps.arrays import Codes, Flags, Integers
 from fieldsteps.avian.settings import AvianSettings
@@ -23,6 +24,15 @@ _FEW = 10
 def as_ticks(moment: datetime) -> int:
     """A time in UTC, as microseconds."""
     return int(np.datetime64(moment.replace(tzinfo=None), "us").astype(np.int64))
+
+
+def ticks_of(column: pd.Series) -> Integers:
+    """A column of times in UTC, as microseconds."""
+    return column.to_numpy("datetime64[us]").view(np.int64)
+
+
+def as_timestamps(ticks: Integers) -> pd.DatetimeIndex:
+    return pd.to_datetime(ticks.astype("datetime64[us]"), utc=True)
 
 
 def now() -> int:

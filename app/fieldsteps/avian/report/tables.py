@@ -1,44 +1,34 @@
-"""The table with a row for each cluster, and the same as GeoJSON."""
+"""The table of sites, and the same for a GIS, a GPS and a phone."""
 
-from typing import Any
+import re
+from html import escape
+from xml.etree import ElementTree
 
-import numpy as np
 import pandas as pd
 
-from fieldsteps.arrays import Floats, Integers
-from fieldsteps.avian.inputs.times import DAY
-from fieldsteps.avian.sites import Sites
+from fieldsteps.avian.measures import BEHAVIOUR
 
-_MOST_BEHAVIOURS = 30
+#: The columns of ``clusters.csv`` that come before the shares of behaviours.
+_COLUMNS = [
+    *("clust_id", "status", "change", "lon", "lat", "radius_m", "first_time", "last_time"),
+    *("days_since_last_fix", "active_days", "fixes", "birds", "bird_names", "visits", "rank"),
+    *("reason", "kind", "known_site", "split_from", "hours", "daylight_hours", "nights"),
+    *("day_visit_hours", "feeding_hours"),
+]
+_DECIMALS = {"lon": 7, "lat": 7, "radius_m": 1, "days_since_last_fix": 2}
+_DECIMALS |= {name: 2 for name in _COLUMNS if name.endswith("hours")}
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def cluster_table(sites: Sites, labels: dict[str, Any], end: int) -> pd.DataFrame:
-    """Describe every cluster, after the given leading columns. ``end`` is the period's end."""
-    fixes, members = sites.fixes, sites.members
-    cluster, count = sites.cluster_of[members], len(sites.sizes)
-    radius = sites.reduce(np.maximum, _distance(sites, members, cluster))
-    days = fixes.times[members] // DAY
-    day_cluster, _ = _distinct(cluster, days - days.min(initial=0))
-    bird_cluster, bird = _distinct(cluster, fixes.tracks.codes[members] + 1)
-    names = np.array(["", *fixes.tracks.names], object)[bird].tolist()
-    birds = np.bincount(bird_cluster, minlength=count)
-    stops = np.cumsum(birds).tolist()
-    table = labels | {
-        "lon": sites.degrees[0].round(7),
-        "lat": sites.degrees[1].round(7),
-        "radius_m": radius.round(1),
-        "first_time": pd.to_datetime(sites.first.astype("datetime64[us]"), utc=True),
-        "last_time": pd.to_datetime(sites.last.astype("datetime64[us]"), utc=True),
-        "days_since_last_fix": ((end - sites.last) / DAY).round(2),
-        "active_days": np.bincount(day_cluster, minlength=count),
-        "fixes": sites.sizes,
-        "birds": birds,
-        "bird_names": [
-            "; ".join(names[stop - n : stop]) for stop, n in zip(stops, birds, strict=True)
-        ],
-        "visits": _visits(sites, radius),
+def cluster_table(sites: pd.DataFrame) -> pd.DataFrame:
+    """The ranked sites as ``clusters.csv`` has them."""
+    shares = {
+        "share_" + name.removeprefix(BEHAVIOUR): (sites[name] / sites["fixes"]).round(4)
+        for name in sites
+        if name.startswith(BEHAVIOUR)
     }
-    return pd.DataFrame(table | _behaviour_shares(sites))
+    table = sites[[name for name in _COLUMNS if name in sites]].round(_DECIMALS)
+    return table.assign(bird_names=["; ".join(names) for names in sites["bird_names"]], **shares)
 
 
 def as_geojson(table: pd.DataFrame) -> bytes:
@@ -52,45 +42,42 @@ def as_geojson(table: pd.DataFrame) -> bytes:
     return f'{{"type":"FeatureCollection","features":[\n{features}\n]}}\n'.encode()
 
 
-def _distance(sites: Sites, fixes: np.ndarray, clusters: np.ndarray) -> Floats:
-    away = sites.fixes.points[fixes]
-    away -= sites.centres[clusters]
-    return np.sqrt(np.einsum("ij,ij->i", away, away))
+def as_gpx(patrol: pd.DataFrame) -> bytes:
+    """A waypoint for each site, in GPX 1.1. It is named by its ID, which holds from day to day."""
+    about = {"xmlns": "http://www.topografix.com/GPX/1/1", "version": "1.1"}
+    root = ElementTree.Element("gpx", about, creator="fieldsteps")
+    for site in patrol.itertuples():
+        point = ElementTree.SubElement(root, "wpt", lat=f"{site.lat:.7f}", lon=f"{site.lon:.7f}")
+        # Handheld units show the comment, and phones the description.
+        text = _description(site.rank, site.reason, site.last_time)
+        _add(point, time=f"{site.last_time:%Y-%m-%dT%H:%M:%SZ}", name=site.clust_id, cmt=text)
+        _add(point, desc=text, type=site.kind)
+    return _document(root)
 
 
-def _distinct(clusters: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct pairs of a cluster and a value that is not negative, sorted."""
-    span = int(values.max(initial=0)) + 1
-    return np.divmod(np.sort(pd.unique(clusters * span + values)), span)
+def as_kml(patrol: pd.DataFrame) -> bytes:
+    """A placemark for each site, in KML 2.2."""
+    root = ElementTree.Element("kml", xmlns="http://www.opengis.net/kml/2.2")
+    document = ElementTree.SubElement(root, "Document")
+    _add(document, name="Active sites")
+    for site in patrol.itertuples():
+        mark = ElementTree.SubElement(document, "Placemark")
+        # Viewers take a description for HTML, and it may hold a known site's name.
+        text = escape(_description(site.rank, site.reason, site.last_time), quote=False)
+        _add(mark, name=site.clust_id, description=text)
+        _add(ElementTree.SubElement(mark, "Point"), coordinates=f"{site.lon:.7f},{site.lat:.7f}")
+    return _document(root)
 
 
-def _visits(sites: Sites, radius: Floats) -> Integers:
-    """A visit is one bird's stay. It ends when the bird is seen elsewhere, or not for a day."""
-    fixes = sites.fixes
-    clustered = np.flatnonzero(sites.cluster_of >= 0)
-    cluster = sites.cluster_of[clustered]
-    begins = np.ones(len(clustered), bool)
-    begins[1:] = (np.diff(cluster) != 0) | (np.diff(fixes.tracks.codes[clustered]) != 0)
-    begins[1:] |= np.diff(fixes.times[clustered]) > DAY
-    # An unlabelled fix within the radius, of unknown behaviour say, is no sign of leaving.
-    loose = np.flatnonzero(sites.cluster_of < 0)
-    following = clustered.searchsorted(loose)
-    loose, following = loose[following < len(clustered)], following[following < len(clustered)]
-    is_away = _distance(sites, loose, cluster[following]) > radius[cluster[following]]
-    begins[following[is_away]] = True
-    return np.bincount(cluster[begins], minlength=len(radius))
+def _description(rank: int, reason: str, last_time: pd.Timestamp) -> str:
+    return f"Rank {rank}. {reason}. Last fix {last_time:%Y-%m-%d %H:%M} UTC."
 
 
-def _behaviour_shares(sites: Sites) -> dict[str, Floats]:
-    behaviours = sites.fixes.behaviours
-    if behaviours is None:
-        return {}
-    codes = behaviours.codes[sites.members]
-    totals = np.bincount(codes + 1, minlength=1)[1:]
-    commonest = np.argsort(-totals, kind="stable")[:_MOST_BEHAVIOURS]
-    return {
-        f"share_{behaviours.names[code]}": (
-            sites.reduce(np.add, (codes == code).astype(np.int32)) / sites.sizes
-        ).round(4)
-        for code in np.sort(commonest[totals[commonest] > 0])
-    }
+def _add(parent: ElementTree.Element, **texts: str) -> None:
+    for tag, text in texts.items():
+        ElementTree.SubElement(parent, tag).text = _NOT_IN_XML.sub("", text)
+
+
+def _document(root: ElementTree.Element) -> bytes:
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, "utf-8", xml_declaration=True) + b"\n"

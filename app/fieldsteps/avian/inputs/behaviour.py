@@ -1,0 +1,41 @@
+"""Giving a behaviour to the fixes that have none."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fieldsteps.avian.engine import movement
+from fieldsteps.avian.engine.sun import sun_at
+from fieldsteps.avian.inputs.fixes import Fixes
+from fieldsteps.avian.inputs.labels import Labels
+from fieldsteps.avian.settings import AvianSettings
+
+#: Within this many metres the sun rises at the same time, to a few seconds.
+_SAME_SUNRISE = 1000.0
+_INFERRED = ["SResting", "SRoosting", "STravelling", "Unknown"]
+
+
+def infer_behaviour(fixes: Fixes, settings: AvianSettings) -> Fixes:
+    """With the setting of this name, fill the gaps in ``behaviours``.
+
+    A stationary bird roosts by night and rests by day. Feeding cannot be told from positions.
+    """
+    if not settings.infer_behaviour:
+        return fixes
+    birds = fixes.tracks.codes
+    moves = movement.classify(fixes.points, fixes.times, birds, settings.travelcut / 3.6)
+    if fixes.speeds is not None and len(birds):
+        moves = movement.by_speed(moves, fixes.speeds, birds)
+    is_still = moves == movement.STATIONARY
+    places, place_of = movement.shared_places(fixes.points, is_still, _SAME_SUNRISE)
+    sun = sun_at(fixes.times, place_of, *fixes.space.to_degrees(fixes.points[places]))
+
+    given = fixes.behaviours or Labels([], np.full(len(birds), -1, np.int32))
+    names = sorted({*given.names, *_INFERRED})
+    resting, roosting, travelling, unknown = np.int32([names.index(name) for name in _INFERRED])
+    codes = np.select(
+        [given.codes >= 0, sun.from_noon > sun.half_daylight, is_still, moves == movement.UNKNOWN],
+        [np.int32([*map(names.index, given.names), -1])[given.codes], roosting, resting, unknown],
+        travelling,
+    )
+    return replace(fixes, behaviours=Labels(names, codes))

@@ -1,0 +1,66 @@
+// The report's map, and the age of the newest fix at the time of reading.
+"use strict";
+
+function showAge(element) {
+  const hours = Math.floor((Date.now() - Date.parse(element.dataset.time)) / 3.6e6);
+  const [count, unit] = hours < 48 ? [hours, "hour"] : [Math.floor(hours / 24), "day"];
+  const age = hours < 1 ? "under an hour" : `${count.toLocaleString("en")} ${unit}`;
+  element.textContent = `is now ${age}${count > 1 ? "s" : ""} old`;
+}
+
+function addBackgrounds(map, host) {
+  // A layer asks for no tile until the reader turns it on, since nest positions are sensitive.
+  const tiles = (service, attribution) =>
+    L.tileLayer(`${host}/ArcGIS/rest/services/${service}/MapServer/tile/{z}/{y}/{x}`, {
+      attribution,
+      maxNativeZoom: 17,
+    });
+  const backgrounds = {
+    Offline: L.layerGroup().addTo(map),
+    Streets: tiles("World_Street_Map", "Esri, HERE, Garmin, OpenStreetMap contributors"),
+    Satellite: tiles("World_Imagery", "Esri, Maxar, Earthstar Geographics"),
+  };
+  L.control.layers(backgrounds, null, { collapsed: false }).addTo(map);
+}
+
+function drawMap(data) {
+  const map = L.map("map", { preferCanvas: true, maxZoom: 18, zoomSnap: 0.25 });
+  const at = (lat, lon) => L.latLng(lat, data.middle + ((lon - data.middle + 540) % 360) - 180);
+  map.attributionControl.setPrefix("Leaflet");
+  L.control.scale({ imperial: false }).addTo(map);
+  addBackgrounds(map, data.tileHost);
+
+  const dots = data.fixes.map(([lat, lon]) => at(lat, lon));
+  const dot = { radius: 1.5, stroke: false, color: "#9aa5b1", fillOpacity: 0.7, interactive: false };
+  dots.forEach((place) => L.circleMarker(place, dot).addTo(map));
+  for (const [lat, lon, name] of data.known) {
+    const label = Object.assign(document.createElement("b"), { textContent: name });
+    L.circleMarker(at(lat, lon), { radius: 16, color: "#009E73" }).bindPopup(label).addTo(map);
+  }
+
+  const current = [];
+  document.querySelectorAll("li[data-lat]").forEach((item, order) => {
+    const place = at(Number(item.dataset.lat), Number(item.dataset.lon));
+    const badge = item.querySelector(".badge");
+    let marker = L.circleMarker(place, { radius: 6, weight: 1.5, color: "#55606d" });
+    if (!badge.classList.contains("closed")) {
+      const look = { className: `pin ${badge.className}`, iconSize: [24, 24] };
+      const icon = L.divIcon({ ...look, html: badge.textContent });
+      // What comes first in the report lies on top.
+      marker = L.marker(place, { icon, zIndexOffset: 1e6 - 500 * order });
+      current.push(place);
+    }
+    const details = () => item.querySelector(".card").cloneNode(true);
+    marker.bindPopup(details, { minWidth: 240, maxWidth: 270 }).addTo(map);
+  });
+
+  const showAll = () => {
+    const view = { padding: [40, 40], maxZoom: 15, animate: false };
+    map.invalidateSize().fitBounds(current.length ? current : dots, view);
+  };
+  showAll();
+  matchMedia("print").addEventListener("change", showAll);
+}
+
+document.querySelectorAll("#age").forEach(showAge);
+document.querySelectorAll("#map-data").forEach((data) => drawMap(JSON.parse(data.textContent)));

@@ -1,0 +1,295 @@
+"""Kriging on attributes and place, which learns how much each attribute matters.
+
+Two sites covary by ``A + (joint * A + local) * P``. ``A = exp(-distance)`` in the attributes, each
+stretched by its relevance, and ``P = exp(-distance)`` on the ground. All targets share these
+settings, which maximise the marginal likelihood (Rasmussen and Williams, 2006, Gaussian Processes
+for Machine Learning, section 5.4).
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+
+from fieldsteps.arrays import Flags, Floats, Integers
+
+# These were chosen on the basins of benchmarks/regionalization.py. Skill varies by about 0.01
+# when any of them is halved or doubled.
+#: The likelihood is summed over blocks of similar gauges, so that its cost is linear in them.
+_BLOCK = 320
+_EVALUATIONS = 20
+#: Where the search starts, and the centre of the prior: ``local``, ``joint``, ``noise``, ``decay``.
+_USUAL = np.log([0.1, 0.1, 0.05, 4.0])
+#: The prior's standard deviation, for the logarithm of every setting.
+_PRIOR = 1.7
+#: Keeps the covariance invertible when two gauges have the same attributes and place.
+_LEAST_NOISE = 1e-3
+
+
+class Sites(NamedTuple):
+    """Basins or divides."""
+
+    #: (sites, features), each of a variance near one.
+    features: Floats
+    #: (sites, 3) Cartesian coordinates, NaN where the place is not known.
+    places: Floats
+
+    def take(self, rows: NDArray | slice) -> "Sites":
+        return Sites(self.features[rows], self.places[rows])
+
+
+class Covariance(NamedTuple):
+    """How alike two sites are expected to be."""
+
+    #: What multiplies each feature, and each coordinate, before distances are taken.
+    stretch: Floats
+    decay: float
+    #: The weights of place alone, and of place together with the attributes.
+    local: float
+    joint: float
+    noise: float
+
+    @property
+    def sill(self) -> float:
+        """The variance of one gauge's value."""
+        return 1 + self.local + self.joint + self.noise
+
+    def between(self, these: Sites, those: Sites, kind: type = np.float64) -> NDArray:
+        alike = Distances(those.features * self.stretch, kind).to(these.features * self.stretch)
+        near = Distances(those.places * self.decay, kind).to(these.places * self.decay)
+        return self.of_distances(alike, near)
+
+    def of_distances(self, alike: NDArray, near: NDArray | None) -> NDArray:
+        """The covariances. The arrays of distances are overwritten."""
+        np.exp(np.negative(alike, out=alike), out=alike)
+        if near is not None:
+            np.exp(np.negative(near, out=near), out=near)
+            near *= self.joint * alike + self.local
+            alike += near
+        return alike
+
+
+class Distances:
+    """Euclidean distances to some points, by one matrix product. NaN is infinitely far."""
+
+    def __init__(self, points: Floats, kind: type = np.float64) -> None:
+        self._is_unknown = np.isnan(points[:, 0])
+        known = points[~self._is_unknown]
+        # Small numbers lose fewer digits in the sum of squares.
+        self._centre = known.mean(axis=0) if len(known) else np.zeros(points.shape[1])
+        points = np.nan_to_num(points - self._centre)
+        lengths = (points**2).sum(axis=1)
+        self._factors: NDArray = np.vstack([-2 * points.T, lengths, np.ones(len(points))])
+        self._factors = self._factors.astype(kind)
+
+    def to(self, others: Floats) -> NDArray:
+        """(others, points)"""
+        is_unknown = np.isnan(others[:, 0])
+        terms = np.ones((len(others), len(self._factors)), self._factors.dtype)
+        terms[:, :-2] = others - self._centre
+        terms[is_unknown] = 0
+        terms[:, -1] = np.einsum("ij,ij->i", terms[:, :-2], terms[:, :-2])
+        distances = terms @ self._factors
+        np.sqrt(np.abs(distances, out=distances), out=distances)
+        distances[is_unknown] = np.inf
+        distances[:, self._is_unknown] = np.inf
+        return distances
+
+
+class Kriging(NamedTuple):
+    """A fit to some gauges' targets."""
+
+    gauges: Sites
+    covariance: Covariance
+    #: (gauges, targets). An estimate is its covariances with the gauges times these.
+    weights: Floats
+    #: The targets, with each gap filled by its estimate.
+    completed: Floats
+    #: Each target's estimate at each gauge, from the gauges outside its family.
+    left_out: Floats
+    #: Each gauge's highest covariance with a gauge outside its family.
+    closest: Floats
+
+    @classmethod
+    def fit(cls, gauges: Sites, targets: Floats, attributes: Integers, families: Integers) -> Self:
+        """Fit ``targets`` (gauges, targets), which have a mean of 0 and NaN for gaps.
+
+        ``attributes`` numbers the attribute that each feature encodes. Gauges with one number in
+        ``families`` share water, so none is a fair test of another.
+        """
+        covariance = _most_likely(gauges, targets, attributes)
+        matrix = covariance.between(gauges, gauges)
+        closest = np.where(families == families[:, None], 0, matrix).max(axis=1)
+        np.fill_diagonal(matrix, covariance.sill)
+        weights, left_out = np.zeros(targets.shape), np.zeros(targets.shape)
+        for columns, is_known, inverse, _ in _inverses(matrix, _gap_patterns(targets)):
+            values = np.nan_to_num(targets[:, columns])
+            weights[:, columns] = inverse @ values
+            errors = _errors_left_out(inverse, weights[:, columns], families, is_known)
+            left_out[:, columns] = values - errors
+        completed = np.where(np.isnan(targets), matrix @ weights, targets)
+        return cls(gauges, covariance, weights, completed, left_out, closest)
+
+    def covariances(self, sites: Sites) -> Iterator[tuple[slice, NDArray[np.float32]]]:
+        """The sites' covariances with the gauges, a few rows at a time so as to stay in cache."""
+        stretch, decay = self.covariance.stretch, self.covariance.decay
+        alike = Distances(self.gauges.features * stretch, np.float32)
+        near = Distances(self.gauges.places * decay, np.float32)
+        has_places = not np.isnan(self.gauges.places).all()
+        step = max(64, 2**17 // len(self.weights))
+        for rows in (slice(start, start + step) for start in range(0, len(sites.features), step)):
+            on_ground = near.to(sites.places[rows] * decay) if has_places else None
+            in_attributes = alike.to(sites.features[rows] * stretch)
+            yield rows, self.covariance.of_distances(in_attributes, on_ground)
+
+    def spread(self, closest: NDArray) -> NDArray:
+        """The standard error of kriging from the closest gauge alone.
+
+        The exact one costs a matrix product for each site. This one ranks sites much as that
+        does, and its scale is set afterwards from the errors of ``left_out``.
+        """
+        sill = self.covariance.sill
+        return np.sqrt(np.maximum(sill - closest**2 / sill, self.covariance.noise))
+
+
+#: Some targets, and which gauges have a value for them.
+_Pattern = tuple[Integers, Flags]
+
+
+def _gap_patterns(targets: Floats) -> list[_Pattern]:
+    patterns, which = np.unique(~np.isnan(targets.T), axis=0, return_inverse=True)
+    return [(np.flatnonzero(which == n), is_known) for n, is_known in enumerate(patterns)]
+
+
+def _inverses(
+    matrix: Floats, patterns: list[_Pattern]
+) -> Iterator[tuple[Integers, Flags, Floats, float]]:
+    """Each pattern, with the inverse and the log-determinant of its gauges' part of the matrix.
+
+    The inverse has zeros for the other gauges. It comes from the whole inverse, by a Schur
+    complement, which is cheap when the gaps are few.
+    """
+    factor, _ = lapack.dpotrf(matrix.T, lower=True)
+    log_determinant = 2 * np.log(factor.diagonal()).sum()
+    lower, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
+    whole = lower.T + lower
+    np.fill_diagonal(whole, lower.diagonal())
+    for columns, is_known in patterns:
+        if is_known.all():
+            yield columns, is_known, whole, log_determinant
+        elif is_known.any():
+            side = whole[~is_known]
+            corner = side[:, ~is_known]
+            inverse = whole - side.T @ np.linalg.solve(corner, side)
+            yield columns, is_known, inverse, log_determinant + np.linalg.slogdet(corner)[1]
+
+
+def _errors_left_out(
+    inverse: Floats, weights: Floats, families: Integers, is_known: Flags
+) -> Floats:
+    """The errors of leaving out each family, in closed form (Dubrule, 1983)."""
+    errors = weights / np.where(is_known, inverse.diagonal(), np.inf)[:, None]
+    for family in np.flatnonzero(np.bincount(families[is_known]) > 1):
+        rows = np.flatnonzero((families == family) & is_known)
+        errors[rows] = np.linalg.solve(inverse[np.ix_(rows, rows)], weights[rows])
+    return errors
+
+
+class _Block(NamedTuple):
+    features: Floats
+    #: Distances on the ground, in units of their median over all gauges.
+    apart: Floats
+    targets: Floats
+    patterns: list[_Pattern]
+
+
+def _most_likely(gauges: Sites, targets: Floats, attributes: Integers) -> Covariance:
+    # With every relevance at 1, two gauges lie about 1 apart in attributes and 1 on the ground.
+    typical = np.sqrt(2 * gauges.features.var(axis=0).sum()) or 1.0
+    features = (gauges.features - gauges.features.mean(axis=0)) / typical
+    apart = Distances(gauges.places).to(gauges.places)
+    np.fill_diagonal(apart, np.inf)
+    known = apart[np.isfinite(apart) & (apart > 0)]
+    span = float(np.median(known)) if len(known) else 1.0
+    # Sites without a place are put too far off to covary, but not at infinity, whose slope is NaN.
+    apart = np.minimum(apart / span, 1e6)
+    np.fill_diagonal(apart, 0)
+    blocks = [
+        _Block(features[rows], apart[np.ix_(rows, rows)], some, _gap_patterns(some))
+        for rows in _similar_blocks(features, np.arange(len(features)))
+        for some in [targets[rows]]
+    ]
+    count = attributes.max() + 1
+    usual = np.concatenate([np.zeros(count + 1), _USUAL])
+    # Targets are correlated, so together they count as only the root of their number.
+    evidence = targets.shape[1] ** -0.5
+
+    def covariance_of(logs: Floats) -> Covariance:
+        local, joint, noise, decay = np.exp(logs[-4:]).tolist()
+        stretch = np.exp((logs[attributes] + logs[count]) / 2)
+        return Covariance(stretch, decay, local, joint, noise + _LEAST_NOISE)
+
+    def cost(logs: Floats) -> tuple[float, Floats]:
+        misfit, by_feature, by_others = _misfit(covariance_of(logs), blocks)
+        slopes = np.concatenate([np.bincount(attributes, by_feature), [by_feature.sum()], by_others])
+        strayed = (logs - usual) / _PRIOR
+        return evidence * misfit + strayed @ strayed / 2, evidence * slopes + strayed / _PRIOR
+
+    limits = {"maxfun": _EVALUATIONS, "maxiter": _EVALUATIONS}
+    found = minimize(
+        lambda logs: cost(logs.clip(usual - 12, usual + 12)), usual, jac=True, method="L-BFGS-B",
+        options=limits,
+    )
+    best = covariance_of(found.x.clip(usual - 12, usual + 12))
+    return best._replace(stretch=best.stretch / typical, decay=best.decay / span)
+
+
+def _similar_blocks(features: Floats, rows: Integers) -> list[Integers]:
+    """Halve the gauges along their first principal axis until the parts are small enough."""
+    if len(rows) <= _BLOCK:
+        return [rows]
+    centred = features[rows] - features[rows].mean(axis=0)
+    along = centred[:, centred.var(axis=0).argmax()]
+    for _ in range(10):  # power iteration
+        along = centred @ (centred.T @ along)
+        along /= np.linalg.norm(along) or 1.0
+    halves = np.array_split(rows[np.argsort(along, kind="stable")], 2)
+    return [block for half in halves for block in _similar_blocks(features, half)]
+
+
+def _misfit(covariance: Covariance, blocks: list[_Block]) -> tuple[float, Floats, Floats]:
+    """Minus the log-likelihood, with each target's variance at its best in each block.
+
+    Also its slopes: by the logarithm of each feature's squared stretch, and by the logarithms of
+    ``local``, ``joint``, ``noise`` and ``decay``.
+    """
+    stretch, decay, local, joint, noise = covariance
+    misfit, by_feature, by_others = 0.0, np.zeros(len(stretch)), np.zeros(4)
+    for features, apart, targets, patterns in blocks:
+        points = features * stretch
+        distances = Distances(points).to(points)
+        np.fill_diagonal(distances, 0)
+        alike, near = np.exp(-distances), np.exp(-np.minimum(decay * apart, 50))
+        both = joint * alike * near
+        matrix = alike + both + local * near
+        np.fill_diagonal(matrix, covariance.sill)
+
+        # The slope by any setting is the sum of ``pull`` times the matrix's slope.
+        pull = np.zeros_like(matrix)
+        for columns, is_known, inverse, log_determinant in _inverses(matrix, patterns):
+            values = np.nan_to_num(targets[:, columns])
+            weights = inverse @ values
+            variances = (weights * values).sum(axis=0) / is_known.sum() + 1e-9
+            misfit += (is_known.sum() * np.log(variances).sum() + len(columns) * log_determinant) / 2
+            pull += len(columns) / 2 * inverse - (weights / (2 * variances)) @ weights.T
+
+        on_near, on_both = local * pull * near, pull * both
+        by_decay = -decay * np.vdot(on_near + on_both, apart)
+        by_others += on_near.sum(), on_both.sum(), (noise - _LEAST_NOISE) * pull.trace(), by_decay
+        on_pairs = (pull * alike + on_both) / np.maximum(distances, 1e-4)
+        np.fill_diagonal(on_pairs, 0)
+        by_feature += (points * (on_pairs @ points)).sum(axis=0) - on_pairs.sum(axis=1) @ points**2
+    return misfit, by_feature, by_others

@@ -12,8 +12,9 @@ import pandas as pd
 
 from fieldsteps import __version__
 from fieldsteps.errors import listing
+from fieldsteps.files.destinations import Destinations
+from fieldsteps.files.reading import as_source
 from fieldsteps.files.source import Reading, Source
-from fieldsteps.files.writing import json_bytes, write_folder
 from fieldsteps.progress import stage
 from fieldsteps.settings import Settings
 
@@ -111,9 +112,9 @@ class Outcome(Generic[AppResult]):
         }
 
     def artifacts(self) -> dict[str, bytes]:
-        """Every artifact's content, by file name."""
+        """The content of every artifact but the summary, by file name."""
         with stage("Making the report"):
-            return self.make_artifacts(self) | {"summary.json": json_bytes(self.summary())}
+            return self.make_artifacts(self)
 
     def announce(self) -> None:
         log.info(self.what_was_read())
@@ -125,8 +126,30 @@ class Outcome(Generic[AppResult]):
         """Log the warnings, write the artifacts if a folder is given, and return the table."""
         self.announce()
         if artifacts is not None:
-            write_folder(Path(artifacts), self.artifacts())
+            Destinations(self.settings, [], None, Path(artifacts)).write(
+                self.artifacts(), self.summary(), None
+            )
         return self.frame
+
+
+def run_function(
+    analyse: Callable[[Source, Any], Outcome],
+    table: object,
+    settings: Settings,
+    artifacts: ArtifactFolder,
+) -> pd.DataFrame:
+    """What each public function does: analyse, log, write any artifacts, and return the table."""
+    inputs = [Path(table)] if isinstance(table, str | PathLike) else []
+    destinations = Destinations(
+        settings, inputs, None, None if artifacts is None else Path(artifacts)
+    )
+    destinations.check()
+    outcome = analyse(as_source(table, settings), settings)
+    outcome.announce()
+    if artifacts is not None:
+        destinations.remove_unfinished()
+        destinations.write(outcome.artifacts(), outcome.summary(), None)
+    return outcome.frame
 
 
 def _described(reading: Reading) -> str:

@@ -126,6 +126,10 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
     #: The few settings that most users need. The command's help lists them first.
     main: ClassVar[tuple[str, ...]] = ()
+    #: The setting that names the file which an earlier run saved.
+    saved: ClassVar[str] = "model"
+    #: Every file that a run may put in its folder of artifacts, besides the report and summary.
+    artifacts: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, /, **values: Any) -> None:
         for name, field in type(self).model_fields.items():
@@ -152,6 +156,11 @@ class Settings(BaseModel):
     def file_fields(cls) -> list[str]:
         """The settings that name a file."""
         return [name for name, f in cls.model_fields.items() if Path in get_args(f.annotation)]
+
+    def files(self) -> dict[str, Path]:
+        """The files that these settings name, by setting."""
+        values = {name: getattr(self, name) for name in self.file_fields()}
+        return {name: value for name, value in values.items() if isinstance(value, Path)}
 
     @classmethod
     def anchor_files(cls, values: Mapping[str, Any], folder: Path) -> dict[str, Any]:

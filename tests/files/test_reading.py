@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 from fieldsteps import InputError, read_table
 from fieldsteps.files import text
-from fieldsteps.files.columns import find_column
 from fieldsteps.files.numbers import as_numbers
+from fieldsteps.files.reading import as_source
 
 CLEAN = "date,name,head\n2024-01-31,Müller,1.5\n2024-02-01,007,-20.25\n2024-02-02,NA,\n"
 CELLS = [["2024-01-31", "Müller", "1.5"], ["2024-02-01", "007", "-20.25"], ["2024-02-02", "NA", ""]]
@@ -34,6 +34,15 @@ SAVED = {
     "comment": ("# made by, a, logger\n" + CLEAN).encode(),
     "separator hint": ("sep=;\n" + EUROPEAN).encode(),
     "empty rows": CLEAN.replace("\n", "\n,,\n \n\n").encode(),
+    "spaces": CLEAN.replace(",\n", ',""\n').replace(",", "   ").encode(),
+    "many comments": ('# a 6" bore,\tnorth\n' * 300 + CLEAN).encode(),
+    "header in a comment": ("Station 7\n\n# " + CLEAN).encode(),
+    "units": CLEAN.replace("head\n", "head\n,,m\n").encode(),
+    "rule under the header": CLEAN.replace("head\n", "head\n----,----,----\n").encode(),
+    "header repeated": CLEAN.replace("1.5\n", "1.5\ndate,name,head\n").encode(),
+    "title repeated": (
+        "Bore 7\n" + CLEAN.replace("1.5\n", "1.5\nBore 7\nDATE,NAME,HEAD\n")
+    ).encode(),
     "trailing separators": CLEAN.replace("\n", ",\n").encode(),
 }
 
@@ -118,6 +127,13 @@ def test_a_geopackage_of_several_layers_needs_a_choice(tmp_path):
         ("a.csv", b"a,b\n#x,1\n#y,1,2\n#z,3\n#z,4\n#z,5\n", "has 3 cells"),
         ("a.csv", b"a,a\n1,2\n", "more than one column is named 'a'"),
         ("a.csv", b"a,b\nx,1,2\ny,3,4\n", "Name every column"),
+        ("a.csv", b"cat-0,504,0.19\ncat-1,1396,0.48\n", "has no header"),
+        ("a.csv", b"a,b\n1,2\n3,4\nb,a\n5,6\n7,8\n", "columns in another order"),
+        ("a.csv", "name,n\nИван,1\n".encode("cp1251"), "Set encoding"),
+        ("a.csv", "name,n\nJürgen,1\n".encode() + "Jürgen,2\n".encode("cp1252"), "mixes"),
+        ("a.zip", CLEAN.encode(), "not a .zip file"),
+        ("a.geojson", CLEAN.encode(), "not a .geojson file"),
+        ("a.feather", CLEAN.encode(), "not a .feather file"),
         ("a.csv", np.random.default_rng(0).bytes(5000), "not text"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cut short"),
         ("a.csv.gz", CLEAN.encode(), "damaged"),
@@ -141,11 +157,12 @@ def test_text_past_the_limit_is_refused_even_when_zipped(read, monkeypatch):
 
 
 def test_columns_are_found_whatever_their_case_and_unit():
-    frame = pd.DataFrame(columns=["Head (m)", "TIME_stamp", "Lon", "LON"])
-    assert find_column(frame, ["level", "head"]) == "Head (m)"
-    assert find_column(frame, [], "timestamp") == "TIME_stamp"
+    names = ["level", "Head (m)", "TIME_stamp", "Lon", "LON", None]
+    source = as_source(pd.DataFrame([[None, 1, 2, 3, 4, 5]], columns=names))
+    assert source.find(["level", "head"]) == "Head (m)"
+    assert source.find([], "timestamp") == "TIME_stamp"
     with pytest.raises(InputError, match="could each be lon"):
-        find_column(frame, ["lon"])
+        source.find(["lon"])
 
 
 @given(
@@ -184,4 +201,4 @@ def test_codes_among_decimal_commas_stay_as_typed_and_are_not_numbers(read):
     frame = read("tag;depth\n1.101;0,5\n150.125;2\n")
     assert cells(frame) == [["1.101", "0.5"], ["150.125", "2"]]
     with pytest.raises(InputError, match="decimals or thousands"):
-        as_numbers(frame["tag"])
+        as_source(frame).numbers("tag")

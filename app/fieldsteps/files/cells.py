@@ -1,5 +1,6 @@
 """Cells as text: their type, which of them are missing, and errors that point at one."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -14,6 +15,7 @@ from fieldsteps.files.missing import MISSING
 #: The type of every column read from text or a spreadsheet. Cells stay as they were typed (``007``,
 #: ``NA``), and an app converts only the columns that it needs.
 TEXT = pd.ArrowDtype(pa.large_string())
+_NESTED = (list, tuple, dict, np.ndarray)
 
 
 class CellError(InputError):
@@ -26,12 +28,32 @@ class CellError(InputError):
 
 def as_arrow_text(column: pd.Series) -> pa.Array:
     """The column's cells as Arrow text, with nulls where pandas has missing values."""
-    if column.dtype == object and pd.api.types.infer_dtype(column) == "bytes":
+    if is_nested(column):
+        column = pd.Series([_as_json(cell) for cell in column.tolist()], dtype=object)
+    elif column.dtype == object and pd.api.types.infer_dtype(column) == "bytes":
         column = column.map(bytes.hex, na_action="ignore")
     if column.dtype != TEXT:
         column = column.astype(pd.StringDtype("pyarrow"))
     text = pa.array(column.array).cast(pa.large_string())
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
+
+
+def is_nested(column: pd.Series) -> bool:
+    """Whether the cells are lists or mappings."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return pa.types.is_nested(column.dtype.pyarrow_dtype)
+    is_mixed = column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed")
+    return is_mixed and any(isinstance(cell, _NESTED) for cell in column)
+
+
+def _as_json(cell: object) -> object:
+    if not isinstance(cell, _NESTED):
+        return cell
+
+    def plain(value: object) -> object:
+        return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+    return json.dumps(cell, default=plain, ensure_ascii=False)
 
 
 def tidy(text: pa.Array) -> pa.Array:
@@ -92,6 +114,11 @@ def agree(first: pd.Series, second: pd.Series) -> bool:
 def all_match(text: pa.Array, pattern: str) -> bool:
     """Whether every cell that is not null is wholly of this pattern."""
     return first_mismatch(text[:100], pattern) is None and first_mismatch(text, pattern) is None
+
+
+def any_match(text: pa.Array, pattern: str) -> bool:
+    """Whether this pattern is anywhere in any cell."""
+    return bool(pc.any(pc.match_substring_regex(text, pattern)).as_py())
 
 
 def mostly_match(text: pa.Array, pattern: str) -> bool:

@@ -1,6 +1,5 @@
 """Writing CSV. Arrow's own writer quotes all text, and pandas's is many times slower."""
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fieldsteps.files.cells import TEXT, as_arrow_text
+from fieldsteps.files.names import is_nameless
 from fieldsteps.threads import thread_count, thread_map
 
 _ROWS_PER_BLOCK = 25_000
@@ -19,7 +19,7 @@ def csv_blocks(frame: pd.DataFrame, for_spreadsheets: bool = False) -> Iterator[
 
     ``for_spreadsheets`` puts an apostrophe before text that one would run as a formula.
     """
-    names = [re.sub(r"^Unnamed: \d+$", "", str(name)) for name in frame.columns]
+    names = ["" if is_nameless(name) else str(name) for name in frame.columns]
     yield _lines([pa.array([name], pa.large_string()) for name in names], for_spreadsheets)
     columns = [_writable(column) for _, column in frame.items()]
 
@@ -42,7 +42,7 @@ def _writable(column: pd.Series) -> pa.Array:
         wkt = shapely.to_wkt(column.to_numpy(), rounding_precision=-1)
         return pa.array(wkt, pa.large_string())
     if pd.api.types.is_datetime64_any_dtype(column):
-        return _shortest_times(column)
+        return times_as_text(column)
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
         numbers = pa.array(column, from_pandas=True)
         if pa.types.is_float64(numbers.type):
@@ -56,16 +56,24 @@ def _writable(column: pd.Series) -> pa.Array:
     return as_arrow_text(column)
 
 
-def _shortest_times(column: pd.Series) -> pa.Array:
-    """Times without the zeros that none of them needs."""
+def times_as_text(column: pd.Series) -> pa.Array:
+    """Times on their own clock, without the zeros that none of them needs."""
     moments = pd.DatetimeIndex(column)
-    if moments.tz is not None:
-        moments = moments.tz_convert("UTC")
     known = moments.dropna()
     if moments.tz is None and (known == known.normalize()).all():
         return pa.array(moments).cast(pa.date32())
-    unit = next(unit for unit in ["s", "ms", "us", "ns"] if (known == known.floor(unit)).all())
-    return pa.array(moments.as_unit(unit))
+    unit = next(unit for unit in ["s", "ms", "us", "ns"] if (known == known.as_unit(unit)).all())
+    moments = moments.as_unit(unit)
+    # Arrow would need a database of zones to print one, and Windows has none.
+    shown = pa.array(moments.tz_localize(None)).cast(pa.large_string())
+    if moments.tz is None:
+        return shown
+    minutes = (moments.tz_localize(None) - moments.tz_convert(None)).total_seconds() // 60
+    if not minutes.dropna().any():
+        return _join(shown, "Z")
+    codes, distinct = pd.factorize(minutes.fillna(0).astype(int))
+    offsets = [f"{'-' if n < 0 else '+'}{abs(n) // 60:02}:{abs(n) % 60:02}" for n in distinct]
+    return _join(shown, pa.array(offsets, pa.large_string()).take(codes))
 
 
 def _lines(columns: list[pa.Array], for_spreadsheets: bool) -> pa.Buffer:

@@ -6,7 +6,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fieldsteps.arrays import Floats
-from fieldsteps.files.cells import CellError, all_match, as_arrow_text, first_mismatch, tidy
+from fieldsteps.files.cells import (
+    CellError,
+    all_match,
+    any_match,
+    as_arrow_text,
+    first_mismatch,
+    tidy,
+)
 
 
 def _number(decimal: str, grouping: str) -> str:
@@ -17,6 +24,8 @@ def _number(decimal: str, grouping: str) -> str:
 
 WITH_POINT = _number(".", ",")
 WITH_COMMA = _number(",", ".")
+_GROUPED = r"-?[1-9]\d{0,2}\.\d{3}"
+_WHOLE_OR_GROUPED = rf"-?\d{{1,3}}|{_GROUPED}"
 
 
 def as_numbers(column: pd.Series) -> Floats:
@@ -76,34 +85,54 @@ def plain_spelling(text: pa.Array, decimal: str) -> pa.Array:
     return pc.replace_substring(pc.replace_substring(text, "−", "-"), decimal, ".")
 
 
-def respell_decimal_commas(
-    columns: list[pa.Array], comma_is_usual: bool
-) -> tuple[list[pa.Array], set[int]]:
-    """Give decimal points to a file that has decimal commas.
+def settle_spelling(columns: list[pa.Array], separator: str) -> tuple[list[pa.Array], set[int]]:
+    """Give decimal points to a file with decimal commas, and find the columns left in doubt.
 
-    The whole file is the evidence, since a column of ``1,234`` or ``1.234`` alone fits both ways.
-    ``comma_is_usual`` settles a file that holds nothing else. A column that is all like ``1.234``
-    among decimal commas may be codes or thousands: it is left as typed, and returned as doubtful.
+    The whole file is the evidence, since ``1,234`` or ``1.234`` alone fits both ways. In a
+    comma-separated file or a spreadsheet, whose ``separator`` is empty, every cell stays as typed.
     """
-    marked = {
-        number: tidy(column)
-        for number, column in enumerate(columns)
-        if pc.any(pc.match_substring_regex(column, "[.,]")).as_py()
-    }
-    commas = {number for number, text in marked.items() if all_match(text, WITH_COMMA)}
-    points = {number for number, text in marked.items() if all_match(text, WITH_POINT)}
-    with_comma = {number for number in commas if not all_match(marked[number], "[^,]*")}
+    respells = separator not in (",", "")
+    samples = [tidy(_spread(column)) for column in columns]
+    has_commas = any(any_match(sample, ",") and all_match(sample, WITH_COMMA) for sample in samples)
+    if not has_commas:
+        doubtful = {n for n, sample in enumerate(samples) if _looks_grouped(sample)}
+        return columns, {n for n in doubtful if all_match(tidy(columns[n]), _WHOLE_OR_GROUPED)}
+    marked = {n: tidy(column) for n, column in enumerate(columns) if any_match(column, "[.,]")}
+    commas = {n for n, text in marked.items() if all_match(text, WITH_COMMA)}
+    points = {n for n, text in marked.items() if all_match(text, WITH_POINT)}
     if points - commas:
         chosen = commas - points
-    elif commas - points or (comma_is_usual and with_comma):
+    elif commas - points or separator == ";":
         chosen = commas
     else:
         chosen = set()
-    doubtful = {number for number in chosen if all_match(marked[number], r"-?\d+\.\d{3}")}
+    # A column that is all like 1.234 may be codes, such as a collar's frequency.
+    unclear = _GROUPED if respells else _WHOLE_OR_GROUPED
+    doubtful = {n for n in chosen if all_match(marked[n], unclear)}
+    doubtful |= {n for n in commas - chosen if _looks_grouped(samples[n])}
     respelled = list(columns)
-    for number in chosen - doubtful:
-        respelled[number] = pc.coalesce(plain_spelling(marked[number], ","), columns[number])
+    for n in chosen - doubtful if respells else ():
+        respelled[n] = pc.coalesce(plain_spelling(marked[n], ","), columns[n])
     return respelled, doubtful
+
+
+def _looks_grouped(sample: pa.Array) -> bool:
+    """Whether a column like 508, 1.392 and 2.338 is likelier to be whole numbers."""
+    if not (all_match(sample, _WHOLE_OR_GROUPED) and any_match(sample, r"\.")):
+        return False
+    values = abs(_floats(sample.drop_null()))
+    has_point = np.asarray(pc.match_substring(sample.drop_null(), "."))
+    whole = values[~has_point & (values > 0)]
+    return len(whole) > 0 and bool(np.median(whole) > 2 * np.median(values[has_point]))
+
+
+def _spread(column: pa.Array) -> pa.Array:
+    """Up to 2,000 of a column's filled cells, from all along it."""
+    filled = column.drop_null() if 2 * column.null_count > len(column) else column
+    chunks = filled.chunks if isinstance(filled, pa.ChunkedArray) else [filled]
+    step = len(filled) // 2000 + 1
+    some = [chunk.take(np.arange(0, len(chunk), step)) if step > 1 else chunk for chunk in chunks]
+    return pa.concat_arrays([pa.array([], column.type), *some])
 
 
 def _floats(text: pa.Array) -> Floats:

@@ -1,70 +1,105 @@
-"""Reading a table from a file of any supported kind."""
+"""Reading a table from a file of any supported kind, or taking one from Python."""
 
 import csv
-import json
+import re
+import shutil
+import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from fieldsteps.errors import InputError, listing
-from fieldsteps.files.columns import require_table
-from fieldsteps.files.source import File, Source
-from fieldsteps.files.text import read_delimited, read_spreadsheet
+from fieldsteps.files.arrow import PARQUET, from_arrow, read_feather, read_parquet
+from fieldsteps.files.source import File, Source, stacked
+from fieldsteps.files.text import read_delimited, refuse_too_large
 from fieldsteps.files.tracks.collection import PICKLES, read_collection
 from fieldsteps.settings import Settings
 
-MOST_ROWS = 50_000_000
-_DELIMITED = {".csv", ".tsv", ".tab", ".txt", ".dat", ".gz", ""}
+_DELIMITED = {".csv", ".tsv", ".tab", ".txt", ".dat", ".rdb", ".prn", ".gz", ""}
 _SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
-PARQUET = {".parquet", ".geoparquet", ".pq"}
+_FEATHER = {".feather", ".arrow"}
+_LAYERS = {".gpkg", ".geojson", ".json", ".shp", ".gpx", ".kml", ".kmz"}
+_TABLES = PARQUET | _DELIMITED | _SPREADSHEETS | _FEATHER | _LAYERS | {".rds"}
+#: What an archive holds besides its data.
+_PAPERWORK = re.compile(r"(?i)read.?me|licen[cs]e|citation|terms.of.use|(^|/)(\.|__MACOSX)")
+#: ``read_table`` returns a plain frame, so it leaves what the file stated under this key of attrs.
+_STATED = "_fieldsteps"
 
 
-def read_table(path: str | PathLike[str], *, layer: str | None = None) -> pd.DataFrame:
-    """Read CSV (also gzipped), a spreadsheet, Parquet, GeoParquet, a GeoPackage or move2's .rds.
+def read_table(
+    path: str | PathLike[str], *, layer: str | None = None, encoding: str | None = None
+) -> pd.DataFrame:
+    """Read a table as the command does.
 
-    The extension tells which. Cells of CSV files and spreadsheets stay text, as typed; the apps
-    convert the columns that they use. A file with geometry gives a GeoDataFrame. ``layer`` is
-    needed when a GeoPackage has several.
+    Parameters
+    ----------
+    path
+        Text (also gzipped), a workbook, Parquet, Feather, a GeoPackage, GeoJSON, a shapefile, GPX,
+        KML, move2's ``.rds``, or a zip that holds one of these. The extension tells which.
+    layer
+        The layer of a GeoPackage or the sheet of a workbook, where there are several.
+    encoding
+        Needed only for text that is not UTF-8, UTF-16 or cp1252.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A GeoDataFrame if the file has geometry. Cells of text files and workbooks stay text, as
+        typed; the apps convert the columns that they use.
     """
-    path = Path(path)
-    kind = path.suffix.lower()
-    with reading(path):
-        if kind in _DELIMITED:
-            frame = read_delimited(path)
-        elif kind in _SPREADSHEETS:
-            frame = read_spreadsheet(path)
-        elif kind in PARQUET:
-            frame = _read_parquet(path)
-        elif kind == ".gpkg":
-            frame = _read_layer(path, layer)
-        elif kind == ".rds":
-            from fieldsteps.files.tracks.move2 import read_move2  # rdata is slow to import
-
-            frame = read_move2(path)
-        elif kind in PICKLES:
-            frame = read_collection(path)
-        else:
-            raise InputError(
-                f"{kind} is not a known kind of table. Use .csv, .csv.gz, .xlsx, .parquet, .gpkg "
-                "or .rds"
-            )
-    frame.attrs["sources"] = [(path.name, len(frame))]
+    source = _read(Path(path), layer, encoding)
+    frame = source.frame
+    frame.attrs[_STATED] = source.facts()
+    frame.attrs["sources"] = [tuple(file)[:2] for file in source.files]  # LEGACY
+    frame.attrs["stated"] = source.stated  # LEGACY
+    frame.attrs["doubtful_numbers"] = list(source.doubtful)  # LEGACY
     return frame
+
+
+def read_source(path: Path, settings: Settings | None = None, layer: str | None = None) -> Source:
+    """Read one file, with the settings ``encoding`` and ``missing_values``."""
+    return _with_codes(_read(path, layer, getattr(settings, "encoding", None)), settings)
+
+
+def as_source(table: Any, settings: Settings | None = None) -> Source:
+    """Wrap what a user gave from Python: a pandas or polars frame, or a file's path."""
+    if isinstance(table, str | PathLike):
+        return read_source(Path(table), settings)
+    if type(table).__module__.startswith("polars") and hasattr(table, "lazy"):
+        table = from_arrow(table.lazy().collect().to_arrow())
+    if not isinstance(table, pd.DataFrame):
+        kind = f"{type(table).__module__.partition('.')[0]}.{type(table).__name__}"
+        raise InputError(
+            "The input must be a pandas DataFrame, a polars frame or a file's path, not "
+            f"{kind.removeprefix('builtins.')}."
+        )
+    if table.columns.has_duplicates:
+        repeated = listing(map(repr, table.columns[table.columns.duplicated()].unique()))
+        raise InputError(f"More than one column is named {repeated}. Rename or remove one.")
+    if _STATED not in table.attrs:
+        return _with_codes(Source(table), settings)
+    frame = table.copy(deep=False)
+    frame.attrs = {key: value for key, value in table.attrs.items() if key != _STATED}
+    source = Source.from_facts(frame, table.attrs[_STATED])
+    # The user may have dropped or sorted rows since, and then the file's row numbers are wrong.
+    is_as_read = frame.index.equals(pd.RangeIndex(sum(file.rows for file in source.files)))
+    return _with_codes(source if is_as_read else replace(source, files=()), settings)
 
 
 def list_layers(path: Path) -> dict[str, str | None]:
     """A GeoPackage's layers, each with its kind of geometry (None for a plain table)."""
-    with reading(path), _gdal_errors():
-        import pyogrio
+    from fieldsteps.files.gdal import layer_kinds
 
-        return dict(pyogrio.list_layers(path.resolve()))
+    with reading(path):
+        return layer_kinds(path)
 
 
 @contextmanager
@@ -82,128 +117,96 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"Cannot read {path}: {error}.") from None
     except PermissionError:
         raise InputError(f"Cannot read {path}: permission is denied.") from None
-    except (OSError, EOFError, zlib.error, csv.Error, pa.ArrowException) as error:
+    except (
+        OSError,
+        EOFError,
+        zlib.error,
+        zipfile.BadZipFile,
+        csv.Error,
+        pa.ArrowException,
+    ) as error:
         raise InputError(
             f"Cannot read {path}: it is damaged, cut short or not a {path.suffix} file ({error})."
         ) from None
 
 
-def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Put tables that were read from files one under another, remembering each row's file."""
-    if len(frames) == 1:
-        return frames[0]
-    # A column that one table lacks would become floats, which cannot tell long ids apart.
-    nullable = [
-        frame.astype(
-            {
-                name: _nullable(kind.name)
-                for name, kind in frame.dtypes.items()
-                if isinstance(kind, np.dtype)
-                and kind.kind in "iu"
-                and not all(name in f for f in frames)
-            }
-        )
-        for frame in frames
-    ]
-    stacked = pd.concat(nullable, ignore_index=True)
-    sources = [source for frame in frames for source in frame.attrs["sources"]]
-    stacked.attrs = frames[0].attrs | {"sources": sources}
-    stacked.attrs["doubtful_numbers"] = doubtful_numbers(frames)
-    return stacked
+def _with_codes(source: Source, settings: Settings | None) -> Source:
+    return replace(source, missing_values=tuple(getattr(settings, "missing_values", ())))
 
 
-def doubtful_numbers(frames: Sequence[pd.DataFrame]) -> list[str]:
-    """The columns where ``1.234`` could mean two things. Joining tables must pass them on."""
-    return [name for frame in frames for name in frame.attrs.get("doubtful_numbers", ())]
+def _read(path: Path, layer: str | None, encoding: str | None) -> Source:
+    with reading(path):
+        source = _read_kind(path, layer, encoding)
+    name = path.name.encode(errors="replace").decode()
+    warnings = tuple(f"{name}: {warning}." for warning in source.warnings)
+    return replace(source, files=(File(name, len(source)),), warnings=warnings)
 
 
-def _read_parquet(path: Path) -> pd.DataFrame:
-    import pyarrow.parquet
+def _read_kind(path: Path, layer: str | None, encoding: str | None) -> Source:
+    """Each format's library is imported only for a file of that format."""
+    kind = path.suffix.lower()
+    if kind in _DELIMITED:
+        return read_delimited(path, encoding)
+    if kind in PARQUET:
+        return Source(read_parquet(path))
+    if kind in _FEATHER:
+        return Source(read_feather(path))
+    if kind in PICKLES:
+        return read_collection(path)
+    if kind == ".zip":
+        with TemporaryDirectory() as folder:
+            return _read_kind(_unzip(path, Path(folder)), layer, encoding)
+    if kind in _SPREADSHEETS:
+        from fieldsteps.files.spreadsheet import read_spreadsheet
 
-    with pyarrow.parquet.ParquetFile(path) as file:
-        _refuse_too_many(file.metadata.num_rows)
-        table = file.read()
-    frame = _from_arrow(table)
-    geo = json.loads((table.schema.metadata or {}).get(b"geo", "null"))
-    if geo is None:
-        return frame
-    import geopandas
+        return read_spreadsheet(path, layer)
+    if kind in _LAYERS:
+        from fieldsteps.files.gdal import read_layer
 
-    if any(column["encoding"] != "WKB" for column in geo["columns"].values()):
-        return geopandas.read_parquet(path)
-    for name, column in geo["columns"].items():
-        # GeoParquet's default, when the key is absent, is longitude and latitude.
-        frame[name] = geopandas.array.from_wkb(frame[name], crs=column.get("crs", "OGC:CRS84"))
-    return geopandas.GeoDataFrame(frame, geometry=geo["primary_column"])
+        return read_layer(path, layer)
+    if kind == ".rds":
+        from fieldsteps.files.tracks.move2 import read_move2
 
-
-def _read_layer(path: Path, layer: str | None) -> pd.DataFrame:
-    import pyogrio
-
-    layers = [name for name in list_layers(path) if name != "layer_styles"]  # QGIS adds that one
-    if layer not in layers and (layer is not None or len(layers) != 1):
-        raise InputError(f"it has the layers {listing(layers)}. Save the one to use on its own")
-    with _gdal_errors():
-        _refuse_too_many(pyogrio.read_info(path.resolve(), layer=layer or layers[0])["features"])
-        about, table = pyogrio.read_arrow(path.resolve(), layer=layer or layers[0])
-    if about["geometry_type"] is None:
-        return _from_arrow(table)
-    import geopandas
-
-    name = about["geometry_name"] or "wkb_geometry"
-    shapes = geopandas.array.from_wkb(table[name].to_numpy(), crs=about["crs"])
-    frame = _from_arrow(table.drop_columns(name))
-    name = name if "geometry" in frame else "geometry"
-    return geopandas.GeoDataFrame(frame.assign(**{name: shapes}), geometry=name)
+        return read_move2(path)
+    raise InputError(
+        f"{kind} is not a known kind of table. Use {listing(sorted(_TABLES - {''}), 30)}"
+    )
 
 
-def _from_arrow(table: pa.Table) -> pd.DataFrame:
-    frame = table.to_pandas()
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        # pandas would hold these as floats, which cannot tell long ids apart.
-        if pa.types.is_integer(column.type) and column.null_count and name in frame:
-            frame[name] = _nullable(str(column.type)).__from_arrow__(column)
+def _unzip(path: Path, folder: Path) -> Path:
+    """Unpack an archive's one table, with the other files of its name, as a shapefile has."""
+    with zipfile.ZipFile(path) as archive:
+        members = {
+            PurePosixPath(member.filename): member
+            for member in archive.infolist()
+            if not member.is_dir() and not _PAPERWORK.search(member.filename)
+        }
+        tables = [name for name in members if name.suffix.lower() in _TABLES]
+        if len(tables) != 1:
+            held = f"several tables ({listing(tables)})" if tables else "no table"
+            raise InputError(f"it holds {held}. Unpack it, and give the ones to use")
+        parts = [name for name in members if name.with_suffix("") == tables[0].with_suffix("")]
+        refuse_too_large(sum(members[name].file_size for name in parts))
+        for name in parts:
+            try:
+                packed = archive.open(members[name])
+            except RuntimeError as error:  # a password, or an unusual compression
+                raise InputError(f"it cannot be unpacked here ({error})") from None
+            suffix = re.sub(r"[^\w.]", "", name.suffix)
+            with packed, (folder / f"table{suffix}").open("wb") as unpacked:
+                shutil.copyfileobj(packed, unpacked)
+    return folder / f"table{tables[0].suffix}"
+
+
+def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:  # LEGACY
+    frame = stacked([Source(f) for f in frames]).frame
+    frame.attrs = {
+        "sources": [s for f in frames for s in f.attrs["sources"]],
+        "doubtful_numbers": doubtful_numbers(frames),
+        "stated": frames[0].attrs.get("stated", {}),
+    }
     return frame
 
 
-def _nullable(integer: str) -> Any:
-    return pd.api.types.pandas_dtype(integer.replace("int", "Int").replace("u", "U"))
-
-
-@contextmanager
-def _gdal_errors() -> Iterator[None]:
-    from pyogrio.errors import DataLayerError, DataSourceError
-
-    try:
-        yield
-    except (DataSourceError, DataLayerError) as error:
-        raise OSError(str(error).split(";")[0]) from None
-
-
-def _refuse_too_many(rows: int) -> None:
-    if rows > MOST_ROWS:
-        raise InputError(f"it has {rows:,} rows, and the limit is {MOST_ROWS:,}")
-
-
-def read_source(path: Path, settings: Settings | None = None, layer: str | None = None) -> Source:
-    """Read one file, with the settings ``encoding`` and ``missing_values``."""
-    return as_source(read_table(path, layer=layer), settings)
-
-
-def as_source(table: object, settings: Settings | None = None) -> Source:
-    """Wrap what a user gave from Python: a pandas or polars frame, or a file's path."""
-    if isinstance(table, str | PathLike):
-        return read_source(Path(table), settings)
-    if type(table).__module__.startswith("polars"):
-        table = _from_arrow(table.lazy().collect().to_arrow())  # type: ignore[attr-defined]
-    require_table(table)
-    assert isinstance(table, pd.DataFrame)
-    frame, told = table.copy(deep=False), table.attrs
-    frame.attrs = {}
-    return Source(
-        frame,
-        tuple(File(*file) for file in told.get("sources", ())),
-        told.get("stated", {}),
-        doubtful=frozenset(told.get("doubtful_numbers", ())),
-        missing_values=tuple(getattr(settings, "missing_values", ())),
-    )
+def doubtful_numbers(frames: Sequence[pd.DataFrame]) -> list[str]:  # LEGACY
+    return [name for frame in frames for name in frame.attrs.get("doubtful_numbers", ())]

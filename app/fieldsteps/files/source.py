@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import PurePath
 from typing import Any, NamedTuple, Self
@@ -13,6 +13,7 @@ import pandas as pd
 from fieldsteps.arrays import Floats
 from fieldsteps.errors import InputError, did_you_mean, listing
 from fieldsteps.files.cells import CellError, agree, has_values, without_codes
+from fieldsteps.files.geometry_text import with_shapes
 from fieldsteps.files.names import in_brackets, name_key
 from fieldsteps.files.numbers import as_numbers
 
@@ -25,6 +26,8 @@ class File(NamedTuple):
 
     name: str
     rows: int
+    #: False for one group of a batch, whose rows are not numbered as in the file.
+    is_whole: bool = True
 
 
 class Reading(NamedTuple):
@@ -69,8 +72,8 @@ class Source:
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The frame with any index that is data among its columns."""
-        return index_as_columns(self.frame)
+        """The frame with any index that is data among its columns, and shapes where it has WKT."""
+        return with_shapes(index_as_columns(self.frame))
 
     @property
     def name(self) -> str:
@@ -167,7 +170,8 @@ class Source:
         within = row
         for file in self.files:
             if within < file.rows:
-                return f"Column {name!r} of {file.name}, data row {within + 1:,},"
+                part = "" if file.is_whole else "this group of "
+                return f"Column {name!r} of {part}{file.name}, data row {within + 1:,},"
             within -= file.rows
         return f"Column {name!r}, row {self.frame.index[row]},"
 
@@ -196,6 +200,26 @@ class Source:
             read=(*self.read, *read),
             unused=(*self.unused, *unused),
         )
+
+    def facts(self) -> dict[str, Any]:
+        """All but the two tables, as plain lists and mappings."""
+        facts = {item.name: getattr(self, item.name) for item in fields(self)}
+        del facts["frame"], facts["typed"]
+        for name in ["files", "read"]:
+            facts[name] = [list(item) for item in facts[name]]
+        return facts | {"doubtful": sorted(self.doubtful, key=str)}
+
+    @classmethod
+    def from_facts(
+        cls, frame: pd.DataFrame, facts: Mapping[str, Any], typed: pd.DataFrame | None = None
+    ) -> Self:
+        lists = {name: tuple(facts[name]) for name in ["missing_values", "unused", "warnings"]}
+        records = {
+            "files": tuple(File(*file) for file in facts["files"]),
+            "read": tuple(Reading(*reading) for reading in facts["read"]),
+            "doubtful": frozenset(facts["doubtful"]),
+        }
+        return cls(frame, typed=typed, **{**facts, **lists, **records})
 
     @cached_property
     def _by_key(self) -> dict[Hashable, list[Hashable]]:

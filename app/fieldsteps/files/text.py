@@ -1,132 +1,138 @@
-"""Reading delimited text and spreadsheets, with every cell kept as text."""
+"""Reading delimited text, with every cell kept as it was typed."""
 
 import csv
 import gzip
 import io
 import math
-from datetime import date, time
-from itertools import islice
+import re
 from pathlib import Path
 
 import charset_normalizer
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fieldsteps.errors import InputError
-from fieldsteps.files.cells import TEXT
+from fieldsteps.errors import InputError, counted
 from fieldsteps.files.header import (
     SAMPLE_ROWS,
-    column_names,
+    Row,
     find_header,
-    header_or_first_row,
     is_blank,
-    same_names,
+    is_comment,
+    is_key_name,
+    require_header,
+    rows_of_units,
     usual_width,
 )
-from fieldsteps.files.numbers import respell_decimal_commas
+from fieldsteps.files.source import Source
+from fieldsteps.files.text_table import text_table
 
 MOST_BYTES = 4 * 2**30
 # The comma comes last, since it also turns up inside the numbers of the other kinds.
 _SEPARATORS = "\t;|,"
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+#: A letter of UTF-8, or three accented ones in a row, as another alphabet has when read as cp1252.
+_NOT_WESTERN = re.compile(rb"[\xc2-\xd7][\x80-\xbf]|[\xe0-\xff][\x80-\xff]{2}|[\xc0-\xff]{3}")
 _SAMPLE_BYTES = 2**22
 
 
-def read_delimited(path: Path) -> pd.DataFrame:
+def read_delimited(path: Path, encoding: str | None = None) -> Source:
     """Read CSV and its relatives, plain or gzipped."""
-    data = _read_utf8(path)
-    sample = io.TextIOWrapper(io.BytesIO(data[:_SAMPLE_BYTES]), "utf-8", "ignore", newline="")
-    lines = list(islice(sample, SAMPLE_ROWS))
+    data, warnings = _as_utf8(_read_bytes(path), encoding)
+    lines = _first_lines(data)
     if not "".join(lines).translate(dict.fromkeys(map(ord, _SEPARATORS + '"'))).strip():
         raise InputError("it is empty")
     separator = _choose_separator(lines)
     rows, row_ends = _split(lines, separator)
-    header = header_or_first_row(rows)
+    header = require_header(rows)
+    units = rows_of_units(rows, header)
     width = usual_width(rows[header:])
     if not is_blank(rows[header][width:]):
         width = len(rows[header])  # the rows are short, which the parser reports
-    body_start = len("".join(lines[: row_ends[header]]).encode())
-    columns = _parse_body(pa.py_buffer(data)[body_start:], separator, width)
+    title = lines[: row_ends[header - 1]] if header else []
+    first_data = row_ends[max([header, *units])]
+    body = memoryview(data)[len("".join(lines[:first_data]).encode()) :]
+    top = {line.rstrip("\r\n") for line in lines[:first_data]}
+    if separator == " ":
+        body, top = memoryview(_single_spaced(body)), {" ".join(line.split()) for line in top}
+    columns, comments = _parse_body(pa.py_buffer(body), separator, width, top)
     line_end = b"\r" if lines[0].endswith("\r") else b"\n"
-    if data.count(line_end, body_start, -1) >= len(columns[0]):  # more lines than rows
+    if b'"' in data and data.count(line_end, 0, -1) - first_data >= len(columns[0]):
         _refuse_swallowed_rows(columns, separator)
-    del data
+    del data, body
     pa.default_memory_pool().release_unused()
+    top_rows = [rows[number] for number in [header, *units]]
     if len(rows[header]) == width - 1 and columns[-1].null_count < len(columns[-1]):
-        raise InputError(
-            f"the header has {width - 1} names but the rows have {width} cells. Name every column "
-            "(from R, write with row.names = FALSE)"
-        )
-    names, doubtful = column_names(rows[header], width), set[int]()
-    if separator != ",":
-        columns, doubtful = respell_decimal_commas(columns, comma_is_usual=separator == ";")
-    frame = _frame(names, columns)
-    if doubtful:
-        frame.attrs["doubtful_numbers"] = [names[column] for column in sorted(doubtful)]
-    return frame
+        _require_row_names(rows[header], columns[0], lines[first_data:])
+        top_rows = [["", *row] for row in top_rows]
+    if comments:
+        warnings.append(f"left out {counted(comments, 'line')} of comment among its rows")
+    source = text_table(top_rows[0], top_rows[1:], columns, "".join(title), separator)
+    return source.noting(*warnings)
 
 
-def read_spreadsheet(path: Path) -> pd.DataFrame:
-    """Read the longest sheet of a workbook; the others are usually notes."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = {
-                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-                for name in book.sheet_names
-            }
-    except CalamineError as error:
-        raise InputError(f"it is not a whole workbook ({error})") from None
-    longest = max(sheets, key=lambda name: len(sheets[name]))
-    rows = [[_spell(cell) for cell in row] for row in sheets[longest]]
-    if all(is_blank(row) for row in rows):
-        raise InputError("it is empty")
-    header = header_or_first_row(rows[:SAMPLE_ROWS])
-    for name, sheet in sheets.items():
-        tops = [[_spell(cell) for cell in row] for row in sheet[:SAMPLE_ROWS]]
-        is_table = len(sheet) > 20 and len(sheet[0]) > 2
-        if name != longest and (any(same_names(row, rows[header]) for row in tops) or is_table):
-            raise InputError(
-                f"the sheets {longest!r} and {name!r} both hold a table. Save each table that "
-                "you need as a file of its own"
-            )
-    columns = [
-        pa.array([row[column] or None for row in rows[header + 1 :]], pa.large_string())
-        for column in range(len(rows[header]))
-    ]
-    return _frame(column_names(rows[header], len(columns)), columns)
-
-
-def _read_utf8(path: Path) -> bytes:
-    size = path.stat().st_size
+def _read_bytes(path: Path) -> bytes:
+    size, read = path.stat().st_size, path.read_bytes
     if path.suffix.lower() == ".gz":
         unzipped = io.BytesIO()
         with gzip.open(path) as file:
             while unzipped.tell() <= MOST_BYTES and unzipped.write(file.read(2**24)):
                 pass
         size, read = unzipped.tell(), unzipped.getvalue
-    else:
-        read = path.read_bytes
+    refuse_too_large(size)
+    return read()
+
+
+def refuse_too_large(size: int) -> None:
     if size > MOST_BYTES:
-        raise InputError(
-            f"it holds more than {MOST_BYTES >> 30} GiB of text. Split it or use Parquet"
-        )
-    # Left to rank them, the library can prefer cp1252 for valid UTF-8 with a few odd characters.
-    matches = charset_normalizer.from_bytes(
-        read(), cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    match = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+        raise InputError(f"it holds more than {MOST_BYTES >> 30} GiB. Split it or use Parquet")
+
+
+def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
+    if encoding is not None:
+        try:
+            return data.decode(encoding).removeprefix("\ufeff").encode(), []
+        except UnicodeError as error:
+            raise InputError(
+                f"it is not {encoding}, as the setting encoding says ({error})"
+            ) from None
+    # Judging by the look of a longer chunk, it can prefer cp1252 for valid UTF-8.
+    match = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=1, threshold=math.inf, cp_isolation=_ENCODINGS
+    ).best()
     if match is None or "\0" in str(match)[:4096]:
-        raise InputError("it is not text. If it is another kind of file, give it its extension")
-    return bytes(match.raw) if match.encoding == "utf_8" and not match.bom else str(match).encode()
+        raise InputError(
+            "it is not text in UTF-8, UTF-16 or cp1252. Set encoding or, if it is another kind of "
+            "file, give it its extension"
+        )
+    if match.encoding != "cp1252":
+        return data if match.encoding == "utf_8" and not match.bom else str(match).encode(), []
+    if _NOT_WESTERN.search(data):
+        raise InputError(
+            "it is in another encoding than UTF-8 or cp1252, or mixes them. Set encoding (such as "
+            "cp1251), or save it as UTF-8"
+        )
+    return str(match).encode(), ["was read as cp1252. If its names look wrong, set encoding"]
+
+
+def _first_lines(data: bytes) -> list[str]:
+    text = io.TextIOWrapper(io.BytesIO(data[:_SAMPLE_BYTES]), "utf-8", "ignore", newline="")
+    lines, plain = [], 0
+    for line in text:
+        # A lone quotation mark in a comment would swallow the header.
+        is_note = line.startswith("#")
+        lines.append(line.replace('"', "'") if is_note and line.count('"') % 2 else line)
+        plain += not is_note
+        if plain == SAMPLE_ROWS or len(lines) == 20 * SAMPLE_ROWS:
+            break
+    return lines
 
 
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
     """The rows in these lines, and the line on which each ends."""
     csv.field_size_limit(max(csv.field_size_limit(), _SAMPLE_BYTES))  # polygons as text are long
+    if separator == " ":
+        lines = [re.sub(r"^#\s+", "#", line.strip().replace("\t", " ")) for line in lines]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     numbered = [(row, reader.line_num) for row in reader]
     return [row for row, _ in numbered], [end for _, end in numbered]
@@ -138,21 +144,56 @@ def _choose_separator(lines: list[str]) -> str:
         if (width := usual_width(rows)) == 1:
             return False, False, 0.0, 0
         header = find_header(rows)
-        table = [row for row in rows[header:] if not is_blank(row)]
+        below = rows if header is None else rows[header + 1 :]
+        table = [row for row in below if not is_blank(row) and not is_comment(row)]
         fits = header is not None and len(rows[header]) > 1
-        return True, fits, sum(len(row) == width for row in table) / len(table), len(table)
+        even = sum(len(row) == width for row in table) / max(len(table), 1)
+        return True, fits, even, len(table)
 
-    return max(_SEPARATORS, key=fitness)
+    scores = {separator: fitness(separator) for separator in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    # Spaces turn up in every kind of table, so they part the cells only where nothing else does.
+    if not scores[best][1]:
+        _, fits, even, _ = fitness(" ")
+        if fits and even > 0.9:
+            return " "
+    return best
 
 
-def _parse_body(body: pa.Buffer, separator: str, width: int) -> list[pa.Array]:
+def _single_spaced(body: memoryview) -> bytes:
+    """Columns that were lined up with spaces, with one space between them."""
+    pieces = bytes(body).split(b'"')
+    pieces[::2] = [re.sub(rb"[ \t]{2,}|\t", b" ", outside) for outside in pieces[::2]]
+    text = b'"'.join(pieces).replace(b"\n ", b"\n").replace(b" \r", b"\r").replace(b" \n", b"\n")
+    return text.strip(b" ")
+
+
+def _require_row_names(header: Row, first: pa.Array, lines: list[str]) -> None:
+    """A header that is one name short is R's, if the first column is how R writes row names."""
+    is_quoted = all(line.startswith('"') for line in lines[:1])
+    numbers = [str(number) for number in range(1, min(len(first), SAMPLE_ROWS) + 1)]
+    counts_rows = first[:SAMPLE_ROWS].to_pylist() == numbers and not is_key_name(header[0])
+    if not (counts_rows or (is_quoted and pc.count_distinct(first).as_py() == len(first))):
+        raise InputError(
+            f"the header has {len(header)} names but the rows have {len(header) + 1} cells. Name "
+            "every column"
+        )
+
+
+def _parse_body(
+    body: pa.Buffer, separator: str, width: int, top: set[str]
+) -> tuple[list[pa.Array], int]:
+    """The columns, and the number of comments: lines that start with #, or repeat the ``top``."""
     if body.size == 0:
-        return [pa.array([], pa.large_string())] * width
-    faulty = []
+        return [pa.array([], pa.large_string())] * width, 0
+    faulty, comments = [], []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
-        is_comment = row.text.startswith("#") and 2 * row.actual_columns <= width
-        if is_comment or not row.text.replace(separator, "").strip():
+        if not row.text.replace(separator, "").strip():
+            return "skip"
+        is_note = row.text.startswith("# " if 2 * row.actual_columns > width else "#")
+        if is_note or row.text in top:
+            comments.append(row)
             return "skip"
         faulty.append(row)
         return "error"
@@ -169,6 +210,7 @@ def _parse_body(body: pa.Buffer, separator: str, width: int) -> list[pa.Array]:
                 column_types=dict.fromkeys(names, pa.large_string()),
                 null_values=[""],
                 strings_can_be_null=True,
+                check_utf8=False,  # decoding has checked it
             ),
         )
     except pa.ArrowInvalid:
@@ -179,7 +221,7 @@ def _parse_body(body: pa.Buffer, separator: str, width: int) -> list[pa.Array]:
             f"table has {width}. Complete or remove that row; if it is the last, the file may "
             "have been cut short"
         ) from None
-    return table.columns
+    return table.columns, len(comments)
 
 
 def _refuse_swallowed_rows(columns: list[pa.Array], separator: str) -> None:
@@ -193,31 +235,3 @@ def _refuse_swallowed_rows(columns: list[pa.Array], separator: str) -> None:
                         f"the quotation mark before {first[:40]!r} is not closed, so that cell "
                         f"runs on into the row {line[:80]!r}. Close or remove it"
                     )
-
-
-def _frame(names: list[str], columns: list[pa.Array]) -> pd.DataFrame:
-    """Assemble the table without its empty rows and its empty, nameless columns."""
-    table = pa.table(
-        {
-            name: column
-            for name, column in zip(names, columns, strict=True)
-            if column.null_count < len(column) or not name.startswith("Unnamed: ")
-        }
-    )
-    filled = pa.scalar(False)
-    for column in table.columns:
-        has_text = pc.and_kleene(pc.is_valid(column), pc.invert(pc.utf8_is_space(column)))
-        filled = pc.or_(filled, has_text)
-        if pc.all(filled).as_py():
-            break
-    else:
-        table = table.filter(filled) if table.num_columns else table
-    return table.to_pandas(types_mapper=lambda _: TEXT)
-
-
-def _spell(cell: object) -> str:
-    if isinstance(cell, date | time):
-        return cell.isoformat()
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e17:
-        return str(int(cell))
-    return str(cell)

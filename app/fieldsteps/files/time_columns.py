@@ -8,12 +8,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fieldsteps.arrays import Floats, Times
 from fieldsteps.errors import InputError, listing
-from fieldsteps.files.cells import CellError, as_arrow_text, mostly_match, sample, tidy
+from fieldsteps.files.cells import CellError, any_match, as_arrow_text, mostly_match, sample, tidy
 from fieldsteps.files.names import NAMES, is_nameless, name_key
 from fieldsteps.files.source import Source
 from fieldsteps.files.times import MOMENT, NUMBER, TIME_FIRST, Clock, duration, read_clock
@@ -186,19 +185,15 @@ def _piece(source: Source, name: Hashable, is_part: bool = True) -> _Piece | Non
         # Only a column that is called a time can hold a spreadsheet's day numbers.
         if typical < (1e7 if is_nameless(name) or key in _SECOND_CHOICE else 1e4):
             return None
-        is_date = typical < 1e8 and not _any(cells, r"\.\d*[1-9]")
+        is_date = typical < 1e8 and not any_match(cells, r"\.\d*[1-9]")
     elif mostly_match(cells, MOMENT) or mostly_match(cells, TIME_FIRST):
         clocks = pc.replace_substring_regex(cells, r"[-+]\d\d:\d\d$", "")
-        is_date = not _any(clocks, r"(?i)[1-9]\d?:|:\d?[1-9]|\dt\d*[1-9]|\d ?pm")
-        if not is_date and _any(cells, r"(?i):\d\d\S*( ?(z|utc|gmt)|[-+]\d\d:?\d\d)$"):
+        is_date = not any_match(clocks, r"(?i)[1-9]\d?:|:\d?[1-9]|\dt\d*[1-9]|\d ?pm")
+        if not is_date and any_match(cells, r"(?i):\d\d\S*( ?(z|utc|gmt)|[-+]\d\d:?\d\d)$"):
             zone = zone if zone is UTC else _OWN_OFFSETS
     else:
         return None
     return _Piece(name, "date" if is_date else "moment", zone)
-
-
-def _any(cells: pa.Array, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(cells, pattern)).as_py())
 
 
 def _layouts(pieces: list[_Piece]) -> Iterator[Layout]:

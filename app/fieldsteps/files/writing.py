@@ -1,58 +1,106 @@
-"""Writing tables and artifacts, whole or not at all."""
+"""Writing files: all of them or none, and whole."""
 
-import gzip
 import json
 import math
 import os
+import re
+import shutil
+import stat
 import uuid
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from fieldsteps.errors import InputError
-from fieldsteps.files.cells import TEXT, all_match, as_arrow_text, tidy
-from fieldsteps.files.columns import CRS_COLUMN, index_as_columns
 from fieldsteps.files.csv_text import csv_blocks
-from fieldsteps.files.reading import PARQUET
+from fieldsteps.files.table_writers import table_writer
 
 #: A file's bytes, or a function that writes them to the path it is given.
 Content = bytes | Callable[[Path], None]
 #: Files being written start with this, until they are whole.
 UNFINISHED = ".unfinished-"
-_DECIMAL = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d\d?)?"
+#: Tells this process's unfinished files from those that a killed one left.
+_PROCESS = uuid.uuid4().hex[:6]
 
 
 def write_files(files: Mapping[Path, Content]) -> None:
-    """Write every file under a hidden name, and give them their names once all are whole."""
-    drafts = {
-        path: path.with_name(f"{UNFINISHED}{uuid.uuid4().hex[:8]}-{path.name}") for path in files
-    }
-    try:
-        for path, content in files.items():
-            prepare_folder(path.parent)
-            if path.is_dir():
-                raise InputError(f"Cannot write {path}: it is a folder.")
-            if isinstance(content, bytes):
-                drafts[path].write_bytes(content)
-            else:
-                content(drafts[path])
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        reason = os.strerror(error.errno) if error.errno else error
-        raise InputError(f"Cannot write {path}: {reason}.") from None
-    finally:
-        for draft in drafts.values():
-            with suppress(OSError):
-                draft.unlink()
+    """Write every file under a hidden name, and give them their names once all are whole.
+
+    A link keeps pointing at its target, which gets the content, and a file keeps its mode.
+    """
+    with ExitStack() as cleanup:
+
+        def hidden(target: Path) -> Path:
+            name = f"{UNFINISHED}{_PROCESS}{uuid.uuid4().hex[:6]}-{_short(target)}"
+            cleanup.callback(_remove, target.with_name(name))
+            return target.with_name(name)
+
+        drafts: dict[Path, tuple[Path, Path]] = {}
+        try:
+            for path, content in files.items():
+                target = check_writable(path)
+                drafts[path] = draft, _ = hidden(target), target
+                if isinstance(content, bytes):
+                    draft.write_bytes(content)
+                else:
+                    content(draft)
+                if target.exists():
+                    _copy_permissions(target, draft)
+            with ExitStack() as undo:
+                for number, (path, (draft, target)) in enumerate(drafts.items(), 1):  # noqa: B007
+                    # Nothing can fail after the last file, which is the large one.
+                    keeps_old = target.exists() and number < len(drafts)
+                    old = Path(shutil.copy2(target, hidden(target))) if keeps_old else None
+                    draft.replace(target)
+                    undo.callback(partial(old.replace, target) if old else target.unlink)
+                undo.pop_all()
+        except OSError as error:
+            raise _cannot_write(path, error) from None
+
+
+def check_writable(path: Path) -> Path:
+    """Refuse a file that cannot be replaced, and make its folder. Returns a link's target."""
+    target = Path(os.path.realpath(path))
+    prepare_folder(target.parent if path.is_symlink() else path.parent)
+    if not target.exists():
+        return target
+    if not target.is_file():
+        raise InputError(
+            f"Cannot write {path}: it is {'a folder' if path.is_dir() else 'no file'}."
+        )
+    if not target.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH):
+        raise InputError(f"Cannot write {path}: it is read-only.")
+    # SQLite would apply the old file's journal to the new one, and so corrupt it.
+    for journal in [Path(f"{target}-wal"), Path(f"{target}-journal")]:
+        if path.suffix.lower() == ".gpkg" and journal.exists():
+            raise InputError(
+                f"Cannot write {path}: it is open in QGIS or another program, as {journal.name} "
+                "shows. Close it there, or choose another name."
+            )
+    if os.name == "nt":  # where a file that is open in Excel cannot be replaced
+        try:
+            target.open("r+b").close()
+        except OSError as error:
+            raise _cannot_write(path, error) from None
+    return target
+
+
+def remove_unfinished(paths: Iterable[Path]) -> None:
+    """Remove the drafts of these files that a killed run left."""
+    names: dict[Path, list[str]] = {}
+    for target in (Path(os.path.realpath(path)) for path in paths):
+        names.setdefault(target.parent, []).append(re.escape(_short(target)))
+    for folder, patterns in names.items():
+        # A GeoPackage has side files, such as a journal.
+        ending = rf"-({'|'.join(patterns)})(-\w+)?"
+        for draft in folder.glob(f"{UNFINISHED}*"):
+            if re.fullmatch(rf"{UNFINISHED}(?!{_PROCESS})[\da-f]+{ending}", draft.name):
+                _remove(draft)
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -69,18 +117,6 @@ def prepare_folder(folder: Path) -> None:
         raise InputError(f"Cannot write in the folder {folder}: permission is denied.")
 
 
-def table_writer(path: Path) -> Callable[[pd.DataFrame, Path], None]:
-    """The writer for the format that a path's extension names."""
-    name = path.name.lower()
-    if name.endswith((".csv", ".csv.gz")):
-        return _write_csv
-    if path.suffix.lower() in PARQUET:
-        return _write_parquet
-    if name.endswith(".gpkg"):
-        return partial(_write_geopackage, layer=path.stem)
-    raise InputError(f"Cannot write {path}: end its name in .csv, .csv.gz, .parquet or .gpkg.")
-
-
 def write_table(frame: pd.DataFrame, path: Path) -> None:
     write_files({path: partial(table_writer(path), frame)})
 
@@ -92,7 +128,8 @@ def csv_bytes(frame: pd.DataFrame, for_spreadsheets: bool = True) -> bytes:
 
 def json_bytes(value: Any, indent: int | None = 2) -> bytes:
     """Strict JSON: numpy values become plain ones, and NaN becomes null."""
-    return json.dumps(_plain(value), indent=indent, ensure_ascii=False).encode() + b"\n"
+    text = json.dumps(_plain(value), indent=indent, ensure_ascii=False)
+    return text.encode(errors="replace") + b"\n"
 
 
 def _plain(value: Any) -> Any:
@@ -105,86 +142,27 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _write_csv(frame: pd.DataFrame, path: Path) -> None:
-    zipped = path.suffix.lower() == ".gz"
-    with gzip.open(path, "wb", compresslevel=1) if zipped else path.open("wb") as file:
-        for block in csv_blocks(_with_crs(index_as_columns(frame))):
-            file.write(block)
+def _short(path: Path) -> str:
+    """The end of a name, so that a draft's stays within the 255 bytes that file systems allow."""
+    return path.name[-50:]
 
 
-def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
-    _typed(frame).to_parquet(path)
+def _copy_permissions(old: Path, new: Path) -> None:
+    if hasattr(os, "chown"):
+        about = old.stat()
+        with suppress(OSError):
+            os.chown(new, -1, about.st_gid)
+    with suppress(PermissionError):  # some network drives have no modes
+        shutil.copymode(old, new)
 
 
-def _write_geopackage(frame: pd.DataFrame, path: Path, layer: str) -> None:
-    import pyogrio
-    from pyogrio.errors import DataLayerError, DataSourceError
-
-    frame = _typed(index_as_columns(frame))
-    for name, column in list(frame.items()):
-        if column.dtype.name == "geometry" and name != frame.active_geometry_name:
-            frame[name] = column.to_wkt(rounding_precision=-1)  # a layer has one geometry
-    taken = pd.Index([name.lower() for name in frame.columns])
-    if taken.has_duplicates:
-        raise InputError(
-            f"A GeoPackage cannot tell columns apart by case, and two are named "
-            f"{taken[taken.duplicated()][0]!r}. Rename one, or write Parquet or CSV."
-        )
-    # GDAL would take a user's column named fid for the row number, and reorder by it.
-    options = {"FID": _unused("fid", taken), "GEOMETRY_NAME": _unused("geom", taken)}
-    try:
-        pyogrio.write_dataframe(
-            frame, path.resolve(), layer=layer, use_arrow=True, layer_options=options
-        )
-    except (DataSourceError, DataLayerError) as error:
-        raise OSError(str(error)) from None
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
 
 
-def _unused(name: str, taken: Iterable[str]) -> str:
-    return next(name + "_" * n for n in count() if name + "_" * n not in taken)
-
-
-def _with_crs(frame: pd.DataFrame) -> pd.DataFrame:
-    """Points as text need their system beside them, unless it is longitude and latitude."""
-    if getattr(frame, "active_geometry_name", None) is None or frame.crs is None:
-        return frame
-    if frame.crs.is_geographic or not (frame.geom_type.dropna() == "Point").all():
-        return frame
-    return frame.assign(**{CRS_COLUMN: frame.crs.to_string()})
-
-
-def _typed(frame: pd.DataFrame) -> pd.DataFrame:
-    """Give types to the columns that were read as text, where that loses nothing."""
-    typed = frame.rename(columns=str)
-    typed.attrs = {}
-    names = [name for name, column in typed.items() if column.dtype == TEXT]
-    mixed = [
-        name
-        for name, column in typed.items()
-        if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed")
-        and any(isinstance(cell, str) for cell in column)
-    ]  # fmt: skip
-    for name in names + mixed:
-        typed[name] = _typed_column(as_arrow_text(typed[name]))
-    return typed
-
-
-def _typed_column(text: pa.Array) -> Any:
-    cells = tidy(text)
-    # Leading zeros mark a code, and a float cannot hold more than 15 whole digits.
-    has_values = cells.null_count < len(cells)
-    if has_values and all_match(cells, r"0|-?[1-9]\d*"):
-        with suppress(pa.ArrowInvalid):
-            whole = cells.cast(pa.int64())
-            return pd.Int64Dtype().__from_arrow__(whole) if whole.null_count else whole.to_numpy()
-    elif has_values and all_match(cells, _DECIMAL) and not _are_codes(cells):
-        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return pd.StringDtype("pyarrow").__from_arrow__(text)
-
-
-def _are_codes(cells: pa.Array) -> bool:
-    """Whether a few values recur, of which two differ as text alone: birds 1.1 and 1.10."""
-    if len(cells) > 2000 and len(pc.unique(cells[:: len(cells) // 1000])) > 500:
-        return False
-    distinct = pc.unique(cells)
-    return len(pc.unique(distinct.cast(pa.float64()))) < len(distinct)
+def _cannot_write(path: Path, error: OSError) -> InputError:
+    reason = os.strerror(error.errno) if error.errno else error
+    is_locked = isinstance(error, PermissionError)
+    advice = " If it is open in another program, close it." if is_locked else ""
+    return InputError(f"Cannot write {path}: {reason}.{advice}")

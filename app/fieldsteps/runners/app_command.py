@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = (
         "%(prog)s INPUT... -o OUTPUT [--settings FILE] [--artifacts DIR] [--SETTING VALUE]..."
     )
-    tracks = "move2 .rds, TrajectoryCollection .pickle, " if app.track_columns else ""
+    tracks = "move2 .rds, TrajectoryCollection .pickle, " if app.takes_tracks else ""
     parser.add_argument(
         "inputs", nargs="+", type=Path, metavar="INPUT",
         help=f"CSV (also gzipped), .xlsx, {tracks}Parquet or GeoPackage; several are "
@@ -61,11 +61,14 @@ def run(options: argparse.Namespace) -> int:
     settings = app.settings.parse(values)
 
     # These are slow to import, and help does not need them.
+    from fieldsteps.files.destinations import Destinations
     from fieldsteps.files.tracks.collection import trusting
     from fieldsteps.runners.job import run_job
 
+    reads = [*options.inputs, *filter(None, [options.settings])]
+    destinations = Destinations(settings, reads, options.output, options.artifacts)
     with show_progress(), trusting(options.inputs if options.trust_pickle else []):
-        outcome = run_job(app, options.inputs, settings, options.output, options.artifacts)
+        outcome = run_job(app, options.inputs, destinations)
     print(outcome.what_was_read(), file=sys.stderr)
     for warning in outcome.warnings:
         print(f"Note: {warning}", file=sys.stderr)

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    import pandas as pd
-
+    from fieldsteps.files.source import Source
     from fieldsteps.outcome import Outcome
     from fieldsteps.settings import Settings
 
 
 class App(NamedTuple):
-    """An app is a folder with ``settings.py``, ``inputs.py`` and ``analysis.py``."""
+    """An app is a folder with ``settings.py``, ``inputs/combine.py`` and ``analysis.py``."""
 
     name: str
     title: str
@@ -24,9 +23,11 @@ class App(NamedTuple):
     settings_name: str
     #: What becomes of several input files.
     several_inputs: str
-    #: The text columns that it adds to tracks. An app with none takes no tracks: on MoveApps it
-    #: reads uploaded files.
-    track_columns: tuple[str, ...] = ()
+    #: On MoveApps, an app that takes no tracks reads uploaded files.
+    takes_tracks: bool = False
+    #: Whether a batch splits each file into groups before they are combined. Bores have their
+    #: dates in common, so a join would mix them.
+    splits_each_file: bool = False
     #: What MoveApps finds it by.
     keywords: tuple[str, ...] = ()
 
@@ -34,20 +35,22 @@ class App(NamedTuple):
     def settings(self) -> type[Settings]:
         return getattr(self._module("settings"), self.settings_name)
 
-    def read(self, paths: Sequence[Path], settings: Settings) -> pd.DataFrame:
+    def read(self, paths: Sequence[Path], settings: Settings) -> Source:
         """Read the input files into the one table that the app takes."""
-        inputs = self._module("inputs.combine")
-        if not hasattr(inputs, "combine"):
-            return inputs.read_inputs(paths, settings)
-        return inputs.combine([s for p in paths for s in inputs.read_file(p, settings)], settings)
+        if not hasattr(self._module("inputs.combine"), "combine"):  # LEGACY
+            return self._module("inputs.combine").read_inputs(paths, settings)
+        sources = [source for path in paths for source in self.read_file(path, settings)]
+        return self.combine(sources, settings)
 
-    def analyse(self, frame: pd.DataFrame, settings: Settings) -> Outcome:
-        from fieldsteps.files.reading import as_source
-        from fieldsteps.files.source import Source
+    def read_file(self, path: Path, settings: Settings) -> list[Source]:
+        """Read and type one file alone."""
+        return self._module("inputs.combine").read_file(path, settings)
 
-        if hasattr(self._module("inputs.combine"), "combine") and not isinstance(frame, Source):
-            frame = as_source(frame, settings)
-        return self._module("analysis").analyse(frame, settings)
+    def combine(self, sources: Sequence[Source], settings: Settings) -> Source:
+        return self._module("inputs.combine").combine(sources, settings)
+
+    def analyse(self, source: Source, settings: Settings) -> Outcome:
+        return self._module("analysis").analyse(source, settings)
 
     def _module(self, name: str) -> Any:
         return import_module(f"fieldsteps.{self.folder}.{name}")
@@ -63,7 +66,7 @@ APPS = {
             "avian",
             "AvianSettings",
             "stacked",
-            track_columns=("clust_id",),
+            takes_tracks=True,
             keywords=("clustering", "vultures", "carcass detection", "roosts"),
         ),
         App(
@@ -82,6 +85,7 @@ APPS = {
             "calibration",
             "CalibrationSettings",
             "joined by time",
+            splits_each_file=True,
             keywords=("calibration", "groundwater", "hydrograph", "time series"),
         ),
     ]

@@ -32,7 +32,7 @@ def appspec(app: App, people: Sequence[Mapping[str, Any]] = ()) -> str:
 
 def step_fields(app: App) -> dict[str, FieldInfo]:
     """Everything that a user of the step can set."""
-    return ({} if app.track_columns else _table_fields(app)) | app.settings.model_fields
+    return ({} if app.takes_tracks else _table_fields(app)) | app.settings.model_fields
 
 
 def settings_table(fields: Mapping[str, FieldInfo]) -> str:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from fieldsteps import __version__
-from fieldsteps.errors import InputError
+from fieldsteps.errors import InputError, did_you_mean
 from fieldsteps.runners.apps import APPS
 
 #: Subcommands besides the apps: the module with ``add_arguments`` and ``run``, and the purpose.
@@ -68,9 +68,6 @@ def prepare_process() -> None:
 
 
 def _unknown_argument(argument: str, parser: argparse.ArgumentParser) -> str:
-    from difflib import get_close_matches
-
     flags = [word for word in parser.format_help().replace(",", " ").split() if word[:2] == "--"]
-    nearest = get_close_matches(argument.split("=")[0], flags, n=1)
-    advice = f"Did you mean {nearest[0]}?" if nearest else f"See {parser.prog} --help."
+    advice = did_you_mean(argument.split("=")[0], flags, f"See {parser.prog} --help.")
     return f"There is no option {argument}. {advice}"

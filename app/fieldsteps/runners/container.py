@@ -76,11 +76,12 @@ def _follow_variables(app: App) -> None:
             "arguments, which --help lists."
         )
     # These are slow to import, and the command's help does not need them.
+    from fieldsteps.files.destinations import Destinations, refuse_to_replace
     from fieldsteps.files.reading import reading
     from fieldsteps.files.tracks.collection import PICKLES, load_pickle, trusting
     from fieldsteps.files.writing import write_files
     from fieldsteps.runners import moveapps
-    from fieldsteps.runners.job import refuse_to_replace, run_job
+    from fieldsteps.runners.job import run_job
 
     source, config = _path("SOURCE_FILE"), _configuration()
     is_pickle = source.suffix.lower() in PICKLES
@@ -97,7 +98,9 @@ def _follow_variables(app: App) -> None:
         with moveapps.explained(app), trusting([source]):
             settings = moveapps.step_settings(app, config, folders)
             inputs = [source, *moveapps.uploaded_tables(folders)]
-            moveapps.announce(run_job(app, inputs, settings, output, _path("APP_ARTIFACTS_DIR")))
+            reads = [*inputs, Path(os.environ.get("CONFIGURATION_FILE", ""))]
+            destinations = Destinations(settings, reads, output, _path("APP_ARTIFACTS_DIR"))
+            run_job(app, inputs, destinations).announce()
 
 
 def _configuration() -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,11 +11,12 @@ import pandas as pd
 
 from fieldsteps import __version__
 from fieldsteps.errors import InputError
-from fieldsteps.files.tracks.collection import as_table, is_collection, with_columns
-from fieldsteps.files.writing import Content, table_writer, write_files
+from fieldsteps.files.destinations import SUMMARY, Destinations
+from fieldsteps.files.tracks.collection import as_tracks, is_collection, with_columns
 from fieldsteps.outcome import Outcome
 from fieldsteps.runners.apps import APPS, App
 from fieldsteps.runners.appspec import TABLES
+from fieldsteps.runners.job import save_outcome
 from fieldsteps.settings import Settings
 
 log = logging.getLogger("fieldsteps")
@@ -41,19 +41,22 @@ def run_step(name: str, data: Any, config: Mapping[str, Any], platform: Platform
                 "Check that step's output and settings."
             )
         settings = step_settings(app, config, platform)
-        files: dict[str, Content] = {}
-        if not app.track_columns:
+        table = None
+        if not app.takes_tracks:
             outcome = _analyse_uploads(app, settings, platform)
-            files = _annotated_table(outcome.frame)
+            has_geometry = getattr(outcome.source.table, "active_geometry_name", None) is not None
+            table = Path("annotated.gpkg" if has_geometry else "annotated.csv")
         elif data.trajectories:
-            outcome = app.analyse(as_table(data), settings)
-            data = with_columns(data, {n: _for_r(outcome.frame[n]) for n in app.track_columns})
+            outcome = app.analyse(as_tracks(data), settings)
+            data = with_columns(data, {n: _for_r(outcome.frame[n]) for n in outcome.added})
         else:
             log.warning("There are no tracks, so %s passes its input on as it is.", app.title)
             return data
-        files |= outcome.artifacts()
-        write_files({Path(platform.create_artifacts_file(n)): files[n] for n in files})
-        announce(outcome)
+        folder = Path(platform.create_artifacts_file(SUMMARY)).parent
+        destinations = Destinations(settings, [], table and folder / table, folder)
+        destinations.check()
+        save_outcome(outcome, destinations)
+        outcome.announce()
         return data
 
 
@@ -66,12 +69,6 @@ def step_settings(app: App, config: Mapping[str, Any], platform: Platform) -> Se
 
 def uploaded_tables(platform: Platform) -> list[Path]:
     return [Path(path) for name in TABLES if (path := platform.get_auxiliary_file_path(name))]
-
-
-def announce(outcome: Outcome) -> None:
-    for warning in outcome.warnings:
-        log.warning(warning)
-    log.info(outcome.headline)
 
 
 @contextmanager
@@ -97,11 +94,6 @@ def _analyse_uploads(app: App, settings: Settings, platform: Platform) -> Outcom
             f"Upload one file in the setting Input table 1 ({TABLES[0]})."
         )
     return app.analyse(app.read(paths, settings), settings)
-
-
-def _annotated_table(frame: pd.DataFrame) -> dict[str, Content]:
-    name = "annotated.gpkg" if getattr(frame, "active_geometry_name", None) else "annotated.csv"
-    return {name: partial(table_writer(Path(name)), frame)}
 
 
 def _for_r(labels: pd.Series) -> np.ndarray:

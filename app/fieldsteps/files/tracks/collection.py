@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.errors import InputError
+from fieldsteps.files.source import Source
 
 PICKLES = {".pickle", ".pkl"}
 _trusted: ContextVar[frozenset[Path]] = ContextVar("trusted", default=frozenset())
@@ -55,20 +56,20 @@ def load_pickle(path: Path) -> Any:
         ) from None
 
 
-def read_collection(path: Path) -> pd.DataFrame:
+def read_collection(path: Path) -> Source:
     collection = load_pickle(path)
     if not is_collection(collection):
         raise InputError(f"it holds a {type(collection).__name__}, not a TrajectoryCollection")
     if not collection.trajectories:
         raise InputError("it holds no tracks")
-    return as_table(collection)
+    return as_tracks(collection)
 
 
 def is_collection(data: object) -> bool:
     return isinstance(getattr(data, "trajectories", None), list)
 
 
-def as_table(collection: Any) -> pd.DataFrame:
+def as_tracks(collection: Any) -> Source:
     """Every fix of a collection that is not empty, track after track, with its time as a column."""
     first = collection.trajectories[0]
     table = pd.concat([_fixes(track, first.df.crs) for track in collection.trajectories])
@@ -77,12 +78,11 @@ def as_table(collection: Any) -> pd.DataFrame:
     while time in table and not table.index.equals(pd.Index(table[time])):
         time += "_"
     table = table.reset_index(drop=True) if time in table else table.rename_axis(time).reset_index()
-    table.attrs = {"stated": {"time_column": time, "track_column": first.get_traj_id_col()}}
-    return table
+    return Source(table, stated={"time_column": time, "track_column": first.get_traj_id_col()})
 
 
 def with_columns(collection: Any, columns: Mapping[str, np.ndarray]) -> Any:
-    """A collection with more columns, whose rows are in the order of :func:`as_table`."""
+    """A collection with more columns, whose rows are in the order of :func:`as_tracks`."""
     extended, start = copy.copy(collection), 0
     extended.trajectories = [copy.copy(track) for track in collection.trajectories]
     for track in extended.trajectories:

@@ -9,12 +9,13 @@ import pandas as pd
 from rdata.parser import RObject, RObjectType
 
 from fieldsteps.errors import InputError
+from fieldsteps.files.source import Source
 from fieldsteps.files.tracks.rds import attributes, classes, members, parse_rds, texts
 
 _MISSING_INTEGER64 = np.iinfo(np.int64).min
 
 
-def read_move2(path: Path) -> pd.DataFrame:
+def read_move2(path: Path) -> Source:
     """One row a fix. Each track's attributes become columns, as they do on MoveApps."""
     saved = parse_rds(path)
     if "data.frame" not in classes(saved):
@@ -39,8 +40,7 @@ def read_move2(path: Path) -> pd.DataFrame:
     frame = pd.DataFrame(columns, copy=False)
     for geometry in texts(about.get("sf_column")):
         frame = geopandas.GeoDataFrame(frame, geometry=geometry)
-    frame.attrs["stated"] = stated
-    return frame
+    return Source(frame, stated=stated)
 
 
 def _columns(table: RObject) -> dict[str, Any]:

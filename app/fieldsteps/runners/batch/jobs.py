@@ -6,22 +6,61 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from itertools import product
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from fieldsteps.errors import InputError, listing
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from fieldsteps.errors import InputError, did_you_mean
 from fieldsteps.runners.apps import APPS
-from fieldsteps.runners.batch.names import file_names
+from fieldsteps.runners.batch.names import file_names, relative_path
 from fieldsteps.runners.fields import read_json
-from fieldsteps.settings import Settings
 
 MOST_JOBS = 100_000
 #: Stands for the group's name in a path until the groups are known. No real path has it.
 ANY_GROUP = "\ue000"
-_KEYS = ["app", "inputs", "settings", "output", "artifacts", "group_by", "grid"]
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+
+
+def _usable(text: str) -> str:
+    if not text.strip() or re.search("[\0\ud800-\ue001]", text):
+        raise ValueError
+    return text
+
+
+_Name = Annotated[str, AfterValidator(_usable)]
+_NAME = "be a name in quotes"
+
+
+class _Entry(BaseModel):
+    """One entry of a jobs file. Each description completes the sentence "It must ..."."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    app: _Name = Field(description=_NAME)
+    inputs: Annotated[
+        list[_Name], BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+    ] = Field(min_length=1, description=f"{_NAME}, or a list of them")
+    output: _Name = Field(description=_NAME)
+    artifacts: _Name | None = Field(None, description=_NAME)
+    group_by: _Name | None = Field(None, description=_NAME)
+    settings: dict[str, Any] | _Name | None = Field(
+        None, description="be an object, or the name of a JSON file"
+    )
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] | None = Field(
+        None, description='give each setting a list of values, like {"d": [250, 500]}'
+    )
+
+
+class _JobsFile(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    jobs: list[Any] = Field(min_length=1, description='list some jobs, like [{"app": ...}]')
+    results: _Name | None = Field(None, description=_NAME)
+
+
+_Model = TypeVar("_Model", bound=BaseModel)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -71,22 +110,16 @@ class Batch:
 
     def label(self, path: str) -> str:
         """A path as the jobs file would give it."""
-        return (
-            Path(os.path.relpath(path, self.path.parent)).as_posix().replace(ANY_GROUP, "{group}")
-        )
+        return Path(relative_path(path, self.path.parent)).as_posix().replace(ANY_GROUP, "{group}")
 
 
 def read_batch(path: Path, results: Path | None = None) -> Batch:
     """Read a jobs file, reporting the mistakes of all its entries together."""
-    content = read_json(path)
+    content = _checked(_JobsFile, read_json(path))
     folder = path.parent.resolve()
-    entries = content.get("jobs")
-    if not isinstance(entries, list) or not entries:
-        raise InputError(f'{path} lists no jobs. It should look like {{"jobs": [{{"app": ...}}]}}.')
-    _refuse_unknown(content, ["jobs", "results"], "key")
     jobs: list[Job] = []
     mistakes = []
-    for number, entry in enumerate(entries, 1):
+    for number, entry in enumerate(content.jobs, 1):
         try:
             jobs += _spread(entry, number, folder, room=MOST_JOBS - len(jobs))
         except InputError as error:
@@ -94,7 +127,7 @@ def read_batch(path: Path, results: Path | None = None) -> Batch:
     if mistakes:
         rest = [f"{len(mistakes) - 10:,} more jobs have mistakes."] if len(mistakes) > 10 else []
         raise InputError("\n  ".join([f"{path} cannot be run.", *mistakes[:10], *rest]))
-    chosen = results or folder / _text(content.get("results", f"{path.stem}-results"), "results")
+    chosen = results or folder / (content.results or f"{path.stem}-results")
     return Batch(folder / path.name, jobs, chosen.resolve())
 
 
@@ -103,26 +136,21 @@ def value_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _spread(entry: object, number: int, folder: Path, room: int) -> Iterator[Job]:
+def _spread(given: object, number: int, folder: Path, room: int) -> Iterator[Job]:
     """An entry's jobs: one for each combination of its grid."""
-    if not isinstance(entry, dict):
+    if not isinstance(given, dict):
         raise InputError('It must be an object with "app", "inputs" and "output".')
-    _refuse_unknown(entry, _KEYS, "key")
-    app = _text(entry.get("app"), "app")
-    _refuse_unknown([app], list(APPS), "app")
-    model = APPS[app].settings
-    inputs = entry.get("inputs")
-    inputs = inputs if isinstance(inputs, list) and inputs else [inputs]
-    inputs = [_text(path, "inputs") for path in inputs]
-    group_by = None if entry.get("group_by") is None else _text(entry["group_by"], "group_by")
-    settings = _settings(entry.get("settings"), model, folder)
-    grid = _grid(entry, room)
+    entry = _checked(_Entry, given)
+    _refuse_unknown([entry.app], list(APPS), "app")
+    model, group_by = APPS[entry.app].settings, entry.group_by
+    settings = entry.settings or {}
+    if isinstance(settings, str):
+        settings = model.anchor_files(read_json(folder / settings), (folder / settings).parent)
+    grid = _grid(entry.grid or {}, room)
     varying = [*grid, *(["group"] if group_by else [])]
     aliases = {group_by: "group"} if group_by and group_by not in grid else {}
-    output = _distinct(_text(entry.get("output"), "output"), varying, aliases, is_file=True)
-    artifacts = entry.get("artifacts")
-    if artifacts is not None:
-        artifacts = _distinct(_text(artifacts, "artifacts"), varying, aliases, is_file=False)
+    output = _distinct(entry.output, varying, aliases, is_file=True)
+    artifacts = entry.artifacts and _distinct(entry.artifacts, varying, aliases, is_file=False)
 
     file_fields = model.file_fields()
     for combination in product(*grid.values()):
@@ -132,11 +160,11 @@ def _spread(entry: object, number: int, folder: Path, room: int) -> Iterator[Job
         names |= dict.fromkeys(["group", *aliases] if group_by else [], ANY_GROUP)
         values = settings | chosen
         model.parse(values)
-        files = {key: _text(str(values.pop(key)), key) for key in file_fields if values.get(key)}
+        files = {key: str(values.pop(key)) for key in file_fields if values.get(key)}
         job = Job(
             number,
-            app,
-            tuple(_locate(path, folder, names) for path in inputs),
+            entry.app,
+            tuple(_locate(path, folder, names) for path in entry.inputs),
             values,
             {key: _locate(path, folder, names) for key, path in files.items()},
             _locate(output, folder, names),
@@ -149,11 +177,8 @@ def _spread(entry: object, number: int, folder: Path, room: int) -> Iterator[Job
         yield job
 
 
-def _grid(entry: dict[str, Any], room: int) -> dict[str, list[tuple[Any, str]]]:
+def _grid(grid: dict[str, list[Any]], room: int) -> dict[str, list[tuple[Any, str]]]:
     """Each setting's values, with the names that they have in paths."""
-    grid = entry.get("grid") or {}
-    if not isinstance(grid, dict) or not all(isinstance(v, list) and v for v in grid.values()):
-        raise InputError('"grid" must give each setting a list of values, like {"d": [250, 500]}.')
     if math.prod(map(len, grid.values())) > room:
         shape = " × ".join(f"{len(values):,}" for values in grid.values())
         raise InputError(
@@ -192,25 +217,18 @@ def _locate(path: str, folder: Path, names: Mapping[str, str]) -> str:
     return os.path.normpath(Path(os.path.realpath(located.parent), located.name))
 
 
-def _settings(given: object, model: type[Settings], folder: Path) -> dict[str, Any]:
-    if isinstance(given, str):
-        saved = folder / _text(given, "settings")
-        return model.anchor_files(read_json(saved), saved.parent)
-    if not isinstance(given, dict | None):
-        raise InputError('"settings" must be an object, or the name of a JSON file.')
-    return given or {}
-
-
-def _text(value: object, key: str) -> str:
-    if not isinstance(value, str) or not value.strip() or re.search("[\0\ud800-\ue000]", value):
-        given = "missing" if value is None else json.dumps(value)[:80]
-        raise InputError(f'"{key}" is {given}, but it must be a name in quotes.')
-    return value
+def _checked(model: type[_Model], content: dict[str, Any]) -> _Model:
+    _refuse_unknown(content, list(model.model_fields), "key")
+    try:
+        return model.model_validate(content)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        given = json.dumps(content[key])[:80] if key in content else "missing"
+        needs = model.model_fields[key].description
+        raise InputError(f'"{key}" is {given}, but it must {needs}.') from None
 
 
 def _refuse_unknown(given: Iterable[str], known: list[str], kind: str) -> None:
     for name in given:
         if name not in known:
-            nearest = get_close_matches(name.lower(), known, n=1)
-            advice = f"Did you mean {nearest[0]}?" if nearest else f"Use {listing(known)}."
-            raise InputError(f"There is no {kind} {name!r}. {advice}")
+            raise InputError(f"There is no {kind} {name!r}. {did_you_mean(name, known)}")

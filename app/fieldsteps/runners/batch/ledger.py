@@ -12,9 +12,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from fieldsteps.files.writing import UNFINISHED, json_bytes, prepare_folder, write_files
+from fieldsteps.files.writing import (
+    UNFINISHED,
+    json_bytes,
+    prepare_folder,
+    remove_unfinished,
+    write_files,
+)
 from fieldsteps.runners.batch.jobs import Job
-from fieldsteps.runners.batch.names import checksum
+from fieldsteps.runners.batch.names import checksum, relative_path
 
 #: A job that has lost its worker this many times is taken to be the cause.
 MOST_ATTEMPTS = 3
@@ -97,25 +103,18 @@ class Ledger:
     def _remove_drafts(self, mark: dict[str, Any]) -> None:
         if not mark:
             return
-        output = self.folder / mark["output"]
-        drafts = [
-            draft
-            for draft in output.parent.glob(f"{UNFINISHED}*")
-            # GeoPackages have side files, such as a journal.
-            if draft.name.split("-", 2)[-1].startswith(output.name)
-        ]
+        remove_unfinished([self.folder / mark["output"]])
         if mark["artifacts"]:
-            drafts += (self.folder / mark["artifacts"]).glob(f"{UNFINISHED}*")
-        for draft in drafts:
-            with suppress(OSError):
-                draft.unlink()
+            for draft in (self.folder / mark["artifacts"]).glob(f"{UNFINISHED}*"):
+                with suppress(OSError):
+                    draft.unlink()
 
     def _record(self, output: str) -> Path:
         return self.folder / "finished" / f"{self.key(output)}.json"
 
     def _relative(self, path: str | Path) -> str:
         """Paths are kept relative, so that a project can be moved without redoing it."""
-        return os.path.relpath(path, self.folder)
+        return relative_path(path, self.folder)
 
 
 def digest(path: Path) -> str | None:

@@ -1,6 +1,7 @@
 """Turning group and grid values into file names."""
 
 import hashlib
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -38,3 +39,11 @@ def _plain(value: str) -> str:
 
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
+
+
+def relative_path(path: str | os.PathLike[str], start: str | os.PathLike[str]) -> str:
+    """``path`` as seen from ``start``. On Windows, one on another drive stays absolute."""
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:
+        return os.fspath(path)

@@ -8,7 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
 from fieldsteps.errors import InputError
-from fieldsteps.files.writing import table_writer
+from fieldsteps.files.table_writers import table_writer
 from fieldsteps.runners.batch.jobs import ANY_GROUP, MOST_JOBS, Batch, Job
 from fieldsteps.runners.batch.results import INDEX, TABLE
 

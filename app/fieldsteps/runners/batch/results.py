@@ -13,6 +13,7 @@ from fieldsteps.errors import counted
 from fieldsteps.files.writing import csv_bytes, write_folder
 from fieldsteps.report.page import render_page
 from fieldsteps.runners.batch.jobs import Batch, Job, value_text
+from fieldsteps.runners.batch.names import relative_path
 
 TABLE = "results.csv"
 INDEX = "index.html"
@@ -95,7 +96,10 @@ def _page_rows(
     batch: Batch, jobs: Sequence[Job], ended: Mapping[Job, Result]
 ) -> Iterator[dict[str, Any]]:
     def link(path: str | None) -> str | None:
-        return path and quote(os.fsencode(Path(os.path.relpath(path, batch.results)).as_posix()))
+        if not path:
+            return None
+        target = Path(relative_path(path, batch.results))
+        return target.as_uri() if target.is_absolute() else quote(os.fsencode(target.as_posix()))
 
     for job in jobs:
         result = ended[job]

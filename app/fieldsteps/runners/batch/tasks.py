@@ -4,13 +4,13 @@ import json
 import os
 import time
 import traceback
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from fieldsteps import __version__
 from fieldsteps.errors import InputError
+from fieldsteps.files.destinations import Destinations
 from fieldsteps.files.writing import json_bytes
 from fieldsteps.outcome import Outcome
 from fieldsteps.runners.apps import APPS
@@ -18,9 +18,9 @@ from fieldsteps.runners.batch.groups import Split, split_inputs
 from fieldsteps.runners.batch.jobs import Job
 from fieldsteps.runners.batch.launch import THREAD_LIMITS
 from fieldsteps.runners.batch.ledger import MOST_ATTEMPTS, Ledger, digest
-from fieldsteps.runners.batch.names import checksum
+from fieldsteps.runners.batch.names import checksum, relative_path
 from fieldsteps.runners.batch.results import Result
-from fieldsteps.runners.job import check_destinations, save_outcome
+from fieldsteps.runners.job import save_outcome
 from fieldsteps.settings import Settings
 
 KILLS_WORKERS = (
@@ -63,7 +63,7 @@ def run_task(task: Task) -> Answer:
                 return Groups(*split_inputs(job, settings, ledger.scratch / ledger.key(job.output)))
             return _run_unless_finished(task, settings)
     except InputError as error:
-        message = _with_own_names(str(error), task)
+        message = str(error)
     except MemoryError:
         message = "Out of memory. Use a smaller input, or fewer workers."
     except OSError as error:
@@ -79,7 +79,7 @@ def _run_unless_finished(task: Task, settings: Settings) -> Result:
     start = time.perf_counter()
     app = APPS[job.app]
     inputs = [Path(path) for path in job.inputs]
-    paths = list(split.paths(job)) if split else inputs
+    paths = split.paths(job) if split else inputs
     output, artifacts = Path(job.output), Path(job.artifacts) if job.artifacts else None
     # A job that reads its own last result changes that file, which is no reason to run again.
     own = [p for p in map(Path, job.files.values()) if p == output or p.parent == artifacts]
@@ -89,14 +89,11 @@ def _run_unless_finished(task: Task, settings: Settings) -> Result:
         status = "done" if record["run"] == ledger.run else "skipped"
         return Result(*record["result"])._replace(status=status)
 
-    check_destinations(inputs, output, artifacts)
-    frame = app.read(paths, settings)
-    if split and split.notes:
-        frame.attrs["notes"] = [*split.notes, *frame.attrs.get("notes", [])]
-    outcome = app.analyse(frame, settings)
-    if split:
-        outcome = replace(outcome, warnings=[_with_own_names(w, task) for w in outcome.warnings])
-    written = save_outcome(outcome, inputs, output, artifacts)
+    destinations = Destinations(settings, inputs, output, artifacts)
+    destinations.check()
+    source = split.read(job, settings) if split else app.read(paths, settings)
+    outcome = app.analyse(source, settings)
+    written = save_outcome(outcome, destinations)
     result = _result(outcome, time.perf_counter() - start)
     ledger.finish(job, fingerprint, [*written, *own], result)
     return result
@@ -112,7 +109,7 @@ def _fingerprint(job: Job, settings: Settings, inputs: list[Path], own: list[Pat
         # Whether a setting was given can matter, even at its default value.
         settings.model_dump(mode="json", exclude=set(files), exclude_unset=True),
         {key: path.name if path in own else digest(path) for key, path in files.items()},
-        job.artifacts and os.path.relpath(job.artifacts, job.output),
+        job.artifacts and relative_path(job.artifacts, job.output),
     ]
     return checksum(json.dumps(parts, sort_keys=True), 64)
 
@@ -121,16 +118,6 @@ def _result(outcome: Outcome, seconds: float) -> Result:
     results = json.loads(json_bytes(outcome.result.results, indent=None))
     figures = {name: value for name, value in results.items() if not isinstance(value, list | dict)}
     return Result("done", outcome.headline, seconds, " ".join(outcome.warnings), figures)
-
-
-def _with_own_names(message: str, task: Task) -> str:
-    """Name the user's files, and not the ones that hold a group's rows."""
-    for piece, source in task.split.paths(task.job).items() if task.split else ():
-        if piece != source:
-            for spelling in [str(piece), piece.name]:
-                message = message.replace(spelling, "\0")
-            message = message.replace("\0", f"this group of {source.name}")
-    return message
 
 
 def _check_worker(task: Task) -> None:

@@ -1,0 +1,144 @@
+"""Reading layers through GDAL: GeoPackage, GeoJSON, shapefile, GPX and KML."""
+
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyogrio
+from pyogrio.errors import DataLayerError, DataSourceError
+from shapely.errors import GEOSException
+
+from fieldsteps.errors import InputError, counted, listing
+from fieldsteps.files.arrow import from_arrow, refuse_too_many
+from fieldsteps.files.source import Source, stacked
+
+#: QGIS keeps its styles in this table of a GeoPackage.
+STYLES = "layer_styles"
+#: GDAL's fields for how Google Earth draws a placemark.
+_KML_LOOKS = ["tessellate", "extrude", "visibility", "altitudeMode", "drawOrder", "icon"]
+
+
+def read_layer(path: Path, layer: str | None) -> Source:
+    """The named layer, or else the only one, or else the one that is named after the file."""
+    kind = path.suffix.lower()
+    with _readable(path) as plain:
+        layers = [name for name, _ in pyogrio.list_layers(plain) if name != STYLES]
+        if layer is None and kind == ".gpx":
+            return _read_gpx(plain)
+        if layer is None and kind in (".kml", ".kmz"):
+            return _read_kml(plain, layers)
+        chosen = layer or (layers[0] if len(layers) == 1 else layer_name(path))
+        if chosen not in layers:
+            raise InputError(f"it has the layers {listing(layers)}. Save the one to use on its own")
+        # GDAL would turn GeoJSON's times into UTC, and local midnights into other days.
+        options = {"DATE_AS_STRING": "YES"} if kind.endswith("json") else {}
+        source = Source(_read(plain, chosen, **options))
+    if layer is None and (others := [name for name in layers if name != chosen]):
+        return source.noting(f"read the layer {chosen!r}, and not {listing(map(repr, others))}")
+    return source
+
+
+def layer_kinds(path: Path) -> dict[str, str | None]:
+    with _readable(path) as plain:
+        return dict(pyogrio.list_layers(plain))
+
+
+def layer_name(path: Path) -> str:
+    """The name of the layer that we write in a GeoPackage: the file's, where that is allowed."""
+    name = path.stem.encode(errors="replace").decode()
+    is_allowed = re.match(rf"(?i)(?!gpkg|sqlite_|rtree_|{STYLES}$)\w", name)
+    return name if is_allowed else f"table_{name}"
+
+
+def suits_gdal(path: Path) -> bool:
+    """pyogrio reads a path as an address, in which ``!`` and ``;`` mean something."""
+    return not re.search(r"[!;?\t\r\n\ud800-\udfff]|^/vsi", str(path))
+
+
+@contextmanager
+def gdal_errors() -> Iterator[None]:
+    try:
+        yield
+    except (DataSourceError, DataLayerError, GEOSException) as error:
+        raise OSError(str(error).split(";")[0]) from None
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[Path]:
+    path = path.resolve()
+    with gdal_errors():
+        if suits_gdal(path):
+            yield path
+            return
+        with TemporaryDirectory() as folder:
+            for part in path.parent.iterdir():  # a shapefile is several files
+                if part.stem == path.stem and part.is_file():
+                    shutil.copyfile(part, Path(folder, f"layer{part.suffix}"))
+            yield Path(folder, f"layer{path.suffix}")
+
+
+def _read(path: Path, layer: str, **options: Any) -> pd.DataFrame:
+    info = pyogrio.read_info(path, layer=layer, **options)
+    refuse_too_many(info["features"])
+    key = info["fid_column"] if info["driver"] == "GPKG" else ""
+    about, table = pyogrio.read_arrow(path, layer=layer, return_fids=bool(key), **options)
+    if key and _only_counts_rows(key, table[key]):
+        table = table.drop_columns(key)
+    if about["geometry_type"] is None:
+        return from_arrow(table)
+    import geopandas
+
+    name = about["geometry_name"] or "wkb_geometry"
+    shapes = geopandas.array.from_wkb(table[name].to_numpy(), crs=about["crs"])
+    frame = from_arrow(table.drop_columns(name))
+    name = name if "geometry" in frame else "geometry"
+    return geopandas.GeoDataFrame(frame.assign(**{name: shapes}), geometry=name)
+
+
+def _only_counts_rows(name: str, key: pa.ChunkedArray) -> bool:
+    """Whether a primary key is the one that GDAL makes up for a layer that has none."""
+    return name.rstrip("_") == "fid" and np.array_equal(key, np.arange(1, len(key) + 1))
+
+
+def _read_gpx(path: Path) -> Source:
+    """The points of the tracks, each with its track's name, or else the waypoints."""
+    points, waypoints = _read(path, "track_points"), _read(path, "waypoints")
+    if points.empty:
+        return Source(_without_empty_columns(waypoints))
+    names = pyogrio.read_dataframe(path, layer="tracks", read_geometry=False)["name"]
+    if len(names) > 1:
+        names = names.fillna(pd.Series([f"track {n + 1}" for n in range(len(names))]))
+    points.insert(0, "track", names.array.take(points["track_fid"].to_numpy()))
+    counters = ["track_fid", "track_seg_id", "track_seg_point_id"]
+    source = Source(_without_empty_columns(points.drop(columns=counters)))
+    if len(waypoints):
+        return source.noting(f"read its tracks, and not its {counted(len(waypoints), 'waypoint')}")
+    return source
+
+
+def _read_kml(path: Path, folders: list[str]) -> Source:
+    """The placemarks of every folder. Where there are points, the lines that join them go."""
+    frames = {name: frame for name in folders if len(frame := _read(path, name))}
+    if not frames:
+        raise InputError("it has no placemarks")
+    if len(frames) > 1:
+        frames = {name: frame.assign(track=name) for name, frame in frames.items()}
+    frame = stacked([Source(frame) for frame in frames.values()]).frame
+    frame = frame.drop(columns=_KML_LOOKS, errors="ignore")
+    is_line = frame.geom_type.str.contains("LineString").fillna(False).to_numpy(bool)
+    if is_line.all() or not is_line.any():
+        return Source(_without_empty_columns(frame))
+    source = Source(_without_empty_columns(frame[~is_line].reset_index(drop=True)))
+    return source.noting(f"read its points, and not its {counted(int(is_line.sum()), 'line')}")
+
+
+def _without_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    """GDAL gives a column for everything that the format could hold."""
+    return frame.dropna(axis=1, how="all") if len(frame) else frame

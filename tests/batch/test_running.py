@@ -118,7 +118,7 @@ def test_a_bad_cell_in_a_group_is_traced_to_the_users_file(project, run):
     tracks.to_csv(project.folder / "tracks.csv", index=False)
     assert run(project.job("out.csv", group_by="track_id")) == 1
     [message] = project.results().query("status == 'failed'")["message"]
-    assert "of this group of tracks.csv, data row 5" in message
+    assert "of tracks.csv, data row 1,157," in message
 
 
 def test_a_group_that_clashes_with_another_job_is_refused_before_any_runs(project, run, capsys):

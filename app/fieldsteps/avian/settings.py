@@ -25,6 +25,7 @@ class AvianSettings(Settings):
     """Settings for :func:`fieldsteps.cluster_avian`."""
 
     model_config = Settings.model_config | {"coerce_numbers_to_str": True}
+    saved = "previous"
     main: ClassVar[tuple[str, ...]] = ("infer_behaviour", "as_of", "known_sites", "previous", "d")
 
     clusterstart: Instant | None = Field(

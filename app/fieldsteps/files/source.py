@@ -131,7 +131,8 @@ class Source:
         name and disagree are an error, and so is a chosen name that is not there.
         """
         if chosen is not None:
-            found = [name for name in self.named(chosen) if name == chosen] or self.named(chosen)
+            alike = self.named(chosen)
+            found: list[Hashable] = [chosen] if chosen in alike else alike
             if not found:
                 advice = did_you_mean(chosen, self.table.columns, "Set it to one of those.")
                 raise InputError(f"Setting {setting} is {chosen!r}, but {self.outline}. {advice}")

@@ -35,6 +35,8 @@ _SAME_TIME = np.timedelta64(61, "s")
 _OWN_OFFSETS = "offsets"
 
 Zone = tzinfo | str | None
+#: UTC comes first, and any other stated zone second.
+_PREFERENCE: dict[Zone, int] = {UTC: 0, None: 2, LOCAL: 3}
 
 
 class Layout(NamedTuple):
@@ -132,7 +134,7 @@ def _best_layouts(source: Source, chosen: str | None) -> list[Layout]:
         raise _no_time(source)
 
     def rank(layout: Layout) -> tuple[bool, int]:
-        return not _has_time_of_day(layout), {UTC: 0, None: 2, LOCAL: 3}.get(layout.zone, 1)
+        return not _has_time_of_day(layout), _PREFERENCE.get(layout.zone, 1)
 
     best = min(map(rank, layouts))
     return [layout for layout in layouts if rank(layout) == best]

@@ -223,7 +223,7 @@ def _checked(model: type[_Model], content: dict[str, Any]) -> _Model:
         return model.model_validate(content)
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
-        given = json.dumps(content[key])[:80] if key in content else "missing"
+        given = "missing" if content.get(key) is None else json.dumps(content[key])[:80]
         needs = model.model_fields[key].description
         raise InputError(f'"{key}" is {given}, but it must {needs}.') from None
 

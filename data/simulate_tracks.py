@@ -1,6 +1,6 @@
 """Simulated vultures that sleep at roosts and feed at carcasses. They describe no real animal.
 
-``python -m data.simulate_tracks`` rewrites ``tracks.csv``.
+``python -m data.simulate_tracks`` rewrites ``tracks.csv`` and ``known_sites.csv``.
 """
 
 from pathlib import Path
@@ -69,8 +69,23 @@ def in_degrees(tracks):
     return located[["track_id", "timestamp", "lon", "lat", "behav"]]
 
 
+def sample():
+    """The tracks of the demo, and the known sites: the two most used roosts.
+
+    One bird stops moving near its last meal, and its fixes from then on have no behaviour.
+    """
+    tracks = simulate_tracks(birds=5, days=36, fixes_per_day=16, roost_spread=50.0)
+    is_down = (tracks["track_id"] == "sim05") & (tracks["timestamp"] > "2024-04-02 12:00Z")
+    spot = tracks.loc[is_down, ["x", "y"]].to_numpy()[0] + [900, 400]
+    scatter = np.random.default_rng(0).normal(0, 15, (is_down.sum(), 2))
+    tracks.loc[is_down, ["x", "y"]] = spot + scatter
+    tracks.loc[is_down, "behav"] = None
+    located = in_degrees(tracks)
+    is_known = tracks["site"].isin([0, 1]) & ~is_down
+    known = located[is_known].groupby(tracks["site"])[["lon", "lat"]].median().round(5)
+    return located, known.assign(name=["Main cliff", "River roost"])[["name", "lon", "lat"]]
+
+
 if __name__ == "__main__":
-    sample = in_degrees(simulate_tracks(birds=5, days=36, fixes_per_day=16, roost_spread=50.0))
-    sample.to_csv(
-        Path(__file__).with_name("tracks.csv"), index=False, date_format="%Y-%m-%dT%H:%M:%SZ"
-    )
+    for name, table in zip(["tracks.csv", "known_sites.csv"], sample(), strict=True):
+        table.to_csv(Path(__file__).with_name(name), index=False, date_format="%Y-%m-%dT%H:%M:%SZ")

@@ -12,7 +12,7 @@ from fieldsteps.avian.inputs.times import DAY, HOUR, as_timestamps
 
 #: In the order of urgency.
 STATUSES = ["motionless", "silent", "moving"]
-#: A living vulture seldom stays put this long; benchmarks/avian_sites.py counts how seldom.
+#: A living vulture seldom stays put for this many days, as benchmarks/avian_sites.py shows.
 MOTIONLESS_DAYS = 2
 #: Long enough for a weekend out of a network's reach.
 SILENT_DAYS = 3

@@ -32,10 +32,11 @@ def infer_behaviour(fixes: Fixes, settings: AvianSettings) -> Fixes:
 
     given = fixes.behaviours or Labels([], np.full(len(birds), -1, np.int32))
     names = sorted({*given.names, *_INFERRED})
-    resting, roosting, travelling, unknown = np.int32([names.index(name) for name in _INFERRED])
+    resting, roosting, travelling, unknown = (np.int32(names.index(name)) for name in _INFERRED)
+    renumbered = np.array([*map(names.index, given.names), -1], np.int32)
     codes = np.select(
         [given.codes >= 0, sun.from_noon > sun.half_daylight, is_still, moves == movement.UNKNOWN],
-        [np.int32([*map(names.index, given.names), -1])[given.codes], roosting, resting, unknown],
+        [renumbered[given.codes], roosting, resting, unknown],
         travelling,
     )
     return replace(fixes, behaviours=Labels(names, codes))

@@ -91,14 +91,12 @@ def _bird_column(source: Source, settings: AvianSettings, times: Times) -> Hasha
         return len(pairs) >= 2 * pairs["name"].nunique()
 
     # A move2 object states its tracks, which are often deployments. The R app goes by those.
-    keeps_tracks = settings.rules == "r-app"
-    if chosen is None and not keeps_tracks and source.candidates(names["animal"]):
+    if chosen is None and settings.rules != "r-app" and source.candidates(names["animal"]):
         return source.find(names["animal"])
-    usual = [*names["track"][:1], *names["animal"], *names["track"]]
-    found = source.find(usual, chosen, "track_column")
-    return (
-        source.find(names["ambiguous"], None, "track_column", repeats) if found is None else found
-    )
+    found = source.find(["track_id", *names["animal"], *names["track"]], chosen, "track_column")
+    if found is None:
+        return source.find(names["ambiguous"], None, "track_column", repeats)
+    return found
 
 
 def _behaviours(source: Source, name: Hashable, settings: AvianSettings) -> Labels:
@@ -149,7 +147,8 @@ def _undeployed(source: Source, settings: AvianSettings, times: Times, birds: La
     names = NAMES["deployment"]
     undeployed = (birds.codes < 0) & bool(birds.names)
     for name in source.candidates(names["id"]):
-        undeployed |= text_labels(source.column(name)).codes < 0
+        has_id = text_labels(source.column(name)).codes >= 0
+        undeployed |= ~has_id & np.isin(birds.codes, np.unique(birds.codes[has_id]))
     for name in source.candidates(names["start"] + names["end"]):
         limits = find_times(
             replace(source, frame=source.table[[name]]),

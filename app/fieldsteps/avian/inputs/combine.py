@@ -44,6 +44,8 @@ def _with_birds(sources: Sequence[Source]) -> list[Source]:
     earliest = fixes.groupby(["time", "x", "y"], sort=False)["file"].transform("first")
     shared = coo_array((np.ones(len(fixes)), (earliest, fixes["file"])), (len(sources),) * 2)
     loggers = connected_components(shared.tocsr(), directed=False)[1]
+    columns = (reading.column for s in sources for reading in s.read if reading.role == "bird")
+    column = next(columns, "track_id")
     names: dict[int, str] = {}
     for number in sorted(nameless, key=lambda number: sources[number].stem):
         source = sources[number]
@@ -51,7 +53,7 @@ def _with_birds(sources: Sequence[Source]) -> list[Source]:
         birds = one_label(names.setdefault(loggers[number], name), len(source))
         named[number] = replace(
             source,
-            frame=source.table.assign(track_id=np.asarray(birds)),
+            frame=source.table.assign(**{column: np.asarray(birds)}),
             typed=nameless[number].assign(bird=birds),
             read=(*source.read, source.reading("bird", "the file's name")),
         )

@@ -88,7 +88,8 @@ def read_fixes(source: Source, settings: AvianSettings) -> Fixes:
 
     ticks = times.view(np.int64)
     # The R app leaves fixes of one bird and time in the file's order.
-    ties = [] if is_r_app else [y, x] if behaviours is None else [-behaviours.codes, y, x]
+    ties: list[np.ndarray] = [y, x] if behaviours is None else [-behaviours.codes, y, x]
+    ties = [] if is_r_app else ties
     rows = _in_order(np.flatnonzero(usable), tracks.codes, ticks, ties)
     is_faulty = find_clock_faults(ticks[rows], tracks.codes[rows], settings)
     left_out["stray_time"] = int(is_faulty.sum())
@@ -135,7 +136,7 @@ def as_of(settings: AvianSettings) -> int | None:
     """The time that the setting ``as_of`` stands for."""
     if isinstance(settings.as_of, str):
         return now()
-    return settings.as_of and as_ticks(settings.as_of)
+    return None if settings.as_of is None else as_ticks(settings.as_of)
 
 
 def row_positions(typed: pd.DataFrame) -> tuple[Floats, Floats, CRS]:

@@ -35,7 +35,7 @@ def read_known_sites(settings: AvianSettings) -> KnownSites | None:
         borrowed = {} if speaks else {"crs": settings.crs}
         if not speaks and settings.x_column and source.named(settings.x_column):
             borrowed |= {"x_column": settings.x_column, "y_column": settings.y_column}
-        positions = find_positions(source, AvianSettings(**borrowed))
+        positions = find_positions(source, AvianSettings.parse(borrowed))
         column = source.find(NAMES["known_site"]["name"])
     except InputError as error:
         raise InputError(f"Setting known_sites: {error}") from None

@@ -13,7 +13,7 @@ from fieldsteps.avian.engine.projection import DEGREES
 from fieldsteps.avian.inputs.labels import text_labels
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, listing
-from fieldsteps.files.cells import as_arrow_text, tidy
+from fieldsteps.files.cells import as_arrow_text, has_values, tidy
 from fieldsteps.files.missing import MAYBE_NO_DATA, NO_DATA
 from fieldsteps.files.names import COORDINATES, load_names, name_key
 from fieldsteps.files.source import Source
@@ -60,7 +60,7 @@ def find_positions(source: Source, settings: AvianSettings) -> Positions:
             f"Setting crs is {settings.crs}, but the table's geometry is in {own_crs.name}. "
             "Clear the setting."
         )
-    if angular:
+    if angular and (planar is None or has_values(source.column(angular[0]))):
         return read(angular, crs or DEGREES)
     if planar is None:
         raise InputError(

@@ -1,6 +1,9 @@
 // The report's map, and the age of the newest fix at the time of reading.
 "use strict";
 
+// More numbered pins than this would hide each other.
+const NUMBERED = 20;
+
 function showAge(element) {
   const hours = Math.floor((Date.now() - Date.parse(element.dataset.time)) / 3.6e6);
   const [count, unit] = hours < 48 ? [hours, "hour"] : [Math.floor(hours / 24), "day"];
@@ -38,20 +41,22 @@ function drawMap(data) {
     L.circleMarker(at(lat, lon), { radius: 16, color: "#009E73" }).bindPopup(label).addTo(map);
   }
 
+  // A popup opens below the controls.
+  const popup = { minWidth: 250, maxWidth: 270, autoPanPaddingTopLeft: [5, 95] };
   const current = [];
   document.querySelectorAll("li[data-lat]").forEach((item, order) => {
     const place = at(Number(item.dataset.lat), Number(item.dataset.lon));
     const badge = item.querySelector(".badge");
     let marker = L.circleMarker(place, { radius: 6, weight: 1.5, color: "#55606d" });
     if (!badge.classList.contains("closed")) {
-      const look = { className: `pin ${badge.className}`, iconSize: [24, 24] };
-      const icon = L.divIcon({ ...look, html: badge.textContent });
+      const [size, html] = order < NUMBERED ? [24, badge.textContent] : [14, ""];
+      const icon = L.divIcon({ className: `pin ${badge.className}`, iconSize: [size, size], html });
       // What comes first in the report lies on top.
       marker = L.marker(place, { icon, zIndexOffset: 1e6 - 500 * order });
       current.push(place);
     }
     const details = () => item.querySelector(".card").cloneNode(true);
-    marker.bindPopup(details, { minWidth: 240, maxWidth: 270 }).addTo(map);
+    marker.bindPopup(details, popup).addTo(map);
   });
 
   const showAll = () => {

@@ -15,7 +15,7 @@ from sklearn.mixture import GaussianMixture
 from fieldsteps.divides.engine.birch import BirchTree
 from fieldsteps.divides.engine.kmeans import Points
 from fieldsteps.divides.engine.mixture import fit_mixture
-from fieldsteps.divides.engine.scores import agreement, elbow, score_table
+from fieldsteps.divides.engine.scores import elbow, score_table
 
 
 @pytest.fixture
@@ -70,16 +70,14 @@ def test_the_mixture_is_scikit_learns_on_repeated_points(random):
     assert metrics.adjusted_rand_score(labels, start) < 0.9
 
 
-def test_scores_are_scikit_learns(random):
-    rows = random.normal(size=(600, 4)).astype("f4")
-    labelings = {k: Points(rows).settle(rows[:k]).labels for k in (2, 5, 11)}
-    labelings[6] = np.append(labelings[5][:-1], 5)  # a cluster of one
-    for line in score_table(rows, labelings, len(rows)).itertuples():
-        for name in ["silhouette", "calinski_harabasz", "davies_bouldin"]:
-            peer = getattr(metrics, f"{name}_score")(rows, labelings[line.k])
-            assert getattr(line, name) == pytest.approx(peer, rel=1e-4)
-    pair = labelings[5], labelings[11]
-    assert agreement(pair) == pytest.approx(metrics.adjusted_rand_score(*pair))
+def test_a_samples_scores_stand_for_all_the_divides(random):
+    rows = random.normal(size=(12_000, 4)).astype("f4")
+    found = Points(rows).settle(rows[:5])
+    scores = score_table(rows[:3000], {5: found.labels[:3000]}, len(rows)).iloc[0]
+    assert scores.inertia == pytest.approx(found.inertia, rel=0.03)
+    for name in ["calinski_harabasz", "davies_bouldin"]:
+        of_all = getattr(metrics, f"{name}_score")(rows, found.labels)
+        assert scores[name] == pytest.approx(of_all, rel=0.03)
 
 
 def test_without_a_corner_the_elbow_is_kneedles_on_log_inertia(random):

@@ -13,6 +13,7 @@ from sklearn.preprocessing import PowerTransformer, minmax_scale
 
 from data.simulate_divides import in_version_22
 from fieldsteps import InputError
+from fieldsteps.divides.engine import features
 from fieldsteps.divides.engine.encodings import fit_encodings
 from fieldsteps.divides.engine.features import fit_recipe
 from fieldsteps.divides.inputs.attributes import AttributeReader
@@ -41,6 +42,14 @@ def test_plain_numbers_go_through_scikit_learns_steps():
     frame = pd.DataFrame(random.beta(2, 4, (900, 3)) @ random.random((3, 3)) ** 3).add_prefix("a")
     peer = PCA(2).fit_transform(PowerTransformer().fit_transform(minmax_scale(frame)).clip(-3, 3))
     np.testing.assert_allclose(abs(components(frame, 2)), abs(peer), atol=0.08)
+
+
+def test_a_sample_gives_the_components_whatever_the_order_of_the_rows(table, monkeypatch):
+    exact = pdist(components(table, 4))
+    monkeypatch.setattr(features, "_MOST_CELLS", 8000)
+    sampled = components(table, 4)
+    np.testing.assert_allclose(components(table[::-1], 4)[::-1], sampled, atol=1e-5)
+    assert 0.99 < np.corrcoef(pdist(sampled), exact)[0, 1] < 0.99999
 
 
 def test_a_skewed_column_becomes_nearly_normal():

@@ -9,6 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.utils.estimator_checks import check_estimator
 
 from benchmarks import divides_peers as peers
 from fieldsteps import InputError
@@ -100,10 +105,23 @@ def test_bad_samples_are_refused(samples):
         SelfOrganizingMap(3, 3).fit(samples)
 
 
+def test_it_passes_scikit_learns_checks_of_an_estimator():
+    check_estimator(SelfOrganizingMap(3, 4, epochs=5), on_skip=None)
+
+
+def test_it_can_be_cloned_and_tuned_in_a_pipeline(cloud):
+    rows = cloud[:300].astype(float)
+    steps = make_pipeline(StandardScaler(), clone(SelfOrganizingMap(4, 5, seed=2)))
+    alone = SelfOrganizingMap(4, 5, seed=2).fit(scale(rows))
+    np.testing.assert_array_equal(steps.fit_transform(rows), alone.bmus_)
+    search = GridSearchCV(steps, {"selforganizingmap__rows": [1, 6]}, cv=2).fit(rows)
+    assert search.best_params_ == {"selforganizingmap__rows": 6}
+
+
 def test_bad_sizes_are_refused(cloud):
     with pytest.raises(InputError, match="40,000 neurons"):
         SelfOrganizingMap(1000, 1000).fit(cloud)
-    with pytest.raises(InputError, match="7 features, but X has 3"):
+    with pytest.raises(InputError, match=r"X has 3 features.* expecting 7"):
         SelfOrganizingMap(2, 2).fit(cloud[:20]).predict(cloud[:, :3])
 
 

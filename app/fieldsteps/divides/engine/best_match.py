@@ -1,8 +1,9 @@
 """Finding each row's best matching unit without looking at most of the map.
 
-Given a hint c for the row x, a neuron w can be nearer than c only if ``|w − c| ≤ 2 |x − c|``, by
-the triangle inequality. The map is cut into tiles of 4 × 4 neurons, and a tile is skipped when all
-of it is too far from the hint. Rows are visited by hint, so that a block shares most of its tiles.
+A row's hint is a neuron that is probably near it, such as its best unit in the last epoch. Given a
+hint c for the row x, a neuron w can be nearer than c only if ``|w − c| ≤ 2 |x − c|``, by the
+triangle inequality. The map is cut into tiles of 4 × 4 neurons, and a tile is skipped when all of
+it is too far from the hint. Rows are visited by hint, so that a block shares most of its tiles.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,15 @@ from numpy.typing import NDArray
 
 from fieldsteps.arrays import Codes, Singles
 from fieldsteps.compiled import kernel
-from fieldsteps.divides.engine.simd import BLOCK, LANES, aligned, lowest_lane, scan_tiles, workspace
+from fieldsteps.divides.engine.simd import (
+    BLOCK,
+    LANES,
+    Workspace,
+    aligned,
+    lowest_lane,
+    scan_tiles,
+    workspace,
+)
 from fieldsteps.threads import thread_map
 
 _SIDE = 4
@@ -30,11 +39,29 @@ class Matches(NamedTuple):
     second_distances: Singles
     map_width: int
 
+    def on_grid(self) -> Codes:
+        """The best units as (row, column)."""
+        return np.column_stack(np.divmod(self.units, self.map_width))
+
     def errors(self) -> tuple[float, float]:
         """The quantization error and the topographic error."""
         best, second = (np.divmod(units, self.map_width) for units in (self.units, self.seconds))
         is_apart = (abs(np.subtract(best, second)) > 1).any(axis=0) | (self.seconds < 0)
         return float(self.distances.mean(dtype=np.float64)), float(is_apart.mean())
+
+
+class _Job(NamedTuple):
+    """Rows that are sorted by their hints."""
+
+    rows: Singles
+    #: The squared radius to search around each row's hint.
+    limits: Singles
+    #: For each hint, the squared distance to each tile; and which line of that is each row's.
+    gaps: Singles
+    gap_lines: NDArray[np.intp]
+    #: To be filled in: each row's two best units, and their squared distances.
+    found: Codes
+    squares: Singles
 
 
 def match_roughly(rows: Singles, codebook: Singles, hints: Codes | None = None) -> Matches:
@@ -49,7 +76,7 @@ def match_roughly(rows: Singles, codebook: Singles, hints: Codes | None = None) 
 def match_exactly(rows: Singles, codebook: Singles, hints: Codes | None = None) -> Matches:
     """Every row's best and second best units. Hints change only the speed, even among ties."""
     rough = match_roughly(rows, codebook, hints)
-    # The margin covers rounding.
+    # Neither of the two best can be further from the hint than this. The 0.1% covers rounding.
     return _search(rows, codebook, rough.units, 1.001 * (rough.distances + rough.second_distances))
 
 
@@ -88,22 +115,24 @@ def _search(rows: Singles, codebook: Singles, hints: Codes, radii: Singles) -> M
     squares = np.empty((len(rows), 2), np.float32)
 
     def run(start: int) -> None:
-        job = order[start : start + _ROWS_PER_JOB]
+        some = order[start : start + _ROWS_PER_JOB]
         own = (keys[start : start + _ROWS_PER_JOB] >> 48).astype(np.intp)
         is_new = np.concatenate([[True], own[1:] != own[:-1]])
         gaps = np.empty((np.count_nonzero(is_new), len(tiles)), np.float32)
-        _measure_gaps(neurons[own[is_new]], across, gaps, *workspace(tiles))
-        # Gathering and scattering outside the search lets the cache misses overlap.
-        own_found, own_squares = (
-            np.empty_like(found[: len(job)]),
-            np.empty_like(squares[: len(job)]),
+        _measure_gaps(neurons[own[is_new]], across, gaps, workspace(tiles))
+        # Copying the rows together first is quicker than fetching each inside the search.
+        job = _Job(
+            rows=rows.take(some, axis=0),
+            limits=radii.take(some) ** 2,
+            gaps=gaps,
+            gap_lines=is_new.cumsum() - 1,
+            found=np.empty((len(some), 2), np.int32),
+            squares=np.empty((len(some), 2), np.float32),
         )
-        _search_rows(
-            rows.take(job, axis=0), is_new.cumsum() - 1, radii.take(job) ** 2, gaps, tiles, members,
-            own_found, own_squares, np.empty(len(tiles), np.uint8), *workspace(tiles),
-        )  # fmt: skip
-        found.view(np.int64).put(job, own_found.view(np.int64))
-        squares.view(np.int64).put(job, own_squares.view(np.int64))
+        _search_rows(job, tiles, members, np.empty(len(tiles), np.uint8), workspace(tiles))
+        # Each pair of 32-bit values is moved as one of 64 bits.
+        found.view(np.int64).put(some, job.found.view(np.int64))
+        squares.view(np.int64).put(some, job.squares.view(np.int64))
 
     thread_map(run, range(0, len(rows), _ROWS_PER_JOB))
     distances = np.sqrt(squares)
@@ -129,11 +158,9 @@ def _measure(rows: Singles, neurons: Singles, units: Codes, distances: Singles) 
 
 
 @kernel
-def _measure_gaps(
-    neurons: Singles, across: Singles, gaps: Singles,
-    block: Singles, chosen: Codes, least: Singles, where: Codes,
-) -> None:  # fmt: skip
+def _measure_gaps(neurons: Singles, across: Singles, gaps: Singles, work: Workspace) -> None:
     """The squared distance from each of these neurons to the nearest neuron of every tile."""
+    block, chosen, least, where = work
     for start in range(0, len(neurons), BLOCK):
         size = min(BLOCK, len(neurons) - start)
         for row in range(size):
@@ -150,14 +177,11 @@ def _measure_gaps(
 
 @kernel
 def _search_rows(
-    rows: Singles, slots: NDArray[np.intp], limits: Singles, gaps: Singles, tiles: Singles,
-    members: Codes, found: Codes, squares: Singles,
-    wanted: NDArray[np.uint8], block: Singles, chosen: Codes, least: Singles, where: Codes,
-) -> None:  # fmt: skip
-    """Fill in each row's two best units and their squared distances.
-
-    A tile is searched if its entry in ``gaps[slots[row]]`` is within the row's limit.
-    """
+    job: _Job, tiles: Singles, members: Codes, wanted: NDArray[np.uint8], work: Workspace
+) -> None:
+    """Compare each block of rows with the tiles that are within the limit of any of them."""
+    rows, limits, gaps, gap_lines, found, squares = job
+    block, chosen, least, where = work
     for start in range(0, len(rows), BLOCK):
         size = min(BLOCK, len(rows) - start)
         for tile in range(len(tiles)):
@@ -167,8 +191,8 @@ def _search_rows(
             for feature in range(rows.shape[1]):
                 block[row, feature] = rows[start + row, feature]
             limit = max(limit, limits[start + row])
-            if row == size - 1 or slots[start + row] != slots[start + row + 1]:
-                own_gaps = gaps[slots[start + row]]
+            if row == size - 1 or gap_lines[start + row] != gap_lines[start + row + 1]:
+                own_gaps = gaps[gap_lines[start + row]]
                 for tile in range(len(tiles)):
                     wanted[tile] |= np.uint8(own_gaps[tile] <= limit)
                 limit = np.float32(0)
@@ -182,7 +206,8 @@ def _search_rows(
             lane = lowest_lane(least, row)
             found[start + row, 0] = members[where[row, lane], lane]
             squares[start + row, 0] = least[0, row, lane]
-            # What is left in that lane is from another tile, and so is never a neighbour.
+            # The runner-up in this lane has the same place in another tile, so it is at least four
+            # neurons from the best. If it comes second overall, −1 below says that they are apart.
             least[0, row, lane] = least[1, row, lane]
         for row in range(size):
             lane = lowest_lane(least, row)

@@ -7,6 +7,7 @@ from fieldsteps.arrays import Codes
 from fieldsteps.divides.engine.kmeans import Points, sum_by_group
 from fieldsteps.threads import one_blas_thread
 
+#: About as many subclusters as Ward's rule merges in a fraction of a second.
 _MOST_SUBCLUSTERS = 1500
 
 
@@ -29,6 +30,7 @@ class BirchTree:
 
 
 def _subclusters(points: Points, fewest: int, random: np.random.Generator) -> Codes:
+    """Each point's subcluster. Birch's threshold is adjusted until there are enough, but few."""
     from sklearn.cluster import Birch
 
     shuffled = random.permutation(points.rows).astype(np.float64)

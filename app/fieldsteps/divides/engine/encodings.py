@@ -19,6 +19,7 @@ from fieldsteps.threads import thread_map
 
 #: No value lies more than this many standard deviations from its attribute's mean.
 _CLIP = 3.0
+#: The Yeo–Johnson powers that are tried. Values lie in 0–1, where a power must be large to matter.
 _POWERS = np.linspace(-5, 7, 49)
 _QUANTILES = 2000
 
@@ -94,7 +95,7 @@ class NumberEncoding(_Encoding):
         spans_decades = high > 10 * middle and middle > 10 * low
         logged = ordered[0] > 0 and (attribute.is_logged or spans_decades)
         ordered = np.log10(ordered) if logged else ordered
-        low, high = _fences(ordered)
+        low, high = _range_without_outliers(ordered)
         # Evenly spaced quantiles stand for all the values, in whatever order they came.
         few = _quantiles(ordered, (np.arange(_QUANTILES) + 0.5) / _QUANTILES)
         few = np.log1p((few.clip(low, high) - low) / (high - low))
@@ -252,11 +253,12 @@ def _quantiles(ordered: Floats, shares: Sequence[float] | Floats) -> Floats:
     return ordered[(np.asarray(shares) * len(ordered)).astype(int)]
 
 
-def _fences(ordered: Floats) -> tuple[float, float]:
+def _range_without_outliers(ordered: Floats) -> tuple[float, float]:
     """The range of the values without the far outliers, which would squeeze the rest together."""
     # Ties are left out, so that a column of mostly zeros still has a spread.
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
     low, high = distinct[[len(distinct) // 10, -2 - len(distinct) // 10]]
+    # An outlier lies beyond the middle 80% of the values by five times their range.
     reach = 5 * (high - low) if high > low else np.inf
     return max(ordered[0], low - reach), min(ordered[-1], high + reach)
 

@@ -5,13 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pandas.util import hash_array
 
 from fieldsteps.arrays import Floats, Singles
 from fieldsteps.divides.engine.encodings import Encoding
-from fieldsteps.errors import InputError
-from fieldsteps.threads import thread_map
+from fieldsteps.threads import one_blas_thread, thread_map
 
 _ROWS_PER_JOB = 16_384
+#: PCA is fitted on a sample of this many values, 80 MB: 200,000 divides of 50 features.
+_MOST_CELLS = 10_000_000
+#: Features have a variance near one, so an axis with less than this holds only rounding errors.
+_NO_VARIANCE = 1e-9
 
 
 class Recipe(NamedTuple):
@@ -45,25 +49,34 @@ class Recipe(NamedTuple):
 
 def fit_recipe(encodings: list[Encoding], columns: Sequence[Floats], components: int) -> Recipe:
     """Find the principal components of the encoded columns: no more than their rank."""
-    count = len(columns[0])
+    from sklearn.decomposition import PCA  # slow to import, and a saved model does without
 
-    def moments(start: int) -> tuple[Floats, Floats]:
-        features = _encode(encodings, columns, slice(start, start + _ROWS_PER_JOB)).T
-        return features.sum(axis=1), features @ features.T
-
-    sums, products = zip(*thread_map(moments, range(0, count, _ROWS_PER_JOB)), strict=True)
-    centre = np.sum(sums, axis=0) / count
-    variances, axes = np.linalg.eigh(sum(products) / count - np.outer(centre, centre))
-    variances, axes = variances[::-1], axes[:, ::-1]
-    kept = min(components, np.count_nonzero(variances > 1e-9))
-    if not kept:
-        raise InputError(
-            "The divides' attributes are all the same, so there is nothing to cluster."
-        )
-    axes = axes[:, :kept]
-    # An eigenvector's sign is arbitrary. Fixing it keeps the map from flipping between machines.
+    width = sum(encoding.width for encoding in encodings)
+    features = _encode(encodings, columns, _sample(encodings, columns, _MOST_CELLS // width))
+    if not np.ptp(features, axis=0).any():  # all the divides are alike, so any axis will do
+        return Recipe(encodings, features[0], np.eye(width, 1), 1.0)
+    solver = "covariance_eigh" if len(features) >= width else "full"
+    with one_blas_thread():  # scikit-learn has only now loaded SciPy's own BLAS
+        pca = PCA(min(components, *features.shape), svd_solver=solver).fit(features)
+    kept = max(1, int(np.count_nonzero(pca.explained_variance_ > _NO_VARIANCE)))
+    axes = pca.components_[:kept].T
+    # An axis's sign is arbitrary. scikit-learn takes it from the largest loading, which rounding
+    # decides when two are equal; the sum of cubes keeps the map from flipping between machines.
     axes = axes * np.where((axes**3).sum(axis=0) < 0, -1, 1)
-    return Recipe(encodings, centre, axes, float(variances[:kept].sum() / variances.sum()))
+    return Recipe(encodings, pca.mean_, axes, float(pca.explained_variance_ratio_[:kept].sum()))
+
+
+def _sample(encodings: Sequence[Encoding], columns: Sequence[Floats], size: int) -> slice | NDArray:
+    """At most ``size`` rows, picked by a hash of their values, so that their order is no matter."""
+    if len(columns[0]) <= size:
+        return slice(None)
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for encoding, values in zip(encodings, columns, strict=True):
+        if encoding.kind != "class":  # classes are numbered in the order of the file
+            hashes = hash_array(hashes ^ np.where(np.isnan(values), 0, values).view(np.uint64))
+    # Where hashes tie, as they do if there are only classes, the rows are picked at random.
+    shuffled = np.random.default_rng(0).permutation(len(hashes))
+    return np.sort(shuffled[np.argpartition(hashes[shuffled], size)[:size]])
 
 
 def _encode(

@@ -12,7 +12,15 @@ from scipy import sparse
 
 from fieldsteps.arrays import Codes, Singles
 from fieldsteps.compiled import kernel
-from fieldsteps.divides.engine.simd import BLOCK, LANES, aligned, lowest_lane, scan_tiles, workspace
+from fieldsteps.divides.engine.simd import (
+    BLOCK,
+    LANES,
+    Workspace,
+    aligned,
+    lowest_lane,
+    scan_tiles,
+    workspace,
+)
 
 _MOST_ITERATIONS = 300
 
@@ -38,7 +46,7 @@ class Points:
         padded.reshape(-1, centres.shape[1])[: len(centres)] = centres
         tiles = aligned(padded.transpose(0, 2, 1))
         labels, squares = np.empty(len(self.rows), np.int32), np.empty(len(self.rows), np.float32)
-        _assign(self.rows, tiles, labels, squares, *workspace(tiles))
+        _assign(self.rows, tiles, labels, squares, workspace(tiles))
         return Partition(centres, labels, squares, float(squares @ self.weights))
 
     def settle(self, centres: Singles, tolerance: float = 1e-4) -> Partition:
@@ -96,9 +104,9 @@ def sum_by_group(rows: NDArray, groups: NDArray[np.integer], count: int) -> NDAr
 
 @kernel
 def _assign(
-    rows: Singles, tiles: Singles, labels: Codes, squares: Singles,
-    block: Singles, chosen: Codes, least: Singles, where: Codes,
-) -> None:  # fmt: skip
+    rows: Singles, tiles: Singles, labels: Codes, squares: Singles, work: Workspace
+) -> None:
+    block, chosen, least, where = work
     for start in range(0, len(rows), BLOCK):
         size = min(BLOCK, len(rows) - start)
         if size == BLOCK:

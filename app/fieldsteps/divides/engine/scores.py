@@ -1,41 +1,46 @@
-"""Scores for choosing the number of clusters. Each is tested against scikit-learn's."""
+"""Scores for choosing the number of clusters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fieldsteps.arrays import Codes, Singles
+from fieldsteps.arrays import Codes, Floats, Singles
 from fieldsteps.divides.engine.kmeans import sum_by_group
-from fieldsteps.threads import thread_map
 
 COLUMNS = ["k", "inertia", "silhouette", "calinski_harabasz", "davies_bouldin", "stability"]
-_SILHOUETTE_ROWS, _ROWS_PER_JOB = 2000, 250
+#: The silhouette compares every pair of divides, so it is taken on no more than this many.
+_SILHOUETTE_ROWS = 2000
+#: A corner gains this many times more than a shapeless cloud would. Set by trial, so that planted
+#: groups of 2 to 18 give a corner and a single cloud gives none.
 _CORNER = 2.2
 
 
 def score_table(rows: Singles, labelings: Mapping[int, Codes], population: int) -> pd.DataFrame:
     """Score each k's labels of ``rows``, which are a shuffled sample of ``population`` divides."""
-    # A small cluster may be absent from the sample.
-    compact = [np.unique(labels, return_inverse=True)[1] for labels in labelings.values()]
+    from sklearn import config_context, metrics  # slow to import, and a saved model does without
+
     points = rows.astype(np.float64)
-    total = points.var(axis=0).sum() * population
-    table = []
-    with np.errstate(divide="ignore", invalid="ignore"):
-        silhouettes = _silhouettes(points, compact)
-        for k, labels, silhouette in zip(labelings, compact, silhouettes, strict=True):
-            centres, squares = _spread(points, labels)
-            inertia = squares.mean() * population
-            ratio = (
-                (total - inertia) / (k - 1) / (inertia / (population - k)) if inertia else np.nan
+    distances = metrics.euclidean_distances(rows[:_SILHOUETTE_ROWS])
+    silhouette = partial(metrics.silhouette_score, metric="precomputed")
+
+    def score(k: int) -> tuple[float, ...]:
+        labels = labelings[k]
+        # This score grows with the number of divides, so the sample's is scaled up.
+        scale = (population - k) / max(len(rows) - k, 1)
+        with config_context(assume_finite=True, skip_parameter_validation=True):
+            return (
+                k,
+                _mean_square(points, labels) * population,
+                _score(silhouette, distances, labels[:_SILHOUETTE_ROWS]),
+                _score(metrics.calinski_harabasz_score, points, labels) * scale,
+                _score(metrics.davies_bouldin_score, points, labels),
             )
-            radii = np.bincount(labels, np.sqrt(squares)) / np.bincount(labels)
-            likeness = (radii + radii[:, None]) / _distances(centres, centres)
-            np.fill_diagonal(likeness, 0)
-            table.append((k, inertia, silhouette, ratio, likeness.max(axis=1).mean()))
-    return pd.DataFrame(table, columns=COLUMNS[:-1])
+
+    return pd.DataFrame(map(score, labelings), columns=COLUMNS[:-1])
 
 
 def elbow(rows: Singles, labelings: Mapping[int, Codes]) -> int:
@@ -45,10 +50,11 @@ def elbow(rows: Singles, labelings: Mapping[int, Codes]) -> int:
     it is the k furthest below the line from k = 1 to the last (Kneedle; Satopää and others, 2011).
     """
     points, counts = rows.astype(np.float64), np.array(list(labelings))
-    inertias = np.array([_spread(points, labels)[1].mean() for labels in labelings.values()])
+    inertias = np.array([_mean_square(points, labels) for labels in labelings.values()])
     drops = -np.log((inertias / points.var(axis=0).sum()).clip(1e-12))
-    # A mixture's inertia can rise with k. Coming back down is no gain, and both count as noise.
+    # A mixture's inertia can rise with k, so only a fall below its lowest so far is a gain.
     gains = np.diff(np.maximum.accumulate(drops), prepend=0)[:-1]
+    # The largest change, up or down, at any later k.
     later = np.maximum.accumulate(abs(np.diff(drops))[::-1])[::-1]
     # A shapeless cloud's inertia falls as a power of k, so its gains shrink by this much.
     usual = (np.log(counts / (counts - 1)) / np.log((counts + 1) / counts))[:-1]
@@ -62,61 +68,24 @@ def favourites(scores: pd.DataFrame) -> dict[str, int]:
     """The k that each score likes best."""
     by_k = scores.set_index("k")
     merits = by_k[["silhouette", "calinski_harabasz"]].assign(davies_bouldin=-by_k.davies_bouldin)
-    return {str(name): int(merit.idxmax()) for name, merit in merits.fillna(np.inf).items()}
+    return {str(name): int(merit.idxmax()) for name, merit in merits.fillna(-np.inf).items()}
 
 
 def agreement(labelings: Sequence[Codes]) -> float:
     """The mean adjusted Rand index (Hubert and Arabie, 1985) over all pairs of labelings."""
+    from sklearn.metrics import adjusted_rand_score
 
-    def pairs(labels: NDArray) -> float:
-        sizes = np.bincount(labels)
-        return float((sizes * (sizes - 1)).sum() / 2)
-
-    def adjusted_rand(first: Codes, second: Codes) -> float:
-        one, other, both = pairs(first), pairs(second), pairs(first * (second.max() + 1) + second)
-        if one == other == both:
-            return 1.0
-        by_chance = one * other / (len(first) * (len(first) - 1) / 2)
-        return (both - by_chance) / ((one + other) / 2 - by_chance)
-
-    return float(np.mean([adjusted_rand(*pair) for pair in combinations(labelings, 2)]))
+    return float(np.mean([adjusted_rand_score(*pair) for pair in combinations(labelings, 2)]))
 
 
-def _spread(points: NDArray, labels: NDArray) -> tuple[NDArray, NDArray]:
-    """The clusters' means, and each point's squared distance from its own."""
+def _mean_square(points: Floats, labels: Codes) -> float:
+    """The mean squared distance from a point to the mean of its cluster."""
     sizes = np.bincount(labels).clip(1)
     centres = sum_by_group(points, labels, len(sizes)) / sizes[:, None]
-    steps = points - centres[labels]
-    return centres, np.einsum("ij,ij->i", steps, steps)
+    return float(((points - centres[labels]) ** 2).sum() / len(points))
 
 
-def _distances(some: NDArray, others: NDArray) -> NDArray:
-    squares = -2 * some @ others.T
-    squares += (some**2).sum(axis=1)[:, None]
-    squares += (others**2).sum(axis=1)
-    return np.sqrt(squares.clip(0, out=squares), out=squares)
-
-
-def _silhouettes(points: NDArray, labelings: Sequence[NDArray]) -> NDArray:
-    """The mean silhouette of the first points under each labeling, from one pass of distances."""
-    sizes = [np.bincount(labels) for labels in labelings]
-    starts = np.cumsum([0, *map(len, sizes)])
-    members = np.zeros((len(points), starts[-1]), np.float32)
-    for start, labels in zip(starts, labelings, strict=False):
-        members[np.arange(len(points)), start + labels] = 1
-
-    def of_some(first: int) -> list[NDArray]:
-        some = slice(first, first + _ROWS_PER_JOB)
-        sums = _distances(points[some], points).astype(np.float32) @ members
-        values = []
-        for start, labels, size in zip(starts, labelings, sizes, strict=False):
-            own = np.arange(len(sums)), labels[some]
-            means, fellows = sums[:, start : start + len(size)] / size, size[own[1]] - 1
-            inside = means[own] * (fellows + 1) / fellows.clip(1)
-            means[own] = np.inf
-            outside = means.min(axis=1)
-            values.append((fellows > 0) * (outside - inside) / np.maximum(inside, outside))
-        return values
-
-    parts = thread_map(of_some, range(0, min(len(points), _SILHOUETTE_ROWS), _ROWS_PER_JOB))
-    return np.hstack(parts).mean(axis=1)
+def _score(measure: Callable[..., float], points: NDArray, labels: Codes) -> float:
+    """NaN where scores are undefined: for one cluster, or for a cluster to each point."""
+    is_defined = 1 < np.count_nonzero(np.bincount(labels)) < len(labels)
+    return measure(points, labels) if is_defined else np.nan

@@ -6,7 +6,7 @@ LLVM's terms. LLVM fits the vectors to whichever processor runs it. After a chan
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -35,13 +35,22 @@ def aligned(values: Singles) -> Singles:
     return copy
 
 
-def workspace(tiles: Singles) -> tuple[Singles, Codes, Singles, Codes]:
-    """The arrays block, chosen (all), least and where. Kernels that allocate compile slowly."""
-    return (
-        np.empty((BLOCK, tiles.shape[1]), np.float32),
-        np.arange(len(tiles) + 1, dtype=np.int32),
-        np.empty((2, BLOCK, LANES), np.float32),
-        np.empty((BLOCK, LANES), np.int32),
+class Workspace(NamedTuple):
+    """The arrays that :func:`scan_tiles` works in. Kernels that allocate compile slowly."""
+
+    block: Singles
+    chosen: Codes
+    least: Singles
+    where: Codes
+
+
+def workspace(tiles: Singles) -> Workspace:
+    """A workspace in which every tile is chosen."""
+    return Workspace(
+        block=np.empty((BLOCK, tiles.shape[1]), np.float32),
+        chosen=np.arange(len(tiles) + 1, dtype=np.int32),
+        least=np.empty((2, BLOCK, LANES), np.float32),
+        where=np.empty((BLOCK, LANES), np.int32),
     )
 
 
@@ -66,7 +75,8 @@ def lowest_lane(_: Any, least: Any, row: Any) -> Any:
 
 def _generate_lowest(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     least = context.make_array(signature.args[0])(context, builder, values[0])
-    # Squares order as their bits do.
+    # Floats that are not negative sort in the same order as their bits do when read as integers,
+    # and the smallest integer is quicker to find.
     bits = builder.load(_vector_at(builder, least, values[1], _INTEGERS), align=4)
     minimum = cgutils.get_or_insert_function(
         builder.module,

@@ -8,10 +8,12 @@ as a wide neighbourhood would, for a fraction of the work.
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fieldsteps.arrays import Codes, Singles
+from fieldsteps.arrays import Codes, Floats, Singles
 from fieldsteps.divides.engine.best_match import (
     Matches,
     match_densely,
@@ -23,10 +25,14 @@ from fieldsteps.divides.engine.limits import MOST_EPOCHS, MOST_NEURONS
 from fieldsteps.errors import InputError
 from fieldsteps.progress import stage
 
+# These constants and those of the schedule were tuned on 100,000 real divides, to match both errors
+# of 500 plain epochs on a 100 × 100 map in the least time (benchmarks.divides engines).
+#: The map starts with no side longer than this.
 _SMALLEST_SIDE = 16
+#: No epoch uses fewer rows, if there are that many.
 _FEWEST_ROWS = 20_000
 #: Errors during training are measured on this many rows.
-_PROBE_ROWS = 2000
+_MONITORED_ROWS = 2000
 #: Going this far along each batch update converges in far fewer epochs.
 _OVERSHOOT = 1.8
 
@@ -41,33 +47,62 @@ class _Epoch(NamedTuple):
     step: float
 
 
-class SelfOrganizingMap:
-    """A map of ``rows`` × ``columns`` neurons, trained for ``epochs`` (up to 115 if None).
+class SelfOrganizingMap(TransformerMixin, BaseEstimator):
+    """A self-organizing map (Kohonen, 2013), as a scikit-learn estimator.
 
-    After :meth:`fit` it has
+    Distances are Euclidean, so scale the features first.
 
-    - ``codebook_``: the neurons, as (rows, columns, features);
-    - ``bmus_``: the exact best matching unit of each training row, as (row, column);
-    - ``quantization_error_``: the mean distance from a row to that unit;
-    - ``topographic_error_``: the share of rows whose two best units do not touch;
-    - ``history_``: the epoch and both errors, as (epochs, 3). All but the last are of a sample.
+    Parameters
+    ----------
+    rows, columns : int
+        The size of the grid of neurons.
+    seed : int
+        Picks the samples that the early epochs use.
+    epochs : int, optional
+        How long to train. By default, longer for a larger map: 115 epochs for 100 × 100.
+
+    Attributes
+    ----------
+    codebook_ : array of (rows, columns, features)
+        The neurons.
+    bmus_ : array of (samples, 2)
+        The exact best matching unit of each training sample, as (row, column).
+    quantization_error_ : float
+        The mean distance from a sample to that unit, in the features' unit.
+    topographic_error_ : float
+        The share of samples whose two best units do not touch.
+    history_ : array of (epochs, 3)
+        The epoch and both errors. All but the last are measured on 2,000 samples.
+
+    References
+    ----------
+    Kohonen, T. (2013). Essentials of the self-organizing map. Neural Networks 37, 52–65.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> line = np.linspace(0, 1, 100)[:, None]
+    >>> SelfOrganizingMap(1, 3).fit(line).predict([[0.0], [0.5], [1.0]]).tolist()
+    [[0, 0], [0, 1], [0, 2]]
     """
 
-    def __init__(self, rows: int, columns: int, seed: int = 0, epochs: int | None = None) -> None:
+    def __init__(
+        self, rows: int = 10, columns: int = 10, seed: int = 0, epochs: int | None = None
+    ) -> None:
         self.rows, self.columns, self.seed, self.epochs = rows, columns, seed, epochs
 
-    def fit(self, X: ArrayLike) -> Self:
-        """Train on (samples, features). Scale the features first: distances are Euclidean."""
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        """Train on (samples, features). ``y`` is ignored."""
         if min(self.rows, self.columns) < 1 or not 2 <= self.rows * self.columns <= MOST_NEURONS:
             raise InputError(
                 f"A map has 2 to {MOST_NEURONS:,} neurons, not {self.rows} × {self.columns}."
             )
         if self.epochs is not None and not 1 <= self.epochs <= MOST_EPOCHS:
             raise InputError(f"A map trains for 1 to {MOST_EPOCHS:,} epochs, not {self.epochs}.")
-        samples = _checked(X)
+        samples = self._checked(X, is_training=True)
         self.codebook_, history, hints = self._train(samples)
         self.matches_ = match_exactly(samples, self.codebook_, hints)
-        self.bmus_ = self._on_grid(self.matches_)
+        self.bmus_ = self.matches_.on_grid()
         self.quantization_error_, self.topographic_error_ = self.matches_.errors()
         self.history_ = np.array(history)
         self.history_[-1, 1:] = self.quantization_error_, self.topographic_error_
@@ -75,20 +110,40 @@ class SelfOrganizingMap:
 
     def predict(self, X: ArrayLike) -> Codes:
         """The exact best matching unit of each sample, as (row, column)."""
-        samples, features = _checked(X), self.codebook_.shape[2]
-        if samples.shape[1] != features:
-            raise InputError(f"The map has {features} features, but X has {samples.shape[1]}.")
-        return self._on_grid(match_exactly(samples, self.codebook_))
+        return self._match(X).on_grid()
 
-    def _on_grid(self, matches: Matches) -> Codes:
-        return np.column_stack(np.divmod(matches.units, self.columns))
+    def transform(self, X: ArrayLike) -> Floats:
+        """The same units as two features, for the next step of a pipeline."""
+        return self.predict(X).astype(np.float64)
+
+    def score(self, X: ArrayLike, y: object = None) -> float:
+        """The quantization error on these samples, negated so that higher is better."""
+        return -self._match(X).errors()[0]
+
+    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
+        """The names of the columns that :meth:`transform` gives."""
+        return np.array(["row", "column"], object)
+
+    def _match(self, X: ArrayLike) -> Matches:
+        check_is_fitted(self)
+        return match_exactly(self._checked(X, is_training=False), self.codebook_)
+
+    def _checked(self, X: ArrayLike, is_training: bool) -> Singles:
+        try:
+            with np.errstate(over="ignore"):
+                samples = validate_data(self, X, reset=is_training, dtype=np.float32)
+        except ValueError as error:
+            raise InputError(f"X cannot be used. {error}") from None
+        if max(-samples.min(), samples.max()) > 1e15:  # squares must fit float32
+            raise InputError("X holds a value beyond ±1e15. Scale it.")
+        return np.require(samples, requirements=["C", "W", "E"])
 
     def _train(self, samples: Singles) -> tuple[Singles, list[tuple[float, ...]], Codes | None]:
-        """The codebook, the errors along the way, and hints for all the samples if known."""
+        """The codebook, the errors along the way, and the samples' latest units if known."""
         shuffled = np.random.default_rng(self.seed).permutation(len(samples))
         schedule = _schedule((self.rows, self.columns), self.epochs)
         codebook = principal_plane(samples[shuffled[:_FEWEST_ROWS]], schedule[0].shape)
-        used, probe = samples[:0], samples[shuffled[:_PROBE_ROWS]]
+        used, monitored = samples[:0], samples[shuffled[:_MONITORED_ROWS]]
         hints, history = None, list[tuple[float, ...]]()
         with stage("Training the map", len(schedule)) as advance:
             for number, epoch in enumerate(schedule, 1):
@@ -99,7 +154,7 @@ class SelfOrganizingMap:
                     codebook, hints = _resized(codebook, epoch.shape), None
                 hints = match_roughly(used, codebook, hints).units
                 codebook = _updated(codebook, used, hints, epoch)
-                history.append((number, *match_densely(probe, codebook).errors()))
+                history.append((number, *match_densely(monitored, codebook).errors()))
                 advance(1)
         return codebook, history, hints
 
@@ -107,6 +162,7 @@ class SelfOrganizingMap:
 def grid_shape(samples: int, neurons: int | None = None) -> tuple[int, int]:
     """A grid near to square with at least ``neurons``, or else one that suits the samples."""
     if neurons is None:
+        # Over 5√n neurons, the usual rule, or one for 50 samples up to 100 × 100 if that is more.
         side = max(int((5 * samples**0.5) ** 0.5) + 1, min(100, round((samples / 50) ** 0.5)))
         return side, side
     heights = range(int(neurons**0.5), int(np.ceil((neurons / 2) ** 0.5)) - 1, -1)
@@ -124,19 +180,6 @@ def principal_plane(samples: Singles, shape: tuple[int, int]) -> Singles:
     down, along = (first, second) if shape[0] > shape[1] else (second, first)
     y, x = (np.linspace(-1, 1, side) for side in shape)
     return (centre + y[:, None, None] * down + x[:, None] * along).astype(np.float32)
-
-
-def _checked(X: ArrayLike) -> Singles:
-    try:
-        with np.errstate(over="ignore"):
-            samples = np.require(X, np.float32, ["C", "W", "E"])
-    except (TypeError, ValueError):
-        raise InputError("X must hold only numbers.") from None
-    if samples.ndim != 2 or not samples.size:
-        raise InputError(f"X must have the shape (samples, features), not {samples.shape}.")
-    if not -1e15 < samples.min() <= samples.max() < 1e15:  # squares must fit float32
-        raise InputError("X holds NaN, infinity or a value beyond ±1e15. Fill in or scale it.")
-    return samples
 
 
 def _schedule(shape: tuple[int, int], epochs: int | None) -> list[_Epoch]:
@@ -159,8 +202,9 @@ def _schedule(shape: tuple[int, int], epochs: int | None) -> list[_Epoch]:
         finishing = phase is phases[-1]
         for number, width in enumerate(np.geomspace(last, first, count)[::-1]):
             sample = 16 if not finishing else 30 if number < count * 2 // 3 else np.inf
-            is_edge = number == count - 1 if finishing else number == 0
-            step = 1 if is_edge else _OVERSHOOT
+            # A map that has just grown takes a plain step, and so does the very last epoch.
+            is_plain = number == count - 1 if finishing else number == 0
+            step = 1 if is_plain else _OVERSHOOT
             schedule.append(_Epoch(grid, width, finishing, sample, step))
     return schedule
 

@@ -5,7 +5,7 @@ from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from fieldsteps.arrays import Codes, Singles
 from fieldsteps.divides.engine.best_match import match_exactly
@@ -39,7 +39,7 @@ class SomocluMap(SelfOrganizingMap):
         hints = None
         with (
             stage("Training the map", epochs) as advance,
-            threadpool_limits(thread_count(), "openmp"),
+            ThreadpoolController().select(user_api="openmp").limit(limits=thread_count()),
         ):
             for run in np.array_split(np.arange(epochs), stops):
                 engine.train(samples, len(run), radius0=radii[run[0]], radiusN=radii[run[-1]])

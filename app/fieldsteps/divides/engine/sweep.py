@@ -20,8 +20,10 @@ from fieldsteps.threads import thread_map
 Algorithm = Literal["kmeans", "birch", "gmm"]
 #: Every k is tried from this many seeds. The best wins, and their agreement is its stability.
 SEEDS = 3
+#: k-means searches among this many divides at most, and then settles on all of them.
 _MOST_ROWS_TO_SEARCH = 125_000
-#: Small problems get more of the swaps that improve k-means, since theirs cost little.
+#: Budgets for the swaps that improve k-means, as swaps × points, so a small problem gets more. They
+#: were raised until seeds agreed on real divides (benchmarks.divides quality).
 _ROWS_OVER_ALL_SWAPS, _NEURONS_OVER_ALL_SWAPS = 1_000_000, 12_000
 
 
@@ -67,7 +69,8 @@ def cut_map(
     count = request.clusters
     cutter.check(count or 2)
     divides = int(trained.hits.sum())
-    # Scores flatter clusters of only a few divides.
+    # Clusters of a few divides score well by chance, so k stops at a fifth of the divides. A small
+    # basin may go on to 8, with two divides to a cluster.
     sensible = max(divides // 5, min(divides // 2, 8))
     counts = range(2, max(2, min(request.max_clusters, sensible, cutter.most_to_score)) + 1)
     with stage("Trying each number of clusters"):

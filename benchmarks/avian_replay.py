@@ -1,73 +1,154 @@
-"""Replaying tracks day by day, as a team would, to see how well cluster IDs hold."""
+"""Replaying tracks day by day, as a team would: do IDs hold, and what does an update cost?"""
 
 import logging
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pyproj import Geod
+from sklearn.metrics import adjusted_rand_score
 
-from benchmarks.timing import print_table, reference_folder
+from benchmarks.timing import print_table, reference_folder, run_sections, time_call
+from data.simulate_tracks import in_degrees, simulate_tracks
 from fieldsteps import cluster_avian
+from fieldsteps.avian.analysis import analyse
+from fieldsteps.avian.saved import previous_bytes
+from fieldsteps.avian.settings import AvianSettings
+from fieldsteps.files.reading import as_source
+
+DAY = pd.Timedelta(days=1)
+#: Each record with its days of input. Two of them are only two weeks long.
+RECORDS = {
+    "turkey_vultures_usa": 30,
+    "turkey_vulture_argentina": 30,
+    "stork_argos": 30,
+    "etosha_vultures": 10,
+    "storks_10min": 10,
+    "sim_100k": 30,
+}
 
 
 class Replay(NamedTuple):
     runs: int
-    #: The share of fixes labelled on two days running that kept their ID.
+    #: The share of the IDs given on one day that the same fixes had on the next.
     kept: float
-    #: The farthest that any ID's median position moved from one run to the next, in metres.
-    longest_move: float
+    #: How often a site's last fix moved back, and how often a new site had fixes of an old one.
+    moved_back: int
+    old_called_new: int
+    #: Each fix's latest ID, and the last run's table of sites.
+    ids: pd.Series
+    sites: pd.DataFrame
 
 
-def replay(tracks, days, span=30, **settings):
-    """Run on the last ``span`` days up to each of ``days``, each time with the output before."""
-    times = pd.to_datetime(tracks["timestamp"], utc=True)
-    kept = compared = runs = longest_move = 0
-    before = None
+def replay(tracks, span, delays=None, **settings):
+    """Run each day on the fixes that arrived in the last ``span`` days.
+
+    ``delays`` has the days that each fix takes to arrive.
+    """
+    arrived = pd.to_datetime(tracks["timestamp"], utc=True)
+    arrived += pd.to_timedelta(0 if delays is None else delays, "D")
+    ids, sites = pd.Series(None, tracks.index, object), None
+    runs = kept = compared = moved_back = old_called_new = 0
     with tempfile.TemporaryDirectory() as folder:
-        previous = Path(folder) / "annotated.parquet"
-        for day in days:
-            recent = tracks[(times > day - pd.Timedelta(days=span)) & (times <= day)]
-            if len(recent) < 3:
-                continue
-            annotated = cluster_avian(recent, settings | {"previous": previous if runs else None})
-            annotated.to_parquet(previous)
-            now = annotated.dropna(subset="clust_id")
-            if before is not None:
-                both = before.index.intersection(now.index)
-                kept += (before["clust_id"][both] == now["clust_id"][both]).sum()
-                compared += len(both)
-                longest_move = max(longest_move, _longest_move(before, now))
-            before, runs = now, runs + 1
-    return Replay(runs, kept / compared, longest_move)
+        path = Path(folder) / "previous.parquet"
+        for day in arrived.dt.ceil("D").drop_duplicates().sort_values():
+            today = tracks[(arrived > day - span * DAY) & (arrived <= day)]
+            chosen = AvianSettings.parse(settings | {"previous": path if runs else None})
+            outcome = analyse(as_source(today), chosen)
+            findings = outcome.result.findings
+            path.write_bytes(previous_bytes(findings, outcome.result.birds))
+            now, table = outcome.frame["clust_id"], findings.table().set_index("clust_id")
+            if runs:
+                before = ids[today.index].dropna()
+                kept += (before == now[before.index].fillna("")).sum()
+                compared += len(before)
+                moved_back += (table["last_time"].reindex(sites.index) < sites["last_time"]).sum()
+                new = table.index[table["change"] == "new"]
+                old_called_new += new.isin(now[before.index].dropna()).sum()
+            ids[today.index], sites, runs = now, table, runs + 1
+    share = kept / compared if compared else np.nan
+    return Replay(runs, share, int(moved_back), int(old_called_new), ids, sites)
 
 
-def _longest_move(before, now):
-    places = [frame.groupby("clust_id")[["lon", "lat"]].median() for frame in (before, now)]
-    pairs = pd.concat(places, axis=1, join="inner").to_numpy()
-    return np.max(Geod(ellps="WGS84").inv(*pairs.T.tolist())[2], initial=0)
+def agreement(one, other):
+    """The adjusted Rand index of two labellings, in which each unlabelled fix stands alone."""
+    codes = [pd.factorize(ids)[0] for ids in (one, other)]
+    return adjusted_rand_score(*(np.where(c < 0, -1 - np.arange(len(c)), c) for c in codes))
 
 
-def rows(inputs):
-    # Two of the records are only two weeks long.
-    for name, span in [
-        ("turkey_vultures_usa", 30),
-        ("turkey_vulture_argentina", 30),
-        ("stork_argos", 30),
-        ("etosha_vultures", 10),
-        ("storks_10min", 10),
-        ("sim_100k", 30),
-    ]:
-        tracks = pd.read_csv(inputs / f"{name}.csv.gz")
-        times = pd.to_datetime(tracks["timestamp"], utc=True)
-        days = pd.date_range(times.min().ceil("D") + pd.Timedelta(days=span), times.max().ceil("D"))
-        result = replay(tracks, days, span, behavsystem="behav" in tracks)
-        yield name, span, result.runs, f"{result.kept:.1%}", result.longest_move
+def _table(title, replay_of, days):
+    def rows():
+        for name, span in RECORDS.items():
+            tracks = pd.read_csv(reference_folder() / "avian" / "inputs" / f"{name}.csv.gz")
+            dates = pd.to_datetime(tracks["timestamp"], utc=True).dt.ceil("D")
+            tracks = tracks[dates.rank(method="dense") <= days]
+            settings = {"behavsystem": "behav" in tracks}
+            daily = replay_of(tracks, span, **settings)
+            whole = cluster_avian(tracks, settings)["clust_id"]
+            yield (
+                name,
+                daily.runs,
+                None if np.isnan(daily.kept) else f"{daily.kept:.2%}",
+                daily.moved_back,
+                daily.old_called_new,
+                f"{agreement(daily.ids, whole):.3f}",
+                f"{len(daily.sites):,} and {whole.nunique():,}",
+            )
+
+    header = ["Tracks", "Runs", "Kept their ID", "Last fix moved back", "Old called new"]
+    header += ["Rand index against one run", "Sites, daily and in one run"]
+    if reference_folder():
+        print_table(title, header, rows())
 
 
-if __name__ == "__main__" and (reference := reference_folder()):
+def sliding(days=400):
+    _table("Daily runs on the last 30 days (10 of the short records)", replay, days)
+
+
+def whole_records():
+    sliding(np.inf)
+
+
+def only_new():
+    _table("Daily runs on one day each", lambda tracks, _, **kw: replay(tracks, 1, **kw), 400)
+
+
+def late():
+    def with_late_tags(tracks, span, **settings):
+        days = (pd.to_datetime(tracks["timestamp"], utc=True) - pd.Timestamp(0, tz="UTC")).dt.days
+        bird = pd.factorize(tracks["track_id"])[0]
+        return replay(tracks, span, np.where(bird % 3 == 0, (bird - days) % 10, 0), **settings)
+
+    _table("Daily runs when every third tag uploads only every ten days", with_late_tags, 400)
+
+
+def update_cost():
+    def rows():
+        for days in [40, 400, 4000]:
+            tracks = in_degrees(simulate_tracks(10, days + 2, 48))
+            day = (tracks["timestamp"] - tracks["timestamp"].min()).dt.days
+            with tempfile.TemporaryDirectory() as name:
+                folder = Path(name)
+                first = time_call(
+                    partial(cluster_avian, tracks[day < days], artifacts=folder / "0")
+                )
+                costs = []
+                for n in range(2):
+                    settings = {"previous": folder / str(n) / "previous.parquet"}
+                    today, artifacts = tracks[day == days + n], folder / str(n + 1)
+                    costs.append(
+                        time_call(partial(cluster_avian, today, settings, artifacts), 3).cpu
+                    )
+                size = (folder / "2" / "previous.parquet").stat().st_size / 1e6
+            yield days, int((day < days).sum()), first.cpu, *costs, size
+
+    cluster_avian(in_degrees(simulate_tracks(3, 9, 24)))  # loads the kernels
+    header = ["Days before", "Fixes before", "One run", "First update", "Second", "Saved, MB"]
+    print_table("An update of 480 fixes with all artifacts, CPU s", header, rows())
+
+
+if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    header = ["Tracks", "Days of input", "Runs", "Fixes that kept their ID", "Longest move, m"]
-    print_table("Cluster IDs in a daily replay", header, rows(reference / "avian" / "inputs"))
+    run_sections([sliding, only_new, late, update_cost, whole_records])

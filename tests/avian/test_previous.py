@@ -5,7 +5,6 @@ import pandas as pd
 import pyarrow.parquet
 import pytest
 
-from benchmarks.avian_replay import replay
 from fieldsteps import InputError, cluster_avian
 
 
@@ -27,7 +26,13 @@ def test_ids_survive_and_changes_are_marked(visits, run, tmp_path):
     today = visits(("a", 18, 8000), closing, resting, growing, ("b", 17, 6000))
     assert run(today) == ["A.5", "A.2", "A.3", "A.4", "A.4"]
     changes = pd.read_csv(tmp_path / "clusters.csv", index_col="clust_id")["change"].to_dict()
-    assert changes == {"A.2": "closed", "A.3": "unchanged", "A.4": "grown", "A.5": "new"}
+    assert changes == {
+        "A.1": "closed",
+        "A.2": "closed",
+        "A.3": "unchanged",
+        "A.4": "grown",
+        "A.5": "new",
+    }
     assert "A.1" in (tmp_path / "report.html").read_text()
 
 
@@ -67,13 +72,6 @@ def test_an_annotated_output_serves_as_previous(tracks, tmp_path, code):
     assert now["clust_id"].dropna().equals(before["clust_id"][later.index].dropna())
 
 
-def test_a_daily_replay_of_real_tracks_keeps_ids(reference):
-    tracks = pd.read_csv(reference / "avian" / "inputs" / "turkey_vultures_usa.csv.gz")
-    result = replay(tracks, pd.date_range("2010-06-01", periods=60, tz="UTC"), behavsystem=False)
-    assert result.kept > 0.95
-    assert result.longest_move < 500
-
-
 def test_damaged_foreign_and_newer_files_are_refused(visits, run, tmp_path):
     frame, path = visits(("a", 0, 0)), tmp_path / "previous.parquet"
     run(frame)
@@ -88,7 +86,7 @@ def test_damaged_foreign_and_newer_files_are_refused(visits, run, tmp_path):
     for spoil, words in [
         (lambda: path.write_bytes(whole[:-30]), "cut short"),
         (lambda: frame.to_parquet(path), "no clust_id column"),
-        (lambda: stamped(version=2), "Upgrade"),
+        (lambda: stamped(version=3), "Upgrade"),
         (lambda: stamped(format="other"), "not the previous.parquet"),
     ]:
         spoil()

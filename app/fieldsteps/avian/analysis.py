@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fieldsteps.avian.continuity import make_record
 from fieldsteps.avian.inputs.behaviour import infer_behaviour
 from fieldsteps.avian.inputs.columns import behaviour_column
-from fieldsteps.avian.inputs.fixes import Fixes, as_of, read_fixes, row_positions, typed_source
+from fieldsteps.avian.inputs.fixes import Fixes, read_fixes, row_positions, typed_source
 from fieldsteps.avian.inputs.known_sites import read_known_sites
 from fieldsteps.avian.method import cluster_fixes
 from fieldsteps.avian.naming import name_clusters
@@ -52,13 +53,12 @@ def cluster_avian(
 
 def analyse(source: Source, settings: AvianSettings) -> Outcome[AvianResult]:
     source = typed_source(source, settings)
-    previous = None
-    if settings.previous is not None:
-        previous = read_previous(settings.previous, settings, dict(source.stated))
     if known := read_known_sites(settings):
         source = source.noting(*known.warnings, read=known.read)
-    fixes = infer_behaviour(read_fixes(source, settings), settings)
-    findings = name_clusters(fixes, cluster_fixes(fixes, settings), previous, settings)
+    today = read_fixes(source, settings)
+    record = make_record(today, read_previous(source, today, settings), settings)
+    fixes = infer_behaviour(record.fixes, settings)
+    findings = name_clusters(fixes, record, cluster_fixes(fixes, record, settings), settings)
 
     cluster_of_row = fixes.for_rows(findings.sites.cluster_of, len(source))
     labels = pd.Series([*findings.ids, ""])[:-1].array.take(cluster_of_row, allow_fill=True)
@@ -71,7 +71,7 @@ def analyse(source: Source, settings: AvianSettings) -> Outcome[AvianResult]:
         settings,
         source,
         added,
-        AvianResult(findings, settings, len(source), as_of(settings), known),
+        AvianResult(findings, settings, len(source), known),
         _artifacts,
         None if has_geometry else partial(_points, source.typed),
         completed=tuple(name for name in added if name != "clust_id"),

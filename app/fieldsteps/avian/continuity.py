@@ -1,95 +1,223 @@
-"""Giving clusters their IDs, and keeping those of an earlier run."""
+"""What an earlier run hands on, and how today's fixes join it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from fieldsteps.arrays import Integers
-from fieldsteps.avian.inputs.times import DAY
-from fieldsteps.avian.saved import Previous
+from fieldsteps.arrays import Codes, Flags, Floats, Integers, Singles
+from fieldsteps.avian.engine.projection import DEGREES, Space, reproject, true_metres
+from fieldsteps.avian.engine.tracking import Timeline
+from fieldsteps.avian.inputs.fixes import SAME_PLACE, Fixes
+from fieldsteps.avian.inputs.labels import Labels
+from fieldsteps.avian.inputs.times import as_ticks, clock
 from fieldsteps.avian.settings import AvianSettings
-from fieldsteps.avian.sites import Sites
+from fieldsteps.errors import InputError
+
+
+class Checkpoint(NamedTuple):
+    """Where the rolling windows stand. Times are microseconds."""
+
+    #: The end of the last window that was in step. A run's final window ends at its last fix
+    #: instead, so the next run starts again from here.
+    end: int
+    #: The start of the next window. Earlier fixes have their final cluster.
+    settled: int
+    #: Fixes before this time count towards their clusters' centres through ``history`` alone.
+    horizon: int
+    history: Timeline
+    #: The highest cluster number so far.
+    highest: int
+
+
+class SavedFixes(NamedTuple):
+    """An earlier run's fixes."""
+
+    tracks: Labels
+    times: Integers
+    #: Rows of longitude and latitude.
+    degrees: Floats
+    behaviours: Labels
+    speeds: Singles
+    #: Each one's row in the table of sites, or -1.
+    site_of: Integers
+    #: Each one's cluster number at the checkpoint, or 0.
+    numbers: Integers
+    #: Whether it is needed even if today's input lacks it.
+    is_recent: Flags
 
 
 @dataclass(frozen=True)
-class Succession:
-    """How today's clusters follow from an earlier run's."""
+class Previous:
+    """An earlier run. The points of its checkpoint's history are longitudes and latitudes."""
 
-    #: For each cluster, the position of the earlier one whose ID it keeps, or -1.
-    parents: Integers
-    #: For each cluster: new, grown, unchanged or closed.
-    changes: NDArray[np.str_]
-    #: Earlier fixes to remember although no cluster continues theirs: it may come back.
-    dormant: Integers
-    #: The IDs that were active and that no cluster has now, each with the cluster that took most
-    #: of its fixes, or -1.
-    ended: dict[str, int]
+    fixes: SavedFixes
+    #: Every site so far: ``clust_id``, the ``number`` of its cluster, and its measures.
+    sites: pd.DataFrame
+    checkpoint: Checkpoint
+    #: The settings that shaped its clusters; empty if the file does not say.
+    settings: dict[str, Any]
+    #: The highest number in any ID so far.
+    highest: int
+    #: The period of all runs so far, and the time at which its sites were judged active.
+    start: int
+    end: int
+    moment: int
+    #: Since when each motionless bird has been so.
+    motionless: dict[str, int]
 
 
-def follow(sites: Sites, previous: Previous, settings: AvianSettings, end: int) -> Succession:
-    """Pair clusters with earlier ones, one to one.
+@dataclass(frozen=True)
+class Record:
+    """Today's fixes within the period, with the recent ones of the earlier run."""
 
-    A pair shares fixes and has centres within ``d``; or, failing that, has centres within
-    ``match_thresh`` and no break in use as long as the expiry. More shared fixes win, then
-    nearness.
+    fixes: Fixes
+    start: int
+    end: int
+    previous: Previous | None
+    #: For each fix: whether the earlier run saved it, and its ``site_of`` and ``numbers`` there.
+    is_known: Flags
+    site_of: Integers
+    numbers: Integers
+    #: Fixes so old that an earlier run will have counted them, although it did not save them.
+    is_forgotten: Flags
+    #: The checkpoint's history, in the space of ``fixes``.
+    history: Timeline
+
+
+def make_record(fixes: Fixes, previous: Previous | None, settings: AvianSettings) -> Record:
+    start, end = _period(fixes.times, settings, is_strict=previous is None)
+    is_inside = (fixes.times >= start) & (fixes.times <= end)
+    fixes = replace(
+        fixes if is_inside.all() else fixes.take(is_inside),
+        left_out=fixes.left_out | {"outside_period": int((~is_inside).sum())},
+    )
+    if previous is None or not len(previous.fixes.times):
+        no, zeros = np.zeros(len(fixes.times), bool), np.zeros(len(fixes.times), np.int64)
+        return Record(fixes, start, end, previous, no, zeros - 1, zeros, no, Timeline.empty())
+    if not len(fixes.times):
+        start, end = previous.start, previous.end
+    return _join(fixes, previous, start, max(end, previous.end))
+
+
+def _period(times: Integers, settings: AvianSettings, is_strict: bool) -> tuple[int, int]:
+    """The period to cluster. A daily input need not reach back or forward to the settings."""
+    if not len(times):
+        return 0, 0
+    first, last = int(times.min()), int(times.max())
+    start = as_ticks(settings.clusterstart) if settings.clusterstart else first
+    end = as_ticks(settings.clusterend) if settings.clusterend else last
+    if not is_strict or len(times) < 2:
+        return max(start, first), min(end, last)
+    for name, ticks in [("clusterstart", start), ("clusterend", end)]:
+        if not first <= ticks <= last:
+            hint = " To ask about a later time, set as_of." if ticks == end > last else ""
+            raise InputError(
+                f"Setting {name} ({clock(ticks)}) is outside the data, which run from "
+                f"{clock(first)} to {clock(last)} UTC. Choose a time between those, or clear it."
+                + hint
+            )
+    if start >= end and (settings.clusterstart or settings.clusterend):
+        raise InputError(
+            f"clusterstart ({clock(start)}) must be before clusterend ({clock(end)}). "
+            "An empty one stands for the first or last fix."
+        )
+    return start, end
+
+
+def _join(today: Fixes, previous: Previous, start: int, end: int) -> Record:
+    saved, history, count = previous.fixes, previous.checkpoint.history, len(today.times)
+    space, points = _in_one_space(today, np.concatenate([saved.degrees, history.points[:, :2]]))
+    points, history_points = np.split(points, [count + len(saved.times)])
+    tracks = _stacked(today.tracks, saved.tracks)
+    times = np.append(today.times, saved.times)
+    twin, is_given_again = _find_twins(tracks.codes, times, points, count)
+
+    carried = np.flatnonzero(saved.is_recent & ~is_given_again)
+    chosen = np.append(np.arange(count), count + carried)
+    order = np.lexsort((times[chosen], tracks.codes[chosen]))
+    chosen, twin = chosen[order], np.append(twin, carried)[order]
+
+    behaviours = _stacked(
+        today.behaviours or Labels([], np.full(count, -1, np.int32)), saved.behaviours
+    )
+    speeds = np.full(count, np.nan, np.float32) if today.speeds is None else today.speeds
+    speeds = np.append(speeds, saved.speeds)[chosen]
+    fixes = replace(
+        today,
+        rows=np.append(today.rows, np.full(len(saved.times), -1))[chosen],
+        times=times[chosen],
+        points=points[chosen],
+        space=space,
+        tracks=tracks.take(chosen),
+        behaviours=behaviours.take(chosen) if today.behaviours or behaviours.names else None,
+        speeds=None if np.isnan(speeds).all() else speeds,
+    )
+    first_saved = np.full(len(tracks.names) + 1, previous.start)
+    first_saved[tracks.codes[count:]] = previous.checkpoint.horizon
+    np.minimum.at(first_saved, tracks.codes[count:], saved.times)
+    return Record(
+        fixes,
+        start,
+        end,
+        previous,
+        is_known=twin >= 0,
+        site_of=np.append(saved.site_of, -1)[twin],
+        numbers=np.append(saved.numbers, 0)[twin],
+        is_forgotten=(previous.start <= fixes.times)
+        & (fixes.times < first_saved[fixes.tracks.codes]),
+        history=history._replace(points=history_points),
+    )
+
+
+def _in_one_space(today: Fixes, degrees: Floats) -> tuple[Space, Floats]:
+    """Today's fixes and then some other places, on today's plane if it is true for them all."""
+    if (plane := today.space.plane) is not None:
+        others = np.column_stack(reproject(degrees[:, 0], degrees[:, 1], DEGREES, plane))
+        if np.isfinite(others).all():
+            x, y = np.concatenate([today.points[:, :2], others]).T
+            return true_metres(x, y, plane)
+    longitude, latitude = np.hstack([np.array(today.space.to_degrees(today.points)), degrees.T])
+    return true_metres(longitude, latitude, DEGREES)
+
+
+def _stacked(first: Labels, second: Labels) -> Labels:
+    names = sorted({*first.names, *second.names})
+    position = {name: number for number, name in enumerate(names)}
+    codes = [
+        np.array([*map(position.get, one.names), -1], np.int32)[one.codes]
+        for one in (first, second)
+    ]
+    return Labels(names, np.concatenate(codes))
+
+
+def _find_twins(
+    birds: Codes, times: Integers, points: Floats, count: int
+) -> tuple[Integers, Flags]:
+    """Compare the first ``count`` fixes, which are today's, with the saved ones after them.
+
+    Returns for each of today's the saved fix that it repeats, or -1; and for each saved fix
+    whether today's input has that bird at that time. If its position differs, it was corrected.
     """
-    earlier, expiry = previous.sites, settings.clustexpiration * DAY
-    now_of_earlier = _same_fixes(earlier, sites)
-    links = pd.DataFrame({"old": earlier.cluster_of[earlier.members], "new": now_of_earlier})
-    shared = links[links["new"] >= 0].value_counts().rename("shared").reset_index()
-    pairs = shared.merge(_nearby(earlier, sites, settings.match_thresh), how="outer").fillna(0)
-    old, new, count = (pairs[name].to_numpy(np.int64) for name in ["old", "new", "shared"])
-    apart = np.linalg.norm(earlier.on_globe[old] - sites.on_globe[new], axis=1)
-    pause = np.maximum(sites.first[new] - earlier.last[old], earlier.first[old] - sites.last[new])
-    allowed = np.where(count > 0, apart <= max(settings.d, settings.match_thresh), pause < expiry)
+    order = np.lexsort((times, birds))
+    is_tied = np.append(False, (np.diff(times[order]) == 0) & (np.diff(birds[order]) == 0))
+    moment = np.cumsum(~is_tied)
+    # Where a bird has several fixes at one time, sorting by position puts twins side by side.
+    crowded = np.flatnonzero(np.bincount(moment)[moment] > 2)
+    along = points[order[crowded]] @ [1.0, np.e, np.pi]
+    order[crowded] = order[crowded][np.lexsort([along, moment[crowded]])]
 
-    parents, kept = np.full(len(sites.sizes), -1), np.zeros(len(sites.sizes), np.int64)
-    is_continued = np.zeros(len(earlier.sizes), bool)
-    order = np.lexsort([new, earlier.first[old], apart, -count])
-    for pair in order[allowed[order]]:
-        if parents[new[pair]] < 0 and not is_continued[old[pair]]:
-            parents[new[pair]], kept[new[pair]] = old[pair], count[pair]
-            is_continued[old[pair]] = True
+    is_today = order < count
+    later = np.flatnonzero(is_tied[1:] & (is_today[1:] != is_today[:-1])) + 1
+    new, old = np.sort([order[later - 1], order[later]], axis=0)
+    apart = np.linalg.norm(points[new] - points[old], axis=1)
+    near = np.flatnonzero(apart < SAME_PLACE)
+    twin = np.full(count, -1)
+    twin[new[near]] = old[near] - count
 
-    was_active = earlier.last + expiry > previous.end
-    has_closed = np.append(was_active, False)[parents] & (sites.last + expiry <= end)
-    changes = np.select(
-        [parents < 0, has_closed, sites.sizes > kept], ["new", "closed", "grown"], "unchanged"
-    )
-    may_return = ~is_continued & (earlier.last + expiry > sites.fixes.times.min(initial=end))
-    heirs = shared.drop_duplicates("old").set_index("old")["new"]
-    return Succession(
-        parents,
-        changes,
-        earlier.members[may_return[links["old"]] & (now_of_earlier < 0)],
-        {
-            previous.ids[n]: int(heirs.get(n, -1))
-            for n in np.flatnonzero(was_active & ~is_continued)
-        },
-    )
-
-
-def _same_fixes(earlier: Sites, sites: Sites) -> Integers:
-    """For each of the earlier members, the cluster that now has that bird at that time, or -1."""
-
-    def keys(of: Sites, birds: np.ndarray) -> pd.DataFrame:
-        bird = birds[of.fixes.tracks.codes[of.members]]
-        return pd.DataFrame({"bird": bird, "time": of.fixes.times[of.members]})
-
-    names = pd.Index([*sites.fixes.tracks.names, ""], dtype=object)
-    now = keys(sites, np.arange(len(names))).assign(cluster=sites.cluster_of[sites.members])
-    before = keys(earlier, names.get_indexer([*earlier.fixes.tracks.names, ""]))
-    found = before.merge(now.drop_duplicates(["bird", "time"]), how="left")
-    return found["cluster"].fillna(-1).to_numpy(np.int64)
-
-
-def _nearby(earlier: Sites, sites: Sites, reach: float) -> pd.DataFrame:
-    from scipy.spatial import KDTree
-
-    pairs = KDTree(earlier.on_globe).sparse_distance_matrix(
-        KDTree(sites.on_globe), reach, output_type="ndarray"
-    )
-    pairs = pairs[pairs["v"] < reach]
-    return pd.DataFrame({"old": pairs["i"], "new": pairs["j"]})
+    has_today = np.zeros(len(order) + 1, bool)
+    has_today[moment[is_today]] = True
+    is_given_again = np.empty(len(order), bool)
+    is_given_again[order] = has_today[moment]
+    return twin, is_given_again[count:]

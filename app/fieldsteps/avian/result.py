@@ -10,8 +10,7 @@ import pandas as pd
 from fieldsteps.avian.birds import bird_status
 from fieldsteps.avian.inputs.known_sites import KnownSites
 from fieldsteps.avian.inputs.times import DAY, clock, ticks_of
-from fieldsteps.avian.measures import measure_sites
-from fieldsteps.avian.naming import Findings
+from fieldsteps.avian.naming import CHANGES, Findings
 from fieldsteps.avian.ranking import rank_sites
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import counted
@@ -23,28 +22,23 @@ class AvianResult:
     settings: AvianSettings
     #: The number of rows in the input.
     rows: int
-    #: The time of the setting ``as_of``, in microseconds.
-    as_of: int | None
     known_sites: KnownSites | None
 
     @property
     def moment(self) -> int:
         """When sites and birds are judged."""
-        return self.findings.clustering.end if self.as_of is None else self.as_of
+        return self.findings.moment
 
     @cached_property
     def sites(self) -> pd.DataFrame:
         """A row for each site. Only the artifacts need it, so a bare call does not pay for it."""
-        findings = self.findings
-        measures = measure_sites(findings.sites).assign(clust_id=findings.ids)
-        if findings.succession:
-            measures["change"] = findings.succession.changes
-        return rank_sites(measures, self.moment, self.known_sites, self.settings)
+        return rank_sites(self.findings.table(), self.moment, self.known_sites, self.settings)
 
     @cached_property
     def birds(self) -> pd.DataFrame:
         """A row for each bird."""
-        return bird_status(self.findings.sites.fixes, self.findings.clustering.end, self.moment)
+        birds = bird_status(self.findings.sites.fixes, self.findings.clustering.end, self.moment)
+        return self.findings.with_earlier_alarms(birds)
 
     @cached_property
     def newest_fix(self) -> int | None:
@@ -73,16 +67,16 @@ class AvianResult:
     def counts(self) -> dict[str, int]:
         sites, clustering = self.findings.sites, self.findings.clustering
         counts = {"rows": self.rows, **sites.fixes.left_out, **clustering.counts}
-        return counts | {"clustered": int(sites.sizes.sum())}
+        return counts | {"clustered": int((sites.cluster_of[sites.fixes.rows >= 0] >= 0).sum())}
 
     @cached_property
     def results(self) -> dict[str, Any]:
         findings, newest = self.findings, self.newest_fix
-        is_active = findings.sites.last + self.settings.clustexpiration * DAY > self.moment
+        is_active = findings.last + self.settings.clustexpiration * DAY > self.moment
         times = {"start": findings.clustering.start, "end": findings.clustering.end}
         times |= {"as_of": self.moment, "newest_fix": newest or 0}
         results: dict[str, Any] = {
-            "clusters": len(findings.ids),
+            "clusters": len(findings.listed),
             "active_clusters": int(is_active.sum()),
             "birds": len(self.birds),
             "motionless_birds": int((self.birds["status"] == "motionless").sum()),
@@ -90,17 +84,16 @@ class AvianResult:
             **{name: None if newest is None else clock(ticks) for name, ticks in times.items()},
             "distances_on": findings.sites.fixes.space.name,
         }
-        if findings.succession is not None:
-            for change in ["new", "grown", "unchanged", "closed"]:
-                count = int((findings.succession.changes == change).sum())
-                results[f"{change}_since_previous"] = count
+        if findings.changes is not None:
+            for change in CHANGES:
+                results[f"{change}_since_previous"] = int((findings.changes == change).sum())
             results["ended_since_previous"] = findings.ended()
         return results
 
     @property
     def warnings(self) -> list[str]:
-        warnings = self.findings.sites.fixes.warnings + self.findings.clustering.notes
-        if len(self.birds) > 1 and self.as_of is None and self.settings.clusterend is None:
+        warnings = self.findings.sites.fixes.warnings + self.findings.clustering.warnings
+        if len(self.birds) > 1 and self.settings.as_of is None and self.settings.clusterend is None:
             last = ticks_of(self.birds["last_time"])
             second, first = np.argsort(last)[-2:]
             if last[first] - last[second] > self.settings.clustexpiration * DAY:

@@ -1,118 +1,269 @@
-"""What an earlier run found: reading it, and writing ``previous.parquet`` for the next."""
+"""``previous.parquet``: writing it for the next run, and reading it or an annotated output.
+
+It is one table, whose column ``kind`` says what each row is. Each kind has its own row groups, so
+that a run reads the older fixes only if its input goes back to them.
+"""
 
 import json
 import re
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from fieldsteps.avian.inputs.fixes import read_fixes
-from fieldsteps.avian.inputs.labels import text_labels
+from fieldsteps.arrays import Flags
+from fieldsteps.avian.continuity import Checkpoint, Previous, SavedFixes
+from fieldsteps.avian.engine.tracking import Timeline
+from fieldsteps.avian.engine.windows import every_window_end
+from fieldsteps.avian.inputs.fixes import Fixes, read_fixes
+from fieldsteps.avian.inputs.labels import Labels, text_labels
+from fieldsteps.avian.inputs.times import DAY, ticks_of
+from fieldsteps.avian.measures import measure_sites
+from fieldsteps.avian.method import shaping_settings
+from fieldsteps.avian.naming import Findings
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.avian.sites import Sites
 from fieldsteps.errors import InputError
 from fieldsteps.files.reading import as_source, reading
+from fieldsteps.files.saved import SavedFormat
+from fieldsteps.files.source import Source
 
-FORMAT, VERSION = "fieldsteps-avian-previous", 1
+FORMAT = SavedFormat("fieldsteps-avian-previous", 2, "the previous.parquet of an avian run")
+#: A bird's last days are saved however old they are, since its alarm is judged from them.
+LAST_DAYS = 7
 _KEY = b"fieldsteps"
+_TEXT = pa.dictionary(pa.int32(), pa.string())
+_TIME = pa.timestamp("us", "UTC")
+_FIX_COLUMNS = ["track_id", "timestamp", "lon", "lat", "clust_id", "number", "behav", "speed"]
+_HISTORY_COLUMNS = ["timestamp", "lon", "lat", "number", "fixes"]
+_ROWS_PER_GROUP = 1_000_000
 
 
-@dataclass(frozen=True)
-class Previous:
-    sites: Sites
-    ids: list[str]
-    #: The highest number given so far, by this run or any before it.
-    highest: int
-    #: When its period ended, in microseconds.
-    end: int
+def previous_bytes(findings: Findings, birds: pd.DataFrame) -> bytes:
+    """The content of ``previous.parquet``. ``birds`` has each bird's status."""
+    fixes, clustering = findings.record.fixes, findings.clustering
+    checkpoint = clustering.checkpoint_to_save(findings.settings.clustexpiration * DAY)
+    motionless = birds[birds["status"] == "motionless"]
+    since = ticks_of(motionless["since"]).tolist()
+    stamp = {
+        "format": FORMAT.name,
+        "version": FORMAT.version,
+        "highest": findings.highest,
+        "start": clustering.start,
+        "end": clustering.end,
+        "as_of": findings.moment,
+        "checkpoint": {k: v for k, v in checkpoint._asdict().items() if k != "history"},
+        "settings": shaping_settings(findings.settings),
+        "motionless": dict(zip(motionless["bird"], since, strict=True)),
+    }
+    sites, history = _site_rows(findings), checkpoint.history
+    longitude, latitude = fixes.space.to_degrees(history.points)
+    columns = [pa.array(history.times, _TIME), longitude, latitude, history.numbers]
+    parts = [
+        ("site", sites),
+        ("history", pa.table([*columns, history.weights.astype(np.int64)], _HISTORY_COLUMNS)),
+    ]
+    is_recent = _is_recent(fixes, checkpoint.horizon)
+    kinds = {"recent fix": is_recent, "older fix": ~is_recent & (fixes.rows >= 0)}
+    no_fixes = _fix_rows(findings, np.zeros(0, np.int64))
+    schema = pa.unify_schemas([pa.schema({"kind": _TEXT}), no_fixes.schema, sites.schema])
 
-
-def read_previous(path: Path, settings: AvianSettings, stated: dict[str, str]) -> Previous:
-    """Read ``previous.parquet``, whatever it is now called, or an annotated output.
-
-    ``stated`` has the columns that today's input names as its time and track.
-    """
-    frame, about = _read_memory(path) if isinstance(path, Path) else (None, {})
-    source = as_source(path if frame is None else frame, settings)
-    source = replace(source, stated=source.stated or stated)
-    column = next(iter(source.named("clust_id")), None)
-    if column is None:
-        raise InputError(
-            f"Setting previous names {path}, which has no clust_id column. Give an earlier "
-            "run's previous.parquet or its annotated output."
-        )
-    settings = AvianSettings() if about else settings
-    as_saved = {"behavsystem": False, "infer_behaviour": False, "as_of": None, "rules": "r-app"}
-    fixes = read_fixes(source, settings.model_copy(update=as_saved))
-    labels = text_labels(source.table[column].iloc[fixes.rows])
-    numbers = [re.search(r"(?:^|\.)(\d{1,15})$", name) for name in labels.names]
-    if None in numbers:
-        raise InputError(
-            f"Column clust_id of {path} holds {labels.names[numbers.index(None)]!r}, which is not "
-            "a cluster ID like A.12."
-        )
-    # An annotated output does not say when its period ended, but that was no earlier than this.
-    last_labelled = int(fixes.times[labels.codes >= 0].max(initial=0))
-    return Previous(
-        Sites(fixes, labels.codes.astype(np.int64)),
-        labels.names,
-        max([about.get("highest", 0), *(int(number[1]) for number in numbers if number)]),
-        about.get("end", last_labelled),
-    )
-
-
-def memory_rows(sites: Sites, ids: list[str], chosen: np.ndarray) -> pa.Table:
-    """Some clustered fixes, as rows of ``previous.parquet``."""
-    fixes = sites.fixes
-    longitude, latitude = fixes.space.to_degrees(fixes.points[chosen])
-    tracks = pa.array(["", *fixes.tracks.names], pa.string())
-    return pa.table(
-        {
-            "track_id": pa.DictionaryArray.from_arrays(fixes.tracks.codes[chosen] + 1, tracks),
-            "timestamp": pa.array(fixes.times[chosen], pa.timestamp("us", "UTC")),
-            "lon": longitude.round(7),
-            "lat": latitude.round(7),
-            "clust_id": pa.DictionaryArray.from_arrays(
-                sites.cluster_of[chosen].astype(np.int32), pa.array(ids, pa.string())
-            ),
-        }
-    )
-
-
-def memory_bytes(rows: list[pa.Table], highest: int, end: int) -> bytes:
-    about = {"format": FORMAT, "version": VERSION, "highest": highest, "end": end}
-    table = pa.concat_tables(rows).replace_schema_metadata({_KEY: json.dumps(about)})
     sink = pa.BufferOutputStream()
-    pyarrow.parquet.write_table(table, sink, use_dictionary=["track_id", "clust_id"])
+    with pyarrow.parquet.ParquetWriter(
+        sink,
+        schema.with_metadata({_KEY: json.dumps(stamp)}),
+        use_dictionary=["kind", "track_id", "clust_id", "number", "behav"],
+        write_statistics=["kind", "timestamp"],
+    ) as writer:
+        for kind, rows in parts:
+            writer.write_table(_widened(rows, kind, schema))
+        for kind, is_chosen in kinds.items():
+            chosen = np.flatnonzero(is_chosen)
+            for first in range(0, len(chosen), _ROWS_PER_GROUP):
+                rows = _fix_rows(findings, chosen[first : first + _ROWS_PER_GROUP])
+                writer.write_table(_widened(rows, kind, schema))
     return sink.getvalue().to_pybytes()
 
 
-def _read_memory(path: Path) -> tuple[pd.DataFrame | None, dict[str, int]]:
-    with reading(path):
-        with path.open("rb") as file:
-            if file.read(4) != b"PAR1":
-                return None, {}
-        stamp = (pyarrow.parquet.read_schema(path).metadata or {}).get(_KEY)
-        if stamp is None:
-            return None, {}
-        numbers = _read_stamp(stamp)
-        return pyarrow.parquet.read_table(path).to_pandas(), numbers
+def _is_recent(fixes: Fixes, horizon: int) -> Flags:
+    is_last = np.diff(fixes.tracks.codes, append=-2) != 0
+    last = fixes.times[is_last][np.cumsum(is_last) - is_last]
+    return fixes.times >= np.minimum(horizon, last - LAST_DAYS * DAY)
 
 
-def _read_stamp(stamp: bytes) -> dict[str, int]:
-    version = VERSION
-    with suppress(KeyError, TypeError, ValueError):
-        about = json.loads(stamp)
-        if about["format"] == FORMAT and (version := int(about["version"])) <= VERSION:
-            return {name: int(about[name]) for name in ["highest", "end"]}
-    if version > VERSION:
+def _text(names: list[str], codes: np.ndarray) -> pa.Array:
+    indices = pa.array(codes.astype(np.int32), mask=codes < 0)
+    return pa.DictionaryArray.from_arrays(indices, pa.array(names, pa.string()))
+
+
+def _site_rows(findings: Findings) -> pa.Table:
+    measures = findings.measures.sort_index()
+    index = measures.index.to_numpy()
+    columns = {"clust_id": _text(findings.all_ids, index), "number": findings.numbers[index]}
+    types = {"first_time": _TIME, "last_time": _TIME, "bird_names": pa.list_(pa.string())}
+    return pa.table(columns | {n: pa.array(measures[n], types.get(n)) for n in measures})
+
+
+def _fix_rows(findings: Findings, chosen: np.ndarray) -> pa.Table:
+    """Fixes with their behaviour as given: an inferred one may change with the next fix."""
+    fixes = findings.record.fixes.take(chosen)
+    behaviours = fixes.behaviours or Labels([], np.full(len(chosen), -1, np.int32))
+    columns = [
+        _text(fixes.tracks.names, fixes.tracks.codes),
+        pa.array(fixes.times, _TIME),
+        *fixes.space.to_degrees(fixes.points),
+        _text(findings.all_ids, findings.site_of[chosen]),
+        findings.clustering.numbers_then[chosen],
+        _text(behaviours.names, behaviours.codes),
+        pa.nulls(len(chosen), pa.float32()) if fixes.speeds is None else fixes.speeds,
+    ]
+    return pa.table(columns, _FIX_COLUMNS)
+
+
+def _widened(rows: pa.Table, kind: str, schema: pa.Schema) -> pa.Table:
+    """Rows of one kind, with the other kinds' columns empty."""
+    given = dict(zip(rows.column_names, rows.columns, strict=True))
+    given["kind"] = _text([kind], np.zeros(len(rows), np.int32))
+    columns = [given[f.name] if f.name in given else pa.nulls(len(rows), f.type) for f in schema]
+    return pa.table(columns, schema=schema)
+
+
+def read_previous(source: Source, today: Fixes, settings: AvianSettings) -> Previous | None:
+    """Read what ``previous`` names, if anything, for the input ``source`` with its fixes."""
+    path, stamp = settings.previous, {}
+    if path is None:
+        return None
+    if isinstance(path, Path):
+        with reading(path), path.open("rb") as file:
+            if file.read(4) == b"PAR1":
+                parquet = pyarrow.parquet.ParquetFile(file)
+                stamp = _read_stamp(parquet)
+                if stamp.get("version") == 2:
+                    return _read_state(parquet, stamp, today)
+                if stamp:
+                    table = as_source(parquet.read().to_pandas())
+                    return _from_labels(table, AvianSettings(), stamp, settings)
+    table = as_source(path, settings)
+    table = replace(table, stated=table.stated or source.stated)
+    return _from_labels(table, settings, stamp, settings)
+
+
+def _read_stamp(parquet: pyarrow.parquet.ParquetFile) -> dict[str, Any]:
+    text = (parquet.schema_arrow.metadata or {}).get(_KEY)
+    if text is None:
+        return {}
+    try:
+        stamp = json.loads(text)
+        FORMAT.check(stamp["format"], stamp["version"])
+        return stamp | {name: int(stamp[name]) for name in ["highest", "end"]}
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError):
+        raise FORMAT.foreign() from None
+
+
+def _read_state(
+    parquet: pyarrow.parquet.ParquetFile, stamp: dict[str, Any], today: Fixes
+) -> Previous:
+    def rows(kinds: list[str], columns: list[str]) -> pd.DataFrame:
+        def may_hold(group: int) -> bool:
+            known = parquet.metadata.row_group(group).column(0).statistics
+            return bool(known and any(known.min <= kind <= known.max for kind in kinds))
+
+        groups = [group for group in range(parquet.num_row_groups) if may_hold(group)]
+        table = parquet.read_row_groups(groups, ["kind", *columns])
+        is_wanted = table["kind"].to_pandas().isin(kinds).to_numpy()
+        return table.filter(is_wanted).to_pandas(ignore_metadata=True)
+
+    others = {"kind", "track_id", "timestamp", "behav", "speed"}
+    sites = rows(["site"], [name for name in parquet.schema_arrow.names if name not in others])
+    sites = sites.drop(columns="kind").astype({"clust_id": object})
+    sites["bird_names"] = pd.Series([names.tolist() for names in sites["bird_names"]], dtype=object)
+
+    old = rows(["history"], _HISTORY_COLUMNS)
+    points = np.column_stack([old["lon"], old["lat"], np.zeros(len(old))])
+    weights, numbers = old["fixes"].to_numpy(float), old["number"].to_numpy(np.int64)
+    history = Timeline(points, ticks_of(old["timestamp"]), weights, numbers)
+    checkpoint = Checkpoint(history=history, **{k: int(v) for k, v in stamp["checkpoint"].items()})
+
+    goes_back = bool((today.times < checkpoint.horizon).any())
+    fixes = rows(["recent fix", "older fix"] if goes_back else ["recent fix"], _FIX_COLUMNS)
+    ids = fixes["clust_id"].cat
+    site_of = np.append(pd.Index(sites["clust_id"]).get_indexer(ids.categories), -1)[ids.codes]
+    saved = SavedFixes(
+        text_labels(fixes["track_id"], frozenset()),
+        ticks_of(fixes["timestamp"]),
+        fixes[["lon", "lat"]].to_numpy(float),
+        text_labels(fixes["behav"]),
+        fixes["speed"].to_numpy(np.float32),
+        site_of,
+        fixes["number"].to_numpy(np.int64),
+        (fixes["kind"] == "recent fix").to_numpy(),
+    )
+    return Previous(
+        saved,
+        sites,
+        checkpoint,
+        settings=dict(stamp["settings"]),
+        highest=stamp["highest"],
+        start=int(stamp["start"]),
+        end=stamp["end"],
+        moment=int(stamp["as_of"]),
+        motionless={bird: int(since) for bird, since in stamp["motionless"].items()},
+    )
+
+
+def _from_labels(
+    table: Source, read_with: AvianSettings, stamp: dict[str, Any], settings: AvianSettings
+) -> Previous:
+    """Rebuild a run from its labelled fixes: an annotated output, or a file of format 1."""
+    column = next(iter(table.named("clust_id")), None)
+    if column is None:
         raise InputError(
-            f"its format is version {version}, and this fieldsteps reads up to {VERSION}. "
-            "Upgrade fieldsteps"
+            f"Setting previous names {table.name}, which has no clust_id column. Give an earlier "
+            "run's previous.parquet or its annotated output."
         )
-    raise InputError("it is not the previous.parquet of an avian run")
+    lenient = {"behavsystem": False, "infer_behaviour": False, "as_of": None}
+    fixes = read_fixes(table, read_with.model_copy(update=lenient))
+    given = text_labels(table.table[column]).names
+    labels = text_labels(table.table[column].iloc[fixes.rows])
+    serials = [re.search(r"(?:^|\.)(\d{1,15})$", name) for name in given]
+    if None in serials:
+        raise InputError(
+            f"Column clust_id of {table.name} holds {given[serials.index(None)]!r}, which "
+            "is not a cluster ID like A.12."
+        )
+    # An annotated output does not say when its period ended, but that was no earlier than this.
+    end = int(fixes.times[labels.codes >= 0].max(initial=stamp.get("end", 0)))
+    is_inside = fixes.times <= end
+    fixes, site_of = fixes.take(is_inside), labels.codes[is_inside].astype(np.int64)
+    count, start = len(site_of), int(fixes.times.min(initial=end))
+
+    window, step = settings.clusterwindow * DAY, settings.clusterstep * DAY
+    in_step = start + window + (len(every_window_end(start + window, end, step)) - 2) * step
+    saved = SavedFixes(
+        fixes.tracks,
+        fixes.times,
+        np.column_stack(fixes.space.to_degrees(fixes.points)),
+        fixes.behaviours or Labels([], np.full(count, -1, np.int32)),
+        np.full(count, np.nan, np.float32),
+        site_of,
+        site_of + 1,
+        np.ones(count, bool),
+    )
+    sites = measure_sites(Sites(fixes, site_of))
+    return Previous(
+        saved,
+        sites.assign(clust_id=labels.names, number=np.arange(len(sites)) + 1),
+        Checkpoint(in_step, in_step + step - window, start, Timeline.empty(), len(sites)),
+        settings={},
+        highest=max([stamp.get("highest", 0), *(int(serial[1]) for serial in serials if serial)]),
+        start=start,
+        end=end,
+        moment=end,
+        motionless={},
+    )

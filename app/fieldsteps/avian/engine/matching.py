@@ -5,7 +5,7 @@ A geometric median lies within the root-mean-square radius of the mean, and runn
 that settles most matches.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fieldsteps.arrays import Floats, Integers
 from fieldsteps.compiled import kernel
 
 NONE = -1
+#: The R app stops Weiszfeld's iteration here, often before it has converged.
 MOST_UPDATES = 100
 
 GROUP = np.dtype(
@@ -21,8 +22,8 @@ GROUP = np.dtype(
 )
 # Sums over some fixes, measured from their cluster's origin, and the head of their list.
 _TALLY = np.dtype(
-    [("sum", "f8", 3), ("squares", "f8")]
-    + [(name, "i8") for name in ["count", "first", "last", "head"]]
+    [("sum", "f8", 3), ("squares", "f8"), ("count", "f8")]
+    + [(name, "i8") for name in ["first", "last", "head"]]
 )
 # Fixes behind the window are "settled": their labels cannot change. "whole" adds those inside it.
 CLUSTER = np.dtype(
@@ -40,6 +41,20 @@ STATE = np.dtype(
     + [(name, "i8") for name in ["expiry", "is_r_app", "axis"]]
     + [(name, "i8") for name in ["step", "settled", "clusters", "open", "highest"]]
 )
+
+
+class Batch(NamedTuple):
+    """The groups of some consecutive windows."""
+
+    #: A row for each window: its first fix, one past its last, and its start time.
+    windows: Integers
+    #: The fixes of the groups, which each name their stretch of this list.
+    members: Integers
+    #: Those of window ``w`` are ``groups[bounds[w]:bounds[w + 1]]``, in order of rank.
+    groups: np.ndarray
+    bounds: Integers
+    #: The same stretch of this lists a window's groups along the tracker's axis.
+    sweep: Integers
 
 
 def find_centres(
@@ -89,6 +104,7 @@ def median(buffer: np.ndarray, count: int, most_updates: int, centre: np.ndarray
             break
         dx, dy, dz = sum_x / total, sum_y / total, sum_z / total
         x, y, z = x + dx, y + dy, z + dz
+        # The R app's tolerance: a move of 1e-8 times the square root of 2.
         if update and dx * dx + dy * dy + dz * dz <= 2e-16:
             break
     centre[0], centre[1], centre[2] = x, y, z
@@ -98,24 +114,22 @@ def median(buffer: np.ndarray, count: int, most_updates: int, centre: np.ndarray
 def match_windows(
     states: np.ndarray,
     points: np.ndarray,
+    weights: np.ndarray,
     fixes: np.ndarray,
     clusters: np.ndarray,
     still_open: np.ndarray,
     buffer: np.ndarray,
-    windows: np.ndarray,
-    members: np.ndarray,
-    groups: np.ndarray,
-    bounds: np.ndarray,
-    sweep: np.ndarray,
+    batch: Batch,
 ) -> None:
     """Label the groups of each window in turn."""
     state = states[0]
+    windows, members, groups, bounds, sweep = batch
     for window in range(len(windows)):
         if bounds[window] == bounds[window + 1]:
             continue
         first, stop = windows[window, 0], windows[window, 1]
         state.step += 1
-        _settle(state, points, fixes, clusters, still_open, first)
+        _settle(state, points, weights, fixes, clusters, still_open, first)
         _take_stock(state, fixes, clusters, still_open, first, stop, windows[window, 2])
 
         # From here the clusters' lists and tallies stay as they were, while labels change.
@@ -147,7 +161,8 @@ def match_windows(
         for position in range(state.open):
             cluster = clusters[still_open[position]]
             if cluster.whole.count and not cluster.settled.count and cluster.seen_at < state.step:
-                _ensure_centre(fixes, cluster, buffer)  # the last chance: it has lost its fixes
+                # An emptied cluster keeps its centre, which needs the fixes that it just lost.
+                _ensure_centre(fixes, cluster, buffer)
                 cluster.emptied_at = state.step
             elif cluster.seen_at == state.step:
                 cluster.emptied_at = 0
@@ -157,6 +172,7 @@ def match_windows(
 def _settle(
     state: Any,
     points: np.ndarray,
+    weights: np.ndarray,
     fixes: np.ndarray,
     clusters: np.ndarray,
     still_open: np.ndarray,
@@ -179,6 +195,7 @@ def _settle(
             cluster = clusters[fixes[fix].cluster]
             for axis in range(3):
                 fixes[cluster.slot].position[axis] = points[fix, axis]
+            fixes[cluster.slot].weight = weights[fix]
             _count(fixes, cluster.slot, fixes[fix].time, cluster.settled, cluster.origin)
             cluster.slot += 1
     state.settled = first
@@ -220,11 +237,11 @@ def _count(fixes: np.ndarray, index: int, time: int, tally: Any, origin: np.ndar
     fix = fixes[index]
     for axis in range(3):
         offset = fix.position[axis] - origin[axis]
-        tally.sum[axis] += offset
-        tally.squares += offset * offset
+        tally.sum[axis] += fix.weight * offset
+        tally.squares += fix.weight * offset * offset
     if tally.count == 0:
-        tally.first = time
-    tally.count, tally.last = tally.count + 1, time
+        tally.first = tally.last = time
+    tally.count, tally.last = tally.count + fix.weight, max(tally.last, time)
     fix.next, tally.head = tally.head, index
 
 
@@ -241,14 +258,14 @@ def _match(
 ) -> None:
     """Find the groups that match one cluster. Those with other matches share out their fixes."""
     cluster, count = clusters[index], clusters[index].whole.count
-    # The centre is somewhere within ``doubt`` of ``middle``.
-    middle, doubt = (cluster.centre[0], cluster.centre[1], cluster.centre[2]), 0.01
+    # The centre lies within ``margin`` of ``middle``. The first centimetre allows for rounding.
+    middle, margin = (cluster.centre[0], cluster.centre[1], cluster.centre[2]), 0.01
     if not cluster.has_centre:
         x, y, z = cluster.whole.sum[0], cluster.whole.sum[1], cluster.whole.sum[2]
         origin = cluster.origin
         middle = (origin[0] + x / count, origin[1] + y / count, origin[2] + z / count)
-        doubt += np.sqrt(max(0.0, cluster.whole.squares - (x * x + y * y + z * z) / count) / count)
-    reach = state.match_thresh + doubt
+        margin += np.sqrt(max(0.0, cluster.whole.squares - (x * x + y * y + z * z) / count) / count)
+    reach = state.match_thresh + margin
 
     low, high = 0, len(along)
     while low < high:
@@ -265,7 +282,7 @@ def _match(
         has_expired = not state.is_r_app and cluster.whole.last + state.expiry <= group.earliest
         if apart >= reach or has_expired:
             continue
-        if apart + doubt >= state.match_thresh:
+        if apart + margin >= state.match_thresh:
             _ensure_centre(fixes, cluster, buffer)
             if _distance(group.centre, cluster.centre) >= state.match_thresh:
                 continue

@@ -1,4 +1,6 @@
-"""The clusters known so far, carried from one batch of windows to the next."""
+"""The clusters known so far, carried from one batch of windows, or one run, to the next."""
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,53 +11,91 @@ from fieldsteps.avian.engine.matching import (
     MOST_UPDATES,
     NONE,
     STATE,
+    Batch,
     gather,
     match_windows,
     median,
 )
 
 #: Under the default rules, the history of a cluster older than LONG_LIFE windows is condensed
-#: each time that it has grown by LONG_HISTORY fixes.
+#: each time that it has grown by LONG_HISTORY fixes. Below these sizes it would save little time.
 LONG_HISTORY, LONG_LIFE = 2048, 100
+
+
+class Rules(NamedTuple):
+    #: Metres.
+    d: float
+    match_thresh: float
+    #: Microseconds.
+    expiry: int
+    is_r_app: bool
+    #: New clusters are numbered from one above this.
+    highest: int = 0
+
+
+class Timeline(NamedTuple):
+    """Fixes as the engine takes them. Those that any window holds are in order of time."""
+
+    points: Floats
+    times: Integers
+    #: How many fixes each stands for: more than one only in a condensed history.
+    weights: Floats
+    #: The cluster that each is in already, or 0.
+    numbers: Integers
+
+    def take(self, chosen: np.ndarray) -> "Timeline":
+        return Timeline(*(field[chosen] for field in self))
+
+    @staticmethod
+    def empty() -> "Timeline":
+        return Timeline(np.zeros((0, 3)), np.zeros(0, np.int64), np.zeros(0), np.zeros(0, np.int64))
+
+    @staticmethod
+    def join(*parts: "Timeline") -> "Timeline":
+        return Timeline(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Tracker:
     """The clusters so far. Give it the windows in order of time."""
 
-    def __init__(
-        self, points: Floats, times: Integers, match_thresh: float, expiry: int, is_r_app: bool
-    ) -> None:
+    def __init__(self, timeline: Timeline, rules: Rules) -> None:
+        points = timeline.points
         #: Groups are searched along this coordinate.
         self.axis = int(np.argmax([np.ptp(points[:, axis]) for axis in range(3)]))
-        self._state = np.array([(match_thresh, expiry, is_r_app, self.axis, 0, 0, 0, 0, 0)], STATE)
-        self._points, self._fixes = points, np.empty(len(times), FIX)
-        self._fixes["position"], self._fixes["time"] = points, times
-        self._fixes["weight"], self._fixes["cluster"] = 1, NONE
-        self._clusters, self._open = np.zeros(0, CLUSTER), np.zeros(0, np.int64)
-        self._buffer = np.empty((4, len(times)))
+        self._timeline, self._fixes = timeline, np.empty(len(points), FIX)
+        self._fixes["position"], self._fixes["time"] = points, timeline.times
+        self._fixes["weight"], self._fixes["cluster"] = timeline.weights, NONE
+        self._buffer = np.empty((4, len(points)))
 
-    def advance(
-        self,
-        windows: Integers,
-        members: Integers,
-        groups: np.ndarray,
-        bounds: Integers,
-        sweep: Integers,
-    ) -> None:
-        """Take some windows: rows of first fix, one past the last, and start time.
+        labelled = np.flatnonzero(timeline.numbers)
+        numbers, first, self._fixes["cluster"][labelled] = np.unique(
+            timeline.numbers[labelled], return_index=True, return_inverse=True
+        )
+        self._clusters, self._open = np.zeros(len(numbers), CLUSTER), np.arange(len(numbers))
+        self._clusters["number"], self._clusters["origin"] = numbers, points[labelled[first]]
+        self._clusters["settled"]["head"] = NONE
 
-        A window's groups are ``groups[bounds[w]:bounds[w + 1]]`` in row order, and the same stretch
-        of ``sweep`` lists them along ``axis``.
-        """
+        self._state = state = np.zeros(1, STATE)
+        for name in ["match_thresh", "expiry", "is_r_app", "highest"]:
+            state[name] = getattr(rules, name)
+        state["axis"], state["clusters"], state["open"] = self.axis, len(numbers), len(numbers)
+
+    def advance(self, batch: Batch) -> None:
         state = self._state[0]
-        if state["clusters"] + len(groups) > len(self._clusters):
-            more = max(len(groups), len(self._clusters) // 2)
+        if state["clusters"] + len(batch.groups) > len(self._clusters):
+            more = max(len(batch.groups), len(self._clusters) // 2)
             self._clusters = np.append(self._clusters, np.zeros(more, CLUSTER))
             self._open = np.append(self._open, np.zeros(more, np.int64))
         match_windows(
-            self._state, self._points, self._fixes, self._clusters, self._open, self._buffer,
-            windows, members, groups, bounds, sweep,
-        )  # fmt: skip
+            self._state,
+            self._timeline.points,
+            self._timeline.weights,
+            self._fixes,
+            self._clusters,
+            self._open,
+            self._buffer,
+            batch,
+        )
         if not state["is_r_app"]:
             still_open = self._open[: state["open"]]
             is_long = self._clusters["history"][still_open] > LONG_HISTORY
@@ -68,22 +108,10 @@ class Tracker:
         return np.append(self._clusters["number"], 0)[self._fixes["cluster"]]
 
     def _condense(self, index: int) -> None:
-        """Replace a cluster's settled fixes by weighted means over small cells.
-
-        Otherwise a roost used for years costs time in the square of its age. A cell is at most an
-        eighth of its distance from the centre, so the pull of its fixes keeps its direction.
-        """
+        """Shorten a cluster's history, or a roost would cost time in the square of its age."""
         cluster = self._clusters[index]
         count = gather(self._fixes, cluster["settled"]["head"], cluster["origin"], self._buffer)
-        offsets, weights = self._buffer[:3, :count], self._buffer[3, :count]
-        centre = np.empty(3)
-        median(self._buffer, count, MOST_UPDATES, centre)
-        away = offsets - centre[:, None]
-        octaves = np.frexp(np.maximum(np.abs(away).max(axis=0), 0.25))[1]
-        cells = np.floor(np.ldexp(away, 4 - octaves)).astype(np.int64) + 16
-        _, cell = np.unique(octaves * 32**3 + [32**2, 32, 1] @ cells, return_inverse=True)
-        totals = np.bincount(cell, weights)
-        means = np.column_stack([np.bincount(cell, weights * row) / totals for row in offsets])
+        _, means, totals = _cell_means(self._buffer, count)
         fix = cluster["settled"]["head"]
         following, kept = self._fixes["next"], []
         for _ in totals:
@@ -93,3 +121,37 @@ class Tracker:
         self._fixes["position"][kept] = means + cluster["origin"]
         self._fixes["weight"][kept] = totals
         cluster["history"] = 0
+
+
+def condensed(history: Timeline) -> Timeline:
+    """The same clusters, the large ones as a few thousand weighted points."""
+    numbers, sizes = np.unique(history.numbers, return_counts=True)
+    large = numbers[sizes > LONG_HISTORY]
+    parts = [history.take(~np.isin(history.numbers, large))]
+    for number in large:
+        points, times, weights, _ = history.take(history.numbers == number)
+        buffer = np.ascontiguousarray(np.column_stack([points - points[0], weights]).T)
+        cell, means, totals = _cell_means(buffer, len(times))
+        latest = np.full(len(totals), times.min())
+        np.maximum.at(latest, cell, times)
+        parts.append(Timeline(means + points[0], latest, totals, np.full(len(totals), number)))
+    return Timeline.join(*parts)
+
+
+def _cell_means(buffer: Floats, count: int) -> tuple[Integers, Floats, Floats]:
+    """Pool weighted points in small cells: each point's cell, and each cell's mean and weight.
+
+    A cell is at most an eighth as wide as its distance from the points' median. So its points all
+    pull the median in nearly one direction, and their mean can stand for them.
+    """
+    offsets, weights = buffer[:3, :count], buffer[3, :count]
+    centre = np.empty(3)
+    median(buffer, count, MOST_UPDATES, centre)
+    away = offsets - centre[:, None]
+    # Each doubling of the distance, from 0.25 m on, has its own grid of 32 cells a side.
+    doublings = np.frexp(np.maximum(np.abs(away).max(axis=0), 0.25))[1]
+    cells = np.floor(np.ldexp(away, 4 - doublings)).astype(np.int64) + 16
+    _, cell = np.unique(doublings * 32**3 + [32**2, 32, 1] @ cells, return_inverse=True)
+    totals = np.bincount(cell, weights).astype(float)
+    means = np.column_stack([np.bincount(cell, weights * row) / totals for row in offsets])
+    return cell, means, totals

@@ -5,9 +5,9 @@ import numpy as np
 from fieldsteps.arrays import Integers
 
 
-def every_window_end(start: int, end: int, window: int, step: int) -> Integers:
+def every_window_end(first: int, end: int, step: int) -> Integers:
     """Ends that advance by one step, the last of them moved back to the end of the period."""
-    return np.append(np.arange(start + window, end, step), end)
+    return np.append(np.arange(first, end, step), end)
 
 
 def r_app_window_ends(

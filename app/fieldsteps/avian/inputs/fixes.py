@@ -1,6 +1,7 @@
 """From a typed table to the fixes that can be clustered."""
 
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from fieldsteps.files.source import Source
 
 MOST_FIXES = 50_000_000
 #: Two downloads may round a position differently. Five decimals of a degree are about a metre.
-_SAME_PLACE = 2.0
+SAME_PLACE = 2.0
 _LEFT_OUT = {
     "without_position": "without a position",
     "without_time": "without a time",
@@ -48,6 +49,18 @@ class Fixes:
     warnings: list[str] = field(default_factory=list)
     #: A pair for each row that repeats a fix: the row, and the row of the fix that stands for it.
     repeats: Integers = field(default_factory=lambda: np.empty((0, 2), np.int64))
+
+    def take(self, chosen: np.ndarray) -> Self:
+        """Some of the fixes."""
+        return replace(
+            self,
+            rows=self.rows[chosen],
+            times=self.times[chosen],
+            points=self.points[chosen],
+            tracks=self.tracks.take(chosen),
+            behaviours=self.behaviours and self.behaviours.take(chosen),
+            speeds=None if self.speeds is None else self.speeds[chosen],
+        )
 
     def for_rows(self, values: np.ndarray, rows: int, otherwise: int = -1) -> np.ndarray:
         """Spread a value of each fix over the table's rows. A repeat gets that of its fix."""
@@ -173,7 +186,7 @@ def _without_repeats(fixes: Fixes) -> Fixes:
     """Count once the rows that have one bird, time and place."""
     later = np.flatnonzero((np.diff(fixes.times) == 0) & (np.diff(fixes.tracks.codes) == 0)) + 1
     later = later[
-        np.linalg.norm(fixes.points[later] - fixes.points[later - 1], axis=1) < _SAME_PLACE
+        np.linalg.norm(fixes.points[later] - fixes.points[later - 1], axis=1) < SAME_PLACE
     ]
     fixes = replace(fixes, left_out=fixes.left_out | {"repeated": len(later)})
     if not len(later):
@@ -182,13 +195,7 @@ def _without_repeats(fixes: Fixes) -> Fixes:
     originals = kept[kept.searchsorted(later) - 1]
     warning = f"{counted(len(later), 'row')} only repeated another's fix, which was counted once."
     return replace(
-        fixes,
-        rows=fixes.rows[kept],
-        times=fixes.times[kept],
-        points=fixes.points[kept],
-        tracks=fixes.tracks.take(kept),
-        behaviours=fixes.behaviours and fixes.behaviours.take(kept),
-        speeds=None if fixes.speeds is None else fixes.speeds[kept],
+        fixes.take(kept),
         warnings=[*fixes.warnings, warning],
         repeats=np.column_stack([fixes.rows[later], fixes.rows[originals]]),
     )

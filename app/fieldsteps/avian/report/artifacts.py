@@ -9,6 +9,7 @@ from fieldsteps.avian.birds import STATUSES
 from fieldsteps.avian.inputs.times import DAY, HOUR, now
 from fieldsteps.avian.report.tables import as_geojson, as_gpx, as_kml, cluster_table
 from fieldsteps.avian.result import AvianResult
+from fieldsteps.avian.saved import previous_bytes
 from fieldsteps.errors import counted, listing
 from fieldsteps.files.writing import csv_bytes
 from fieldsteps.outcome import Outcome
@@ -33,7 +34,7 @@ def make_artifacts(outcome: Outcome[AvianResult]) -> dict[str, bytes]:
         "birds.csv": csv_bytes(_birds(outcome)),
         "sites.gpx": as_gpx(patrol),
         "sites.kml": as_kml(patrol),
-        "previous.parquet": result.findings.memory(),
+        "previous.parquet": previous_bytes(result.findings, result.birds),
         "report.html": make_report(outcome),
     }
 

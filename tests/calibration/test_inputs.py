@@ -7,19 +7,30 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fieldsteps import CalibrationSettings, InputError, calibrate
-from fieldsteps.calibration.inputs.combine import read_inputs
+from fieldsteps.calibration.inputs.combine import combine, read_file
+from fieldsteps.calibration.inputs.readings import daily_means
 from fieldsteps.calibration.inputs.record import read_record
-
-OPTIONAL = ["temperature", "river", "pumping"]
+from fieldsteps.files.reading import as_source
 
 
 def read(frame, **settings):
-    needed = ["head", "rain", "evaporation"]
-    return read_record(frame, CalibrationSettings(**settings), needed, OPTIONAL)
+    settings = CalibrationSettings(**settings)
+    return read_record(as_source(frame, settings), settings)
+
+
+def heads_of(record):
+    daily = daily_means(record.heads.readings)
+    return pd.Series(daily.values, daily.dates)
+
+
+def warnings_of(record):
+    return " ".join(record.source.warnings)
 
 
 def read_files(paths, **settings):
-    return read(read_inputs(paths, CalibrationSettings(**settings)), **settings)
+    settings = CalibrationSettings(**settings)
+    sources = [source for path in paths for source in read_file(path, settings)]
+    return read_record(combine(sources, settings), settings)
 
 
 def assert_same(one, other):
@@ -27,8 +38,7 @@ def assert_same(one, other):
     assert one.forcing.series.keys() == other.forcing.series.keys()
     for name, series in one.forcing.series.items():
         np.testing.assert_allclose(series, other.forcing.series[name], atol=1e-9)
-    assert list(one.heads.index) == list(other.heads.index)
-    np.testing.assert_allclose(one.heads, other.heads)
+    pd.testing.assert_series_equal(heads_of(one), heads_of(other))
 
 
 def changed(frame, column, date, value):
@@ -80,17 +90,17 @@ def test_repairs_are_reported(bore):
     extra = bore.dropna()[:1].assign(head=lambda b: b["head"] + 0.2)
     frame = changed(pd.concat([bore, extra]), "evaporation", "2013-02-03", -0.1)
     record = read(frame.assign(rain=frame["rain"] / 1000, Waal=frame.index / 9, code="x"))
-    assert record.heads.iloc[0] == pytest.approx(extra["head"].iloc[0] - 0.1)
+    assert heads_of(record).iloc[0] == pytest.approx(extra["head"].iloc[0] - 0.1)
     assert record.forcing.series["evaporation"].min() == 0
-    notes = " ".join(record.notes)
-    assert "Not used: 'Waal'." in notes
+    notes = warnings_of(record)
+    assert record.source.unused == ("Waal",)
     for words in ["1 with different values", "from m/d", "negative on 1 day, first on 2013-02-03"]:
         assert words in notes
 
 
 WRONG = {
-    "rain.*no value on 2014-03-02": lambda b: changed(b, "rain", "2014-03-02", np.nan),
-    "no value from 2012-04-10 to 2012-04-11": lambda b: b.drop([100, 101]),
+    "rain.*first of 438 gaps": lambda b: b.assign(rain=b["rain"].where(b.index % 5 != 1)),
+    "no value from 2012-04-10 to 2012-04-17": lambda b: b.drop(range(100, 108)),
     "evaporation.*starts on 2014-06-19, after the first head on 2014-01-05": lambda b: b.assign(
         evaporation=b["evaporation"].where(b.index >= 900)
     ),
@@ -104,7 +114,7 @@ WRONG = {
     "has no time": lambda b: changed(b, "date", "2015-01-01", pd.NaT),
     "Set rain_unit": lambda b: b.assign(rain=b["rain"] * 10),
     "Set evaporation_unit": lambda b: b.assign(evaporation=b["evaporation"] / 25.4),
-    "temperature.*cannot be right": lambda b: b.assign(temperature=b["evaporation"] * 20 + 20),
+    "Set temperature_unit": lambda b: b.assign(temperature=b["evaporation"] * 20 + 20),
     "several bores": lambda b: pd.concat([b.assign(bore="A"), b.assign(bore="B")]),
     "several bores .A, B": lambda b: b.assign(bore=np.where(b.index % 2, "A", "B")),
     "several bores .1, 2": lambda b: pd.concat({1: b, 2: b}, names=["bore"]),
@@ -165,12 +175,15 @@ def test_other_drivers_are_read_in_their_units(bore, name, role, expected):
     np.testing.assert_allclose(np.unique(record.forcing.series[role]), expected)
 
 
-def test_a_second_column_of_heads_is_noted(bore):
-    assert "not from 'GWL_m'" in read(bore.assign(GWL_m=bore["head"])).notes[0]
+def test_two_columns_that_fit_must_agree_unless_one_name_is_vaguer(bore):
+    assert_same(read(bore.assign(GWL_m=bore["head"])), read(bore))
+    assert read(bore.assign(level=bore["head"] + 1)).source.unused == ("level",)
+    with pytest.raises(InputError, match="'head', 'GWL_m' could each be the head"):
+        read(bore.assign(GWL_m=bore["head"] + 1))
 
 
 def test_a_value_copied_through_the_day_is_noted(bore):
-    assert "taken as the day's total" in read(hourly(bore)).notes[0]
+    assert "taken as the day's total" in warnings_of(read(hourly(bore)))
 
 
 def test_a_total_shared_evenly_through_the_day_is_refused(bore):
@@ -178,15 +191,15 @@ def test_a_total_shared_evenly_through_the_day_is_refused(bore):
         read(hourly(bore).eval("rain = rain / 24"))
 
 
-@pytest.mark.parametrize("shared", ["head", "temperature"])
+@pytest.mark.parametrize("shared", ["head", "river"])
 def test_neither_of_two_files_with_one_series_is_silently_dropped(bore, tmp_path, shared):
     paths = [tmp_path / "logger.csv", tmp_path / "station.csv"]
-    bore[["date", "head"]].assign(temperature=11).to_csv(paths[0], index=False)
+    bore[["date", "head"]].assign(river=11).to_csv(paths[0], index=False)
     bore.drop(columns="head").assign(**{shared: 5}).to_csv(paths[1], index=False)
     with pytest.raises(InputError, match=f"logger.*station.*Set {shared}_column"):
         read_files(paths)
     chosen = f"{shared} (station)"
-    assert read_files(paths, **{f"{shared}_column": chosen}).columns[shared] == chosen
+    assert read_files(paths, **{f"{shared}_column": chosen}).source.read[-1].file == "station.csv"
 
 
 def test_files_are_joined_by_time_without_losing_a_row(bore, tmp_path):
@@ -199,9 +212,9 @@ def test_files_are_joined_by_time_without_losing_a_row(bore, tmp_path):
     }
     for name, table in tables.items():
         table.to_csv(tmp_path / name, index=False)
-    joined = read_inputs([tmp_path / name for name in tables], CalibrationSettings())
-    assert len(joined) == len(bore) + 1
-    assert_same(read(joined), read(bore))
+    record = read_files([tmp_path / name for name in tables])
+    assert len(record.source) == len(bore) + 1
+    assert_same(record, read(bore))
 
 
 @pytest.mark.parametrize("index", [lambda t: t.dt.date, lambda t: t.rename(None)])
@@ -219,7 +232,7 @@ def test_readings_at_any_time_become_daily_means(readings):
     weather = {"date": pd.date_range(start, periods=31), "rain": 2.0, "evaporation": 1.0}
     record = read(pd.concat([heads.set_axis(["date", "head"], axis=1), pd.DataFrame(weather)]))
     once = heads.groupby(0)[1].mean()
-    np.testing.assert_allclose(record.heads, once.groupby(once.index.date).mean())
+    np.testing.assert_allclose(heads_of(record), once.groupby(once.index.date).mean())
 
 
 @pytest.mark.parametrize(
@@ -227,7 +240,7 @@ def test_readings_at_any_time_become_daily_means(readings):
     [
         ({"structure": "soil+sno"}, "'sno' is no part"),
         ({"structure": "linear+snow"}, "snow needs soil"),
-        ({"parameters": {"soil_capacty": 1}}, "nearest is soil_capacity"),
+        ({"parameters": {"soil_capacty": 1}}, "Did you mean soil_capacity"),
         ({"parameters": '{"soil_capacity": [9, 3]}'}, "below its high"),
         ({"parameters": {"bypass_share": 2}}, "between 0 and 0.9"),
         ({"parameters": {"river_gain": 1}}, "belongs to the part river"),
@@ -258,7 +271,7 @@ def test_real_folders_load_as_files_and_as_one_frame(reference, pattern, drivers
     record = read_files(paths)
     assert list(record.forcing.series) == ["rain", "evaporation", *drivers]
     assert 1 < record.forcing.series["rain"].mean() < 4
-    assert heads in (None, len(record.heads))
+    assert heads in (None, len(heads_of(record)))
     if heads != 783 + 261 and "Netherlands" not in pattern:
         tables = [pd.read_csv(path, index_col=0, parse_dates=True) for path in paths]
         assert_same(read(pd.concat(tables, axis=1, sort=True)), record)
@@ -268,11 +281,7 @@ def test_agency_exports_load_with_their_units(reference):
     folder = reference / "calibration/examples/irregular"
     rain, evaporation = folder / "neerslaggeg_HEIBLOEM-L_967.txt", folder / "evaporation.csv"
     paths = [folder / "B58C0698001_1.csv", rain, evaporation]
-    with pytest.raises(InputError, match=r"Stand \(cm t.o.v. NAP\).*Set head_column"):
-        read_files(paths)
-    with pytest.raises(InputError, match="Set rain_unit"):
-        read_files(paths, head_column="Stand (cm t.o.v. NAP)")
-    record = read_files(paths, head_column="Stand (cm t.o.v. NAP)", rain_unit="0.1mm")
+    record = read_files(paths)
     assert_same(record, read_files([folder / "head.csv", rain, evaporation], rain_unit="0.1mm"))
     assert record.forcing.series["rain"].mean() == pytest.approx(2.1, abs=0.1)
 

@@ -43,7 +43,7 @@ def _unit(title: str, measures: str, more: str = "") -> Any:
     return Field(
         default="auto",
         title=f"{title} unit",
-        description=f"The unit of {measures}, if the header gives none.{more}",
+        description=f"The unit of {measures}, if its header does not give it.{more}",
     )
 
 
@@ -174,7 +174,7 @@ class CalibrationSettings(Settings):
     trigger_level: float | None = Field(
         default=None,
         title="Trigger level",
-        description="In the unit of the heads. A forecast gives the chance of falling below it.",
+        description="In the unit of the heads. A forecast gives the chance of passing it.",
     )
     surface: Names = Field(
         default_factory=list,

@@ -1,0 +1,140 @@
+"""Screening the heads before a fit: spikes, and depths given as heads.
+
+Both rest on a quick linear regression on the forcing, smoothed over several times, so that they
+cost milliseconds and do not depend on the model that is then fitted.
+"""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from fieldsteps.arrays import Flags, Floats, Integers
+from fieldsteps.calibration.engine.model.forcing import Forcing
+from fieldsteps.compiled import kernel
+
+#: In days. Together they can mimic most responses.
+_TIMES = np.array([2.0, 10.0, 40.0, 160.0, 640.0])
+#: The most readings in a row that count as one spike.
+_LONGEST_SPIKE = 3
+# These three were set on planted spikes and 63 real wells: python -m benchmarks.calibration_records
+_DEVIATIONS, _DEVIATIONS_WHEN_WET = 6.0, 15.0
+_UPSIDE_DOWN_T = 5.0
+FEWEST_READINGS = 20
+
+
+def spikes(forcing: Forcing, days: Integers, heads: Floats) -> Flags:
+    """The daily heads that leave their neighbours and come straight back, for no known reason.
+
+    A spike stands out from the readings on both sides, before and after allowing for the forcing.
+    A real peak follows rain or a rising river and recedes gradually, so a rise at a wet time must
+    be far larger to count. ``days`` are positions in the forcing's dates.
+    """
+    if len(heads) < FEWEST_READINGS:
+        return np.zeros(len(heads), bool)
+    calm = _running_median(heads)
+    spread = np.subtract(*np.percentile(calm, [84, 16])) / 2
+    trusted = np.where(abs(heads - calm) > 2 * spread, calm, heads)
+    drivers = _smoothed_forcing(forcing, days)[:, : len(heads) // 8]
+    design = np.column_stack([np.ones(len(days)), drivers - drivers.mean(axis=0)])
+    residuals = heads - design @ np.linalg.lstsq(design, trusted, rcond=1e-9)[0]
+    excursion = _excursions(heads)
+    unexplained = _excursions(residuals) * np.sign(excursion)
+    size = np.minimum(abs(excursion), unexplained)
+    is_wet_rise = (excursion > 0) & _is_wet(forcing, days)
+    limit = np.where(is_wet_rise, _DEVIATIONS_WHEN_WET, _DEVIATIONS) * _usual_change(residuals)
+    return (size > limit) & (size > np.where(is_wet_rise, 2, 0.5) * spread)
+
+
+def logger_spikes(heads: Floats) -> Flags:
+    """Spikes among readings that are hours apart, which a day's mean would only dilute."""
+    if len(heads) < FEWEST_READINGS:
+        return np.zeros(len(heads), bool)
+    size = abs(_excursions(heads))
+    spread = np.subtract(*np.percentile(heads, [84, 16])) / 2
+    return (size > _DEVIATIONS_WHEN_WET * _usual_change(heads)) & (size > 0.5 * spread)
+
+
+def looks_upside_down(forcing: Forcing, days: Integers, heads: Floats) -> bool:
+    """Whether the heads clearly fall after rain, and show no sign of rising after it."""
+    if len(heads) < FEWEST_READINGS:
+        return False
+    # The seasons and the other series are taken out first, so that only the rain speaks.
+    season = 2 * np.pi * days[:, None] / 365.25 * np.array([1, 2])
+    others = [x[-forcing.days :][days] for n, x in forcing.series.items() if n in forcing.pumps]
+    known = np.diff(np.column_stack([days, np.sin(season), np.cos(season), *others]), axis=0)
+    rain = _smooth(forcing.series["rain"], _TIMES)[-forcing.days :][days]
+    changes = np.diff(np.column_stack([heads, rain]), axis=0)
+    weights = 1 / np.sqrt(np.diff(days))[:, None]
+    changes, known = changes * weights, known * weights
+    changes -= known @ np.linalg.lstsq(known, changes, rcond=None)[0]
+    # Ranks keep a few storms or bad readings from deciding.
+    ranks = changes.argsort(axis=0).argsort(axis=0)
+    t = np.corrcoef(ranks.T)[0, 1:] * np.sqrt(len(changes))
+    return bool(t.min() < -_UPSIDE_DOWN_T and t.max() < 1)
+
+
+@kernel
+def _smooth(series: Floats, times: Floats) -> Floats:
+    """Exponentially weighted means, days by times."""
+    means = np.empty((len(series), len(times)))
+    mean, shares = np.full(len(times), series[:365].mean()), 1 - np.exp(-1 / times)
+    for day in range(len(series)):
+        for k in range(len(times)):
+            mean[k] += shares[k] * (series[day] - mean[k])
+            means[day, k] = mean[k]
+    return means
+
+
+def _smoothed_forcing(forcing: Forcing, days: Integers) -> Floats:
+    """Every series at every smoothing time, on the days given. Short times come first."""
+    series = [x for name, x in forcing.series.items() if name != "temperature"]
+    smoothed = [_smooth(x, np.append(0.01, _TIMES))[-forcing.days :][days] for x in series]
+    columns = np.stack(smoothed, axis=2).reshape(len(days), -1)
+    return columns / (columns.std(axis=0) + 1e-12)
+
+
+def _running_median(values: Floats) -> Floats:
+    padded = np.pad(values, _LONGEST_SPIKE, mode="reflect")
+    return np.median(sliding_window_view(padded, 2 * _LONGEST_SPIKE + 1), axis=1)
+
+
+def _excursions(values: Floats) -> Floats:
+    """How far each value's run of up to three stands above (or below) the values on both sides.
+
+    The sides' own difference is taken off, so that a step or a peak that recedes counts little.
+    """
+    largest = np.zeros(len(values))
+    # The first and last values have one side, and so must stand out twice as far.
+    sides = np.concatenate([values[1:2], values, values[-2:-1]])
+    for length in range(1, _LONGEST_SPIKE + 1):
+        inside = sliding_window_view(values, length)
+        before, after = sides[: len(inside)], sides[length + 1 :]
+        uneven = abs(before - after)
+        above = (inside.min(axis=1) - np.maximum(before, after) - uneven).clip(0)
+        below = (np.minimum(before, after) - inside.max(axis=1) - uneven).clip(0)
+        size = above - below
+        size[[0, -1]] /= 2
+        for offset in range(length):
+            place = largest[offset : offset + len(size)]
+            place[:] = np.where(abs(size) > abs(place), size, place)
+    return largest
+
+
+def _usual_change(values: Floats) -> Floats:
+    """A robust standard deviation of the step between readings, overall or nearby if larger."""
+    steps = abs(np.diff(values, prepend=values[1]))
+    blocks = np.array_split(steps, max(1, len(steps) // 60))
+    width = len(blocks[-1])
+    nearby = np.percentile([block[:width] for block in blocks], 75, axis=1)
+    # Three in four of a normal variable's values are within 1.15 standard deviations.
+    return np.repeat(np.maximum(nearby, np.percentile(steps, 75)), [*map(len, blocks)]) / 1.15
+
+
+def _is_wet(forcing: Forcing, days: Integers) -> Flags:
+    """The days among the wettest fifth of late, or within two days of one."""
+    step = float(np.median(np.diff(days)))
+    recent = _smooth(forcing.series["rain"], np.array([max(step / 2, 2.0)]))[-forcing.days :, 0]
+    is_wet = recent > np.percentile(recent, 80)
+    if "temperature" in forcing.series:  # Snow may melt in a thaw.
+        degrees = forcing.series["temperature"][-forcing.days :]
+        is_wet |= (degrees > 0) & (_smooth(np.minimum(degrees, 0), np.array([20.0]))[:, 0] < -1)
+    return is_wet[days] | is_wet[np.minimum(days + 1, forcing.days - 1)]

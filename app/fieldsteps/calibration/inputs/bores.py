@@ -1,0 +1,123 @@
+"""The pumped bores: which there are, what they are called, and when they run."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldsteps.calibration.engine.model.forcing import RESERVED
+from fieldsteps.calibration.inputs.forcing import LONGEST_GAP, WEATHER
+from fieldsteps.calibration.inputs.plausible import require_possible
+from fieldsteps.calibration.inputs.pumping import Pump, daily_pumping
+from fieldsteps.calibration.inputs.readings import DAY, Daily, Readings, when
+from fieldsteps.calibration.inputs.table import Table
+from fieldsteps.errors import InputError, did_you_mean, listing
+from fieldsteps.files.names import name_key
+
+Distances = Mapping[str, float | None]
+
+
+class _Bore(NamedTuple):
+    key: str
+    readings: Readings
+
+
+def own_name(name: str, kind: str) -> str:
+    """A pump's or a driver's name, unless the model has a series of that name."""
+    return f"{name} {kind}" if name in {*RESERVED, *WEATHER, "pumping"} else name
+
+
+def read_pumps(
+    table: Table, found: dict[str, Readings], rain: Daily, saved: Distances | None
+) -> tuple[dict[str, Daily], Distances]:
+    """Each bore's daily pumping and its distance, by name. A lone one is called ``pumping``.
+
+    ``saved`` holds the pumps of a saved model, which are then the ones to read.
+    """
+    settings, bores = table.settings, _bores(table, found)
+    distances = settings.pumps if saved is None else saved
+    if saved and len(saved) == 1 == len(bores):
+        bores = dict(zip(saved, bores.values(), strict=True))
+    elif saved and list(saved) == ["pumping"]:
+        lone = [key[8:] for key in table.earlier.columns if key.startswith("pumping:")]
+        if not bores:
+            raise table.absent("pumping")
+        bores = {"pumping": next(iter(_listed(table, lone or list(saved), bores).values()))}
+    elif distances or saved is not None:
+        bores = _listed(table, distances, bores)
+    if settings.pumping_distance and saved is None:
+        if len(bores) > 1:
+            raise InputError(
+                f"pumping_distance is for one bore, but there are {listing(bores)}. Give each "
+                f"its distance in pumps, as in {next(iter(bores))}={settings.pumping_distance:g}."
+            )
+        distances = dict.fromkeys(bores, settings.pumping_distance)
+    pumps, apart = {}, {}
+    for name, (key, readings) in bores.items():
+        table.used |= {key, "pump"} if key == "pumping:" else {key}
+        pump = daily_pumping(
+            table.once(readings), table.units(key), settings.pumping_stamp, table.warnings
+        )
+        require_possible("pumping", pump.daily)
+        called = "pumping" if len(bores) == 1 else own_name(name, "bore")
+        pumps[called], apart[called] = pump, distances.get(name)
+        if key == "pumping:":
+            table.choices[key + name] = name
+    return _with_idle_days(pumps, rain, table.warnings), apart
+
+
+def _bores(table: Table, found: dict[str, Readings]) -> dict[str, _Bore]:
+    bores = {key[8:]: _Bore(key, x) for key, x in found.items() if key.startswith("pumping:")}
+    if (long := bores.pop("", None)) is None:
+        return bores
+    names = table.typed["pump"].iloc[long.readings.rows]
+    if (nameless := names.isna().to_numpy()).any():
+        moment = when(long.readings.times[nameless][0])
+        raise InputError(f"{long.readings.label} names no bore on {moment}. Fill that in.")
+    for name, rows in names.groupby(names, observed=True, sort=False).indices.items():
+        if name in bores:
+            raise InputError(f"The pumping of {name} is given twice. Leave one file out.")
+        bores[name] = _Bore(long.key, replace(long.readings[rows], label=f"The pumping of {name}"))
+    return bores
+
+
+def _listed(table: Table, wanted: Collection[str], bores: dict[str, _Bore]) -> dict[str, _Bore]:
+    """The bores that the setting ``pumps`` or the saved model lists, under those names."""
+    lister = "the saved model" if table.settings.model else "the setting pumps"
+    spellings = {name_key(s): name for name in bores for s in [own_name(name, "bore"), name]}
+    for name in wanted:
+        if name_key(name) not in spellings:
+            advice = did_you_mean(name, bores or table.source.table.columns)
+            raise InputError(
+                f"The input has no pumping for {name!r}, which {lister} lists. {advice}"
+            )
+    matches = {name: name if name in bores else spellings[name_key(name)] for name in wanted}
+    if left := [name for name in bores if name not in matches.values()]:
+        table.warnings.append(f"The pumping of {listing(left)} is not used, as {lister} lacks it.")
+    return {name: bores[match] for name, match in matches.items()}
+
+
+def _with_idle_days(pumps: dict[str, Pump], rain: Daily, warnings: list[str]) -> dict[str, Daily]:
+    """Each pump, with zeros for the days beyond its record on which it must be off.
+
+    It is off before its record if that is an on/off log, or if another bore's record is older.
+    It stays off after a closing 0, if that ends a log or another bore's record goes on.
+    """
+    padded = {}
+    for name, ((label, dates, values), is_log) in pumps.items():
+        start = min(pump.daily.dates[0] for pump in pumps.values())
+        end = max(pump.daily.dates[-1] for pump in pumps.values())
+        if is_log:
+            start, end = min(start, rain.dates[0]), max(end, rain.dates[-1])
+        elif dates[0] <= start + LONGEST_GAP * DAY:
+            start = dates[0]
+        before = np.arange(start, dates[0])
+        after = np.arange(dates[-1] + DAY, end + DAY) if values[-1] == 0 else dates[:0]
+        if len(before) and values[0]:
+            warnings.append(f"{label} starts on {dates[0]}, and is taken as 0 until then.")
+        if len(after):
+            warnings.append(f"{label} ends with 0 on {dates[-1]}, and is taken to stay so.")
+        days = np.concatenate([before, dates, after])
+        padded[name] = Daily(label, days, np.pad(values, (len(before), len(after))))
+    return padded

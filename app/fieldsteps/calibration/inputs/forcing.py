@@ -1,0 +1,106 @@
+"""From daily series with gaps and their own spans to the model's forcing."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fieldsteps.arrays import Floats
+from fieldsteps.calibration.inputs.readings import DAY, Daily, when
+from fieldsteps.calibration.inputs.table import Table
+from fieldsteps.errors import InputError, counted
+
+MOST_DAYS = 73_050
+WEATHER = ["rain", "evaporation", "temperature"]
+#: Gaps of up to a week are filled, in at most this share of the weather's days.
+LONGEST_GAP, MOST_FILLED = 7, 0.05
+#: Forcing this long before the first head is only warm-up, and a long gap there cuts it short.
+_AMPLE_WARM_UP = 3653 * DAY
+
+
+def aligned(
+    daily: Mapping[str, Daily], first_head: np.datetime64 | None, table: Table
+) -> tuple[dict[str, Floats], np.datetime64, Daily]:
+    """Series without gaps that end together, their last day, and the series that starts last.
+
+    The weather also starts together. The other series keep their earlier days, as history.
+    """
+    warnings = table.warnings
+    shortest = min(daily.values(), key=lambda series: series.dates[-1])
+    last = shortest.dates[-1]
+    start = max(series.dates[0] for series in daily.values())
+    needed_from = start if first_head is None else max(start, first_head - _AMPLE_WARM_UP)
+    daily = {name: _after_old_gaps(x, needed_from, start, warnings) for name, x in daily.items()}
+    latest = max(daily.values(), key=lambda series: series.dates[0])
+    if latest.dates[0] > last:
+        raise InputError(
+            f"{shortest.label} ends on {last}. {latest.label} starts only on {latest.dates[0]}. "
+            "The forcing must cover the same days."
+        )
+    weather_start = max(daily[name].dates[0] for name in daily if name in WEATHER)
+    series = {
+        name: _filled(name, x, weather_start if name in WEATHER else x.dates[0], last, table)
+        for name, x in daily.items()
+    }
+    if any(other.dates[-1] > last for other in daily.values()):
+        warnings.append(f"{shortest.label} ends on {last}, and so does the simulation.")
+    return series, last, latest
+
+
+def _after_old_gaps(
+    series: Daily, needed_from: np.datetime64, start: np.datetime64, warnings: list[str]
+) -> Daily:
+    label, dates, values = series
+    is_old_gap = (np.diff(dates) > (LONGEST_GAP + 1) * DAY) & (dates[1:] <= needed_from)
+    is_old_gap[:1] &= dates[1:2] <= start  # A lone first date is a slip, to be reported.
+    if not is_old_gap.any():
+        return series
+    kept = np.flatnonzero(is_old_gap)[-1] + 1
+    if dates[kept] > start:
+        warnings.append(f"{label} has a long gap before {dates[kept]}, so the warm-up starts then.")
+    return Daily(label, dates[kept:], values[kept:])
+
+
+def _filled(
+    name: str, series: Daily, first: np.datetime64, last: np.datetime64, table: Table
+) -> Floats:
+    """A value for each day. Missing rain is the mean of the weeks around; the rest is linear."""
+    label, dates, values = series
+    gaps = np.flatnonzero((np.diff(dates) > DAY) & (dates[1:] > first) & (dates[:-1] < last))
+    lengths = np.diff(dates)[gaps] // DAY - 1
+    days, missing = int((last - first) // DAY) + 1, int(lengths.sum())
+    if (lengths > LONGEST_GAP).any():
+        raise _gap_error(name, series, gaps[lengths > LONGEST_GAP])
+    if name in WEATHER and missing > max(MOST_FILLED * days, LONGEST_GAP / 2):
+        raise _gap_error(name, series, gaps)
+    if days > MOST_DAYS:
+        raise InputError(f"The forcing has {days:,} days; the limit is {MOST_DAYS:,} (200 years).")
+    known = (dates - first) // DAY
+    filled = np.interp(np.arange(days), known, values)
+    if name == "rain" and missing:
+        absent, sums = np.setdiff1d(np.arange(days), known), np.append(0, values.cumsum())
+        low, high = np.searchsorted(known, [absent - 15, absent + 16])
+        filled[absent] = (sums[high] - sums[low]) / (high - low)
+    if missing:
+        table.days_filled[name] = missing
+        table.warnings.append(
+            f"{label} lacks {counted(missing, 'day')} in {counted(len(gaps), 'short gap')}, first "
+            f"{dates[gaps[0]] + DAY}. They were filled from the days around."
+        )
+    return filled
+
+
+def _gap_error(name: str, series: Daily, gaps: np.ndarray) -> InputError:
+    label, dates, _ = series
+    start, end = dates[gaps[0]] + DAY, dates[gaps[0] + 1] - DAY
+    span = f"on {start}" if start == end else f"from {start} to {end}"
+    others = f" (the first of {len(gaps):,} gaps)" if len(gaps) > 1 else ""
+    advice = "Fill the gap"
+    if end - start > 365 * DAY and gaps[0] in (0, len(dates) - 2):
+        advice = f"Check the stray date {when(dates[0 if gaps[0] == 0 else -1])}"
+    elif name in ("temperature", "river"):
+        advice += f", or set {name}_column to none"
+    rule = "Forcing must be daily" if name in WEATHER else "Every period needs a value"
+    return InputError(
+        f"{label} has no value {span}{others}. {rule}, and only a few gaps of up to "
+        f"{LONGEST_GAP} days are filled. {advice}."
+    )

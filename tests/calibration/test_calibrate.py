@@ -9,6 +9,7 @@ import pytest
 from data.simulate_bore import PUMPING, TRUTH, simulate_bore
 from fieldsteps import CalibrationSettings, InputError, calibrate
 from fieldsteps.calibration.analysis import analyse
+from fieldsteps.files.source import Source
 from fieldsteps.runners.command import main
 
 QUICK = {"structure": "soil", "complexes": 1}
@@ -16,7 +17,7 @@ ADDED = ["head_sim", "head_lower", "head_upper", "residual"]
 
 
 def run(frame, **settings):
-    return analyse(frame, CalibrationSettings(**QUICK | settings))
+    return analyse(Source(frame), CalibrationSettings(**QUICK | settings))
 
 
 def parameters(outcome):

@@ -24,9 +24,8 @@ from fieldsteps.calibration.saved import read_model
 from fieldsteps.calibration.scores import HeadSet
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, counted, listing
-from fieldsteps.files.reading import as_source
 from fieldsteps.files.source import Source
-from fieldsteps.outcome import ArtifactFolder, Outcome
+from fieldsteps.outcome import ArtifactFolder, Outcome, run_function
 
 FEWEST_HEADS = 20
 #: The 95% band is this many standard deviations to either side.
@@ -73,8 +72,7 @@ def calibrate(
     >>> bool(fitted["residual"].abs().mean() < 0.2)
     True
     """
-    parsed = CalibrationSettings.parse(settings)
-    return analyse(as_source(frame, parsed), parsed).deliver(artifacts)
+    return run_function(analyse, frame, CalibrationSettings.parse(settings), artifacts)
 
 
 def analyse(source: Source, settings: CalibrationSettings) -> Outcome[Run]:

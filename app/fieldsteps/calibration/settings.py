@@ -51,6 +51,15 @@ class CalibrationSettings(Settings):
     """How to fit a groundwater model to a hydrograph, or which saved model to run."""
 
     main = ("structure", "calibration_end", "pumps", "head_is_depth", "latitude", "model")
+    artifacts = (
+        "model.json",
+        "parameters.csv",
+        "posterior.csv",
+        "simulation.csv",
+        "contributions.csv",
+        "recharge.csv",
+        "forecast.csv",
+    )
 
     scheme: Literal["sp-uci", "cma-es", "dream"] = Field(
         default="sp-uci",

@@ -84,7 +84,9 @@ def _refuse_several_bores(heads: Readings, table: Table) -> None:
     Bores that follow one another pass, as when a new one replaces the old.
     """
     for name, codes, bores in label_columns(table.labels, heads):
-        is_named = name_key(name) in LABELS["bore"] and not (name_key(name) == "well" and are_rates(bores))
+        is_named = name_key(name) in LABELS["bore"] and not (
+            name_key(name) == "well" and are_rates(bores)
+        )
         known = codes >= 0
         changes = np.flatnonzero(np.diff(codes[known]))
         at_once = (np.diff(heads.times[known])[changes] == np.timedelta64(0, "s")).any()

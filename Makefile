@@ -1,20 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint requirements.txt
 INSTALLED := .venv/installed
 BENCHMARKS ?= avian avian_replay divides calibration calibration_search batch
 
-.PHONY: demo test test-install test-moveapps test-containers lint generate bench install
+.PHONY: demo test test-install test-lowest test-moveapps test-containers lint generate site bench install
 
-demo: $(INSTALLED)
-	$(BIN)/fieldsteps avian data/tracks.csv -o out/avian/tracks.csv --settings settings/avian.json --artifacts out/avian
-	$(BIN)/fieldsteps divides data/divides.gpkg -o out/divides/divides.gpkg --settings settings/divides.json --artifacts out/divides
-	$(BIN)/fieldsteps calibrate data/bore.csv -o out/calibrate/bore.csv --settings settings/calibrate.json --artifacts out/calibrate
-	@echo; echo "Open the reports in a browser:"; ls $(CURDIR)/out/avian/report.html $(CURDIR)/out/divides/report.html $(CURDIR)/out/calibrate/report.html
+demo: .venv/apps
+	$(BIN)/python tools/demo.py
 
 test: .venv/somoclu-tried
 	$(BIN)/pytest -n 2 --ignore tests/moveapps/test_bundles.py
 
-test-install test-moveapps: $(INSTALLED)
+test-install test-lowest test-moveapps: $(INSTALLED)
 	.ci/$@
 
 test-containers: $(INSTALLED)
@@ -27,17 +25,25 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+site: $(INSTALLED)
+	$(BIN)/mkdocs build --quiet --strict
 
 bench: .venv/somoclu-tried
+	$(PIP) --editable ".[bench]"
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
 install: $(INSTALLED)
 
-$(INSTALLED): requirements.txt pyproject.toml
+.venv/apps: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "fieldsteps needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --requirement requirements.txt
-	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	$(PIP) --editable .
+	touch $@
+
+$(INSTALLED): .venv/apps
+	$(PIP) --editable ".[batch,moveapps,dev]"
 	touch $@
 
 # somoclu needs a C++ compiler, and its tests skip without it. It does not declare that it needs

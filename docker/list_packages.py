@@ -10,4 +10,4 @@ for name, packages in {
     "batch": extras["batch"],
     "somoclu": extras["somoclu"],
 }.items():
-    Path(f"{name}.txt").write_text("\n".join(packages))
+    Path(f"{name}.txt").write_text("\n".join(packages) + "\n")

@@ -46,5 +46,5 @@ def _text(path: Path) -> str:
 
 if __name__ == "__main__":
     for path, text in stale().items():
-        path.write_text(text, encoding="utf-8")
+        path.write_text(text, encoding="utf-8", newline="\n")
         print(f"Rewrote {path.relative_to(ROOT)}")

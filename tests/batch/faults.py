@@ -9,16 +9,16 @@ from functools import partial
 import pyarrow
 from threadpoolctl import threadpool_info
 
-from fieldsteps.files import writing
+from fieldsteps.files import table_writers
 from fieldsteps.threads import thread_count
 
 
 def dask_setup(worker):
-    writing._write_csv = partial(write_badly, writing._write_csv)
+    table_writers._write_csv = partial(write_badly, table_writers._write_csv)
 
 
-def write_badly(write_csv, frame, draft):
-    write_csv(frame, draft)
+def write_badly(write_csv, frame, draft, zipped):
+    write_csv(frame, draft, zipped)
     name = draft.name.split("-", 2)[2]
     if name.startswith(("poison", "unlucky")):
         with draft.with_name(f"{name}.deaths").open("a") as deaths:

@@ -65,9 +65,13 @@ def compose(docker_services, docker_compose_command, docker_compose_project_name
     def start(*arguments):
         command = [*shlex.split(docker_compose_command), "-p", docker_compose_project_name]
         return subprocess.Popen(
-            [*command, *arguments], cwd=project, text=True,
-            stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-        )  # fmt: skip
+            [*command, *arguments],
+            cwd=project,
+            text=True,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
 
     yield start
     start("down", "--timeout", "1").communicate()

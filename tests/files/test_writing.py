@@ -44,8 +44,13 @@ def test_ids_held_as_floats_keep_their_digits():
 def test_summary_tables_hold_no_formula():
     frame = pd.DataFrame({"=name": ["=SUM(A1)", "@x", "-1+2", "-3.5", "a=b"], "n": -1})
     assert csv_bytes(frame).decode().split() == [
-        "'=name,n", "'=SUM(A1),-1", "'@x,-1", "'-1+2,-1", "-3.5,-1", "a=b,-1",
-    ]  # fmt: skip
+        "'=name,n",
+        "'=SUM(A1),-1",
+        "'@x,-1",
+        "'-1+2,-1",
+        "-3.5,-1",
+        "a=b,-1",
+    ]
 
 
 def test_json_is_strict():

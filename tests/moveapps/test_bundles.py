@@ -90,8 +90,11 @@ def step(place):
         }
         done = subprocess.run(
             [PYTHON, place / "platform_runner.py"],
-            cwd=place / bundle, env=variables(place, cached) | given, capture_output=True, **NOBODY,
-        )  # fmt: skip
+            cwd=place / bundle,
+            env=variables(place, cached) | given,
+            capture_output=True,
+            **NOBODY,
+        )
         assert done.returncode == fails, done.stderr.decode()
         assert (folder / "output.pickle").exists() != fails
         readme = (place / ("avian" if bundle == "root" else bundle) / "README.md").read_text()

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,8 @@ from fieldsteps.runners.apps import APPS
 from fieldsteps.runners.fields import choices, default_text, is_switch, read_json
 
 _SETTING = "setting:"
+#: The settings that say how to read a file.
+_READING = re.compile(r"_(column|unit)$|^(crs|date_order|time_zone|encoding|missing_values)$")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,28 +26,38 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     tracks = "move2 .rds, TrajectoryCollection .pickle, " if app.takes_tracks else ""
     parser.add_argument(
-        "inputs", nargs="+", type=Path, metavar="INPUT",
-        help=f"CSV (also gzipped), .xlsx, {tracks}Parquet or GeoPackage; several are "
-        + app.several_inputs,
-    )  # fmt: skip
+        "inputs",
+        nargs="+",
+        type=Path,
+        metavar="INPUT",
+        help=f"CSV, Excel, {tracks}Parquet, a GIS file or a zip; several are {app.several_inputs}",
+    )
     parser.add_argument(
-        "-o", "--output", required=True, type=Path,
+        "-o",
+        "--output",
+        required=True,
+        type=Path,
         help="the annotated table: .csv, .csv.gz, .parquet or .gpkg",
-    )  # fmt: skip
+    )
     parser.add_argument("--settings", type=Path, metavar="FILE", help="JSON; flags override it")
     parser.add_argument("--artifacts", type=Path, metavar="DIR", help="where to put the report")
+    main, reading, further = (
+        parser.add_argument_group(title)
+        for title in ["main settings", "if a file is not read as it should be", "further settings"]
+    )
     parser.set_defaults(trust_pickle=False)
     if tracks:
-        parser.add_argument(
-            "--trust-pickle", action="store_true",
+        reading.add_argument(
+            "--trust-pickle",
+            action="store_true",
             help="load a pickled INPUT, which runs whatever code it holds",
-        )  # fmt: skip
-    group = parser.add_argument_group("settings")
-    for name, field in app.settings.model_fields.items():
-        flag = f"--{name.replace('_', '-')}"
+        )
+    fields = app.settings.model_fields
+    for name in dict.fromkeys([*app.settings.main, *fields]):
+        group = main if name in app.settings.main else reading if _READING.search(name) else further
         options: dict[str, Any] = {"dest": _SETTING + name, "default": argparse.SUPPRESS}
-        options |= _looks(field)
-        group.add_argument(flag, **options)
+        options |= _looks(fields[name])
+        group.add_argument(f"--{name.replace('_', '-')}", **options)
         if "_" in name:  # a setting's own spelling works too
             options["help"] = argparse.SUPPRESS
             group.add_argument(f"--{name}", **options)

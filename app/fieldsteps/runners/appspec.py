@@ -1,6 +1,7 @@
 """An app's settings as MoveApps and the docs describe them, made from its pydantic model."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +15,13 @@ from fieldsteps.runners.fields import choices, default_text, is_switch, kinds
 
 #: The uploads that stand for the command's inputs, in an app that takes no tracks.
 TABLES = ["table", "table_2", "table_3", "table_4"]
+#: Choices that cannot work on the platform. somoclu needs a compiler, which it lacks.
+_NOT_ON_MOVEAPPS = {"som_engine"}
+#: A word that could name a setting: one outside quotes that is no part of a file's name.
+_SETTING_NAME = re.compile(
+    r"(?P<cue>\b(?:[Ss]et|[Ss]etting|[Cc]heck|[Cc]lear) )?"
+    r"""(?<![\w'"/.])(?P<name>[a-z]\w*)(?![\w'"/]|\.\w)"""
+)
 _WIRE_TYPES = {Path: "USER_FILE", datetime: "INSTANT", int: "INTEGER", float: "DOUBLE"}
 
 
@@ -32,7 +40,24 @@ def appspec(app: App, people: Sequence[Mapping[str, Any]] = ()) -> str:
 
 def step_fields(app: App) -> dict[str, FieldInfo]:
     """Everything that a user of the step can set."""
-    return ({} if app.takes_tracks else _table_fields(app)) | app.settings.model_fields
+    fields = ({} if app.takes_tracks else _table_fields(app)) | app.settings.model_fields
+    return {name: field for name, field in fields.items() if name not in _NOT_ON_MOVEAPPS}
+
+
+def labelled(app: App, message: str) -> str:
+    """A message with each setting called by its label, which is all that MoveApps shows."""
+    fields = step_fields(app)
+
+    def label(found: re.Match[str]) -> str:
+        cue, name = found["cue"] or "", found["name"]
+        if name not in fields:
+            return found[0]
+        title = str(fields[name].title)
+        # A name such as model is also a plain word, and then needs "set" before it.
+        is_coined = "_" in name or (len(name) > 8 and name not in title.lower())
+        return f'{cue}"{title}"' if cue or is_coined else found[0]
+
+    return _SETTING_NAME.sub(label, message)
 
 
 def settings_table(fields: Mapping[str, FieldInfo]) -> str:
@@ -57,7 +82,7 @@ def accepts_null(app: App, name: str) -> bool:
 
 
 def _table_fields(app: App) -> dict[str, FieldInfo]:
-    first = "Required: a CSV (also gzipped), .xlsx, Parquet or GeoPackage file."
+    first = "Required: a CSV, Excel, Parquet or GeoPackage file, or a zip that holds one."
     more = f"Optional: a further file. The files are {app.several_inputs}."
     return {
         name: FieldInfo.from_annotated_attribute(

@@ -60,7 +60,9 @@ def own_files(app: App, people: list[dict[str, Any]], repository: str | None) ->
         "repository": repository,
         "has_people": bool(people),
         "settings": settings_table(fields),
-        "nullable": {name: accepts_null(app, name) for name in app.settings.model_fields},
+        "nullable": {
+            name: accepts_null(app, name) for name in fields if name in app.settings.model_fields
+        },
     }
     rendered = {
         "README.md": f"{app.name}/README.md",

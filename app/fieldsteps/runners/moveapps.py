@@ -15,7 +15,7 @@ from fieldsteps.files.destinations import SUMMARY, Destinations
 from fieldsteps.files.tracks.collection import as_tracks, is_collection, with_columns
 from fieldsteps.outcome import Outcome
 from fieldsteps.runners.apps import APPS, App
-from fieldsteps.runners.appspec import TABLES
+from fieldsteps.runners.appspec import TABLES, labelled
 from fieldsteps.runners.job import save_outcome
 from fieldsteps.settings import Settings
 
@@ -33,7 +33,7 @@ class Platform(Protocol):
 def run_step(name: str, data: Any, config: Mapping[str, Any], platform: Platform) -> Any:
     """Run an app, and return the TrajectoryCollection for the next step."""
     app = APPS[name]
-    with explained(app):
+    with explained(app), _with_labels(app):
         if not is_collection(data):
             given = "nothing" if data is None else f"a {type(data).__name__}"
             raise InputError(
@@ -52,6 +52,7 @@ def run_step(name: str, data: Any, config: Mapping[str, Any], platform: Platform
         else:
             log.warning("There are no tracks, so %s passes its input on as it is.", app.title)
             return data
+        outcome.warnings[:] = [labelled(app, warning) for warning in outcome.warnings]
         folder = Path(platform.create_artifacts_file(SUMMARY)).parent
         destinations = Destinations(settings, [], table and folder / table, folder)
         destinations.check()
@@ -87,11 +88,19 @@ def explained(app: App) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def _with_labels(app: App) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(labelled(app, str(error))) from None
+
+
 def _analyse_uploads(app: App, settings: Settings, platform: Platform) -> Outcome:
     if not (paths := uploaded_tables(platform)):
         raise InputError(
             f"{app.title} works on an uploaded file, not on the tracks, and none was found. "
-            f"Upload one file in the setting Input table 1 ({TABLES[0]})."
+            f"Upload one file in the setting {TABLES[0]}."
         )
     return app.analyse(app.read(paths, settings), settings)
 

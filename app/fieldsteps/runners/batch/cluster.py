@@ -1,5 +1,6 @@
 """Starting a cluster on this machine, or joining one."""
 
+import asyncio
 import logging
 import multiprocessing
 import os
@@ -8,11 +9,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import dask
+import distributed
 import locket
-from distributed import Client, LocalCluster, Security
+from distributed import Client, LocalCluster, Security, rpc
 from distributed.utils import get_mp_context
 
 from fieldsteps.errors import InputError
@@ -103,7 +105,10 @@ def remote_client(remote: Remote) -> Iterator[Client]:
         if not path.is_file():
             raise InputError(f"Cannot read {path}: there is no such file.")
     try:
+        _require_same_dask(address, security)
         client = Client(address, security=security)
+    except InputError:
+        raise
     except (OSError, ValueError, RuntimeError) as error:
         cause = f" ({error.__cause__})" if error.__cause__ else ""
         raise InputError(
@@ -112,6 +117,26 @@ def remote_client(remote: Remote) -> Iterator[Client]:
         ) from None
     with _quiet(), client:
         yield client
+
+
+def _require_same_dask(address: str, security: Security) -> None:
+    """Dask's releases do not understand each other's messages, and fail obscurely or hang."""
+
+    async def ask() -> dict[str, Any]:
+        async with rpc(
+            address, connection_args=security.get_connection_args("client")
+        ) as scheduler:
+            workers = await scheduler.broadcast(msg={"op": "versions"}, on_error="ignore")
+            return {"The scheduler": await scheduler.versions()} | {
+                f"The worker at {worker}": found for worker, found in workers.items()
+            }
+
+    for part, found in asyncio.run(ask()).items():
+        if (theirs := found["packages"]["distributed"]) != distributed.__version__:
+            raise InputError(
+                f"{part} has Dask {theirs}, and this machine has {distributed.__version__}. "
+                "Install the same version everywhere."
+            )
 
 
 @contextmanager

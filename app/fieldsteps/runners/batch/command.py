@@ -18,23 +18,28 @@ MOST_WORKERS = 1024
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "jobs", type=Path, metavar="JOBS.json",
+        "jobs",
+        type=Path,
+        metavar="JOBS.json",
         help='{"jobs": [{"app", "inputs", "output"}]}; a job may also have "settings", '
         '"artifacts", "group_by" and "grid". Paths are relative to this file',
-    )  # fmt: skip
+    )
     parser.add_argument(
-        "--results", type=Path, metavar="DIR",
+        "--results",
+        type=Path,
+        metavar="DIR",
         help='where to put results.csv and index.html. Default: the file\'s "results", or '
         "JOBS-results beside it",
-    )  # fmt: skip
+    )
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
         "--workers", type=int, metavar="N", help="jobs to run at once. Default: one for each core"
     )
     where.add_argument(
-        "--scheduler", metavar="ADDRESS",
+        "--scheduler",
+        metavar="ADDRESS",
         help="a running Dask scheduler, like tls://host:8786, whose workers share the files",
-    )  # fmt: skip
+    )
     tls = parser.add_argument_group("TLS, with --scheduler")
     for flag, holds in [
         ("--tls-ca-file", "the certificate of the cluster's authority"),

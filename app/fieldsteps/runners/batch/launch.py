@@ -33,7 +33,11 @@ def prepare_workers(jobs: Sequence[Job], asked: int | None) -> int:
         apps = sorted({APPS[job.app].folder for job in jobs})
         forkserver.set_forkserver_preload(
             ["distributed", "fieldsteps.runners.batch.tasks"]
-            + [f"fieldsteps.{app}.{module}" for app in apps for module in ["inputs", "analysis"]]
+            + [
+                f"fieldsteps.{app}.{module}"
+                for app in apps
+                for module in ["inputs.combine", "analysis"]
+            ]
         )
         # Workers inherit this. Ctrl-C reaches them too, but it is for the driver to stop them.
         with handling(signal.SIGINT, signal.SIG_IGN):

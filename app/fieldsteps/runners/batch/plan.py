@@ -36,7 +36,7 @@ class Plan:
     def link(self) -> None:
         """Check the jobs against each other, and find what each needs."""
         self.jobs = [part for job in self.jobs for part in self._groups.get(job, [job])]
-        real = cache(os.path.realpath)
+        real = cache(_identity)
         writers = self._find_writers(real)
         could_write = _pattern_finder(job for job in self.jobs if job.is_unsplit)
         #: The jobs that write what each one reads.
@@ -113,6 +113,11 @@ class Plan:
                 f"The jobs form a cycle, each reading what the one before writes: "
                 f"{' → '.join(steps)}. Give one another input or output."
             ) from None
+
+
+def _identity(path: str) -> str:
+    """One spelling for each file. Windows ignores case."""
+    return os.path.normcase(os.path.realpath(path))
 
 
 def _pattern_finder(unsplit: Iterable[Job]) -> Callable[[str], list[Job]]:

@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import distributed
+
 from fieldsteps import __version__
 from fieldsteps.errors import InputError
 from fieldsteps.files.destinations import Destinations
@@ -34,7 +36,7 @@ class Task:
 
     def __init__(self, job: Job, ledger: Ledger, split: Split | None) -> None:
         self.job, self.ledger, self.split = job, ledger, split
-        self.version = __version__
+        self.versions = _versions()
 
 
 class Groups(NamedTuple):
@@ -120,11 +122,15 @@ def _result(outcome: Outcome, seconds: float) -> Result:
     return Result("done", outcome.headline, seconds, " ".join(outcome.warnings), figures)
 
 
+def _versions() -> str:
+    return f"fieldsteps {__version__} with Dask {distributed.__version__}"
+
+
 def _check_worker(task: Task) -> None:
-    if task.version != __version__:
+    if task.versions != _versions():
         raise InputError(
-            f"The worker has fieldsteps {__version__} and the batch was started with "
-            f"{task.version}. Install the same version everywhere."
+            f"The worker has {_versions()}, and the batch was started with {task.versions}. "
+            "Install the same version everywhere."
         )
     if not task.ledger.scratch.is_dir():
         raise InputError(

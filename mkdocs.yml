@@ -1,0 +1,15 @@
+site_name: fieldsteps
+theme: {name: readthedocs, highlightjs: false}
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [app]
+          options: {docstring_style: numpy, show_root_heading: true, show_source: false, heading_level: 3}
+nav:
+  - index.md
+  - Tutorials: [tutorials/avian.md, tutorials/divides.md, tutorials/calibration.md]
+  - Apps: [avian.md, divides.md, regionalization.md, calibration.md, calibration-method.md]
+  - Running: [files.md, batch.md, containers.md, moveapps.md, moveapps-avian.md]
+  - Reference: [api.md, performance.md, architecture.md]

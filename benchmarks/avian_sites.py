@@ -180,7 +180,11 @@ def alarms(reference):
         for name in names if reference else []:
             yield name, *motionless_days(pd.read_csv(reference / f"avian/inputs/{name}.csv.gz"))
 
-    print_table("Days on which a bird would have been flagged", ["Tracks", "Bird-days", "Motionless"], rows())
+    print_table(
+        "Days on which a bird would have been flagged",
+        ["Tracks", "Bird-days", "Motionless"],
+        rows(),
+    )
 
 
 def cost(_):

@@ -27,6 +27,10 @@ class AvianSettings(Settings):
     model_config = Settings.model_config | {"coerce_numbers_to_str": True}
     saved = "previous"
     main: ClassVar[tuple[str, ...]] = ("infer_behaviour", "as_of", "known_sites", "previous", "d")
+    artifacts: ClassVar[tuple[str, ...]] = (
+        *("clusters.csv", "clusters.geojson", "birds.csv"),
+        *("sites.gpx", "sites.kml", "previous.parquet"),
+    )
 
     clusterstart: Instant | None = Field(
         default=None,

@@ -1,15 +1,16 @@
 """Reading each input file alone, and stacking them."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from fieldsteps.avian.inputs.fixes import typed_source
 from fieldsteps.avian.inputs.labels import one_label
 from fieldsteps.avian.settings import AvianSettings
+from fieldsteps.errors import counted
 from fieldsteps.files.reading import read_source
 from fieldsteps.files.source import Source, stacked
 
@@ -27,37 +28,32 @@ def combine(sources: Sequence[Source], settings: AvianSettings) -> Source:
 
 
 def _with_birds(sources: Sequence[Source]) -> list[Source]:
-    """Name the nameless. Files that share a fix are downloads of one logger, and share a name."""
-    nameless = {
-        number: source.typed
-        for number, source in enumerate(sources)
-        if source.typed is not None and all(reading.role != "bird" for reading in source.read)
-    }
-    named = list(sources)
-    if not nameless:
-        return named
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    fixes = pd.concat(typed[["time", "x", "y"]].assign(file=n) for n, typed in nameless.items())
-    fixes = fixes.dropna()
-    earliest = fixes.groupby(["time", "x", "y"], sort=False)["file"].transform("first")
-    shared = coo_array((np.ones(len(fixes)), (earliest, fixes["file"])), (len(sources),) * 2)
-    loggers = connected_components(shared.tocsr(), directed=False)[1]
-    columns = (reading.column for s in sources for reading in s.read if reading.role == "bird")
-    column = next(columns, "track_id")
-    names: dict[int, str] = {}
-    for number in sorted(nameless, key=lambda number: sources[number].stem):
-        source = sources[number]
-        name = source.stem if source.stem not in names.values() else f"{source.stem} ({number + 1})"
-        birds = one_label(names.setdefault(loggers[number], name), len(source))
-        named[number] = replace(
-            source,
-            frame=source.table.assign(**{column: np.asarray(birds)}),
-            typed=nameless[number].assign(bird=birds),
-            read=(*source.read, source.reading("bird", "the file's name")),
+    """Name the bird of each file that names none, in the output too."""
+    columns = [_bird_column(source) for source in sources]
+    column = next(filter(None, columns), "track_id")
+    stems = Counter(source.stem for source in sources)
+    named, fixes = list(sources), []
+    for number, source in enumerate(sources):
+        if columns[number] is None and source.typed is not None:
+            name = source.stem if stems[source.stem] == 1 else f"{source.stem} ({number + 1})"
+            named[number] = replace(
+                source,
+                frame=source.table.assign(**{column: name}),
+                typed=source.typed.assign(bird=one_label(name, len(source))),
+                read=(*source.read, source.reading("bird", "file name")),
+            )
+            fixes.append(source.typed[["time", "x", "y"]].dropna().drop_duplicates())
+    if fixes and (shared := int(pd.concat(fixes).duplicated().sum())):
+        named[0] = named[0].noting(
+            f"Each file without a bird's name counts as one bird, yet they have "
+            f"{counted(shared, 'fix', 'fixes')} in common. If they are downloads of one logger, "
+            "give them a column named bird."
         )
     return named
+
+
+def _bird_column(source: Source) -> str | None:
+    return next((reading.column for reading in source.read if reading.role == "bird"), None)
 
 
 def _spelt_like(first: Source, source: Source) -> Source:

@@ -139,8 +139,7 @@ def _geometry(source: Source, is_projected: bool) -> pd.Series | None:
             f"{source.place(name, row)} holds {cells[row][:60]!r}, which is not a point like "
             "POINT (13.9 -19.1). Save longitude and latitude as columns of their own."
         )
-    crs = _parse_crs(str(frame["geometry_crs"].iloc[0])) if "geometry_crs" in frame else None
-    return geopandas.GeoSeries(shapes, frame.index, crs, name=name)
+    return geopandas.GeoSeries(shapes, frame.index, name=name)
 
 
 def _point_coordinates(source: Source, geometry: pd.Series) -> tuple[Floats, Floats]:

@@ -64,6 +64,7 @@ def make_report(outcome: Outcome[AvianResult]) -> bytes:
         timeline_days=_TIMELINE_DAYS,
         age=None if result.newest_fix is None else _span((now() - result.newest_fix) / DAY),
         span=_span,
+        counted=counted,
         listing=listing,
     )
 

@@ -43,14 +43,18 @@ function drawMap(data) {
 
   // A popup opens below the controls.
   const popup = { minWidth: 250, maxWidth: 270, autoPanPaddingTopLeft: [5, 95] };
+  const alarms = document.querySelector(".alarms")?.children.length ?? 0;
   const current = [];
   document.querySelectorAll("li[data-lat]").forEach((item, order) => {
     const place = at(Number(item.dataset.lat), Number(item.dataset.lon));
     const badge = item.querySelector(".badge");
     let marker = L.circleMarker(place, { radius: 6, weight: 1.5, color: "#55606d" });
     if (!badge.classList.contains("closed")) {
-      const [size, html] = order < NUMBERED ? [24, badge.textContent] : [14, ""];
-      const icon = L.divIcon({ className: `pin ${badge.className}`, iconSize: [size, size], html });
+      const [size, html] = order < NUMBERED + alarms ? [24, badge.textContent] : [14, ""];
+      // An alarm points to its spot with a corner, so that a site in the same place still shows.
+      const iconAnchor = item.closest(".alarms") ? [0, size] : null;
+      const className = `pin ${badge.className}`;
+      const icon = L.divIcon({ className, html, iconSize: [size, size], iconAnchor });
       // What comes first in the report lies on top.
       marker = L.marker(place, { icon, zIndexOffset: 1e6 - 500 * order });
       current.push(place);

@@ -1,7 +1,7 @@
 """Screening the heads before a fit: spikes, and depths given as heads.
 
-Both rest on a quick linear regression on the forcing, smoothed over several times, so that they
-cost milliseconds and do not depend on the model that is then fitted.
+Both rest on quick regressions on the forcing, so that they cost milliseconds and do not depend on
+the model that is then fitted.
 """
 
 import numpy as np
@@ -16,8 +16,10 @@ _TIMES = np.array([2.0, 10.0, 40.0, 160.0, 640.0])
 #: The most readings in a row that count as one spike.
 _LONGEST_SPIKE = 3
 # These three were set on planted spikes and 63 real wells: python -m benchmarks.calibration_records
-_DEVIATIONS, _DEVIATIONS_WHEN_WET = 6.0, 15.0
-_UPSIDE_DOWN_T = 5.0
+_DEVIATIONS, _DEVIATIONS_WHEN_WET = 6.0, 10.0
+_UPSIDE_DOWN_T = 4.0
+#: The lengths of wet and dry spell to compare, in days.
+_SPELLS = (10, 30, 90)
 FEWEST_READINGS = 20
 
 
@@ -54,22 +56,29 @@ def logger_spikes(heads: Floats) -> Flags:
 
 
 def looks_upside_down(forcing: Forcing, days: Integers, heads: Floats) -> bool:
-    """Whether the heads clearly fall after rain, and show no sign of rising after it."""
-    if len(heads) < FEWEST_READINGS:
-        return False
-    # The seasons and the other series are taken out first, so that only the rain speaks.
+    """Whether the heads clearly fall in wet spells, and show no sign of rising in them."""
+    scores = [_rise_with_rain(forcing, days, heads, span) for span in _SPELLS]
+    return min(scores) < -_UPSIDE_DOWN_T and max(scores) < 1
+
+
+def _rise_with_rain(forcing: Forcing, days: Integers, heads: Floats, span: int) -> float:
+    """The t statistic of the rank correlation between a spell's rain and its change in head."""
+    ends = np.unique(days // span, return_index=True)[1]
+    if len(ends) < FEWEST_READINGS:
+        return 0.0
+    days, heads = days[ends], heads[ends]
+    # The seasons and the pumps are taken out first, so that only the rain speaks.
     season = 2 * np.pi * days[:, None] / 365.25 * np.array([1, 2])
-    others = [x[-forcing.days :][days] for n, x in forcing.series.items() if n in forcing.pumps]
-    known = np.diff(np.column_stack([days, np.sin(season), np.cos(season), *others]), axis=0)
-    rain = _smooth(forcing.series["rain"], _TIMES)[-forcing.days :][days]
-    changes = np.diff(np.column_stack([heads, rain]), axis=0)
-    weights = 1 / np.sqrt(np.diff(days))[:, None]
-    changes, known = changes * weights, known * weights
+    pumps = [forcing.series[name][-forcing.days :][days] for name in forcing.pumps]
+    known = np.diff(np.column_stack([days, np.sin(season), np.cos(season), *pumps]), axis=0)
+    fallen = forcing.series["rain"][-forcing.days :].cumsum()[days]
+    changes = np.diff(np.column_stack([heads, fallen]), axis=0)
     changes -= known @ np.linalg.lstsq(known, changes, rcond=None)[0]
     # Ranks keep a few storms or bad readings from deciding.
     ranks = changes.argsort(axis=0).argsort(axis=0)
-    t = np.corrcoef(ranks.T)[0, 1:] * np.sqrt(len(changes))
-    return bool(t.min() < -_UPSIDE_DOWN_T and t.max() < 1)
+    correlation = np.corrcoef(ranks.T)[0, 1]
+    freedom = max(len(changes) - known.shape[1], 0)
+    return float(correlation * np.sqrt(freedom / (1.0001 - correlation**2)))
 
 
 @kernel

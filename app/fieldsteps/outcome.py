@@ -64,7 +64,10 @@ class Outcome(Generic[AppResult]):
     @cached_property
     def frame(self) -> pd.DataFrame:
         """The annotated table."""
-        return self.source.frame.assign(**self.added)
+        frame = self.source.frame
+        # pandas warns when a column joins over 100 separate arrays. A copy merges them.
+        is_wide = frame.shape[1] + len(self.added) > 100
+        return (frame.copy() if is_wide else frame).assign(**self.added)
 
     @property
     def headline(self) -> str:
@@ -137,6 +140,7 @@ def run_function(
     table: object,
     settings: Settings,
     artifacts: ArtifactFolder,
+    read: Callable[[Any, Any], Source] = as_source,
 ) -> pd.DataFrame:
     """What each public function does: analyse, log, write any artifacts, and return the table."""
     inputs = [Path(table)] if isinstance(table, str | PathLike) else []
@@ -144,7 +148,7 @@ def run_function(
         settings, inputs, None, None if artifacts is None else Path(artifacts)
     )
     destinations.check()
-    outcome = analyse(as_source(table, settings), settings)
+    outcome = analyse(read(table, settings), settings)
     outcome.announce()
     if artifacts is not None:
         destinations.remove_unfinished()

@@ -36,7 +36,7 @@ def test_disagreeing_scores_are_pointed_out(run):
     warnings = " ".join(run(shapeless, clusters=None, max_clusters=20).warnings)
     assert "scores disagree" in warnings and "Other seeds" in warnings
     clear = pd.DataFrame(make_blobs(300, 12, centers=4, random_state=0)[0])
-    assert run(clear, clusters=None, max_clusters=20).warnings == []
+    assert run(clear, clusters=None, max_clusters=20).result.warnings == []
 
 
 def test_the_input_comes_back_untouched(run, table):
@@ -97,8 +97,7 @@ def test_more_clusters_than_neurons(run, table):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda frame: frame[:9], "too few rows: 9 divides"),
-        (lambda frame: frame[:0], "too few rows: 0 divides"),
+        (lambda frame: frame[:0], "no rows"),
         (lambda frame: frame.iloc[[*range(30), 4]], "1 repeated id: cat-5"),
         (lambda frame: frame.iloc[[*range(30), 4]].set_index("divide_id"), "repeated id"),
         (lambda frame: frame[["divide_id", "X", "Y", "gw_Coeff"]], "no attributes"),

@@ -23,7 +23,9 @@ from fieldsteps.files.source import Source
 
 
 def components(frame, count=200, **settings):
-    attributes, _ = choose_attributes(Source(frame), "divide_id", DivideSettings(**settings))
+    attributes = choose_attributes(
+        Source(frame), "divide_id", DivideSettings(**settings)
+    ).attributes
     columns = [attribute.values for attribute in attributes]
     return fit_recipe(fit_encodings(attributes), columns, count).project(columns)[0]
 

@@ -7,7 +7,7 @@ import pyogrio
 import pytest
 
 from data.simulate_divides import in_version_22, write_hydrofabric
-from fieldsteps import DivideSettings, InputError
+from fieldsteps import DivideSettings, InputError, cluster_divides
 from fieldsteps.divides.inputs.combine import combine, read_file
 
 QUICK = ("--clusters", 5, "--max-clusters", 3)
@@ -90,6 +90,47 @@ def test_ids_join_after_a_spreadsheet_has_taken_their_zeros(joined):
 def test_regions_with_the_same_columns_are_stacked(joined):
     source = joined(a_parquet={"id": ["a"], "rain": [1.5]}, b_csv={"id": ["b"], "rain": [2]})
     assert source.frame.to_dict("list") == {"id": ["a", "b"], "rain": ["1.5", "2"]}
+
+
+@pytest.mark.parametrize("island", [["c", "x", "y"], ["a", "b"]])
+def test_an_id_in_two_regions_is_refused(joined, island):
+    def region(ids, start):
+        return {"id": ids, "rain": start + np.arange(len(ids)), "forest": start / 9}
+
+    with pytest.raises(InputError, match=f"share .*{island[0]}.*two regions"):
+        joined(a_csv=region(list("abcd"), 1), b_csv=region(island, 7))
+
+
+def test_regions_may_overlap_where_they_agree(joined):
+    first, second = {"id": list("abc"), "n": [1, 2, 3]}, {"id": list("cde"), "n": [3, 4, 5]}
+    assert joined(a_parquet=first, b_parquet=second).frame.n.tolist() == [1, 2, 3, 4, 5]
+
+
+def test_regions_in_different_units_are_refused(joined):
+    first = {"id": ["a"], "rain (mm)": [900]}
+    assert list(joined(a_csv=first, b_csv={"id": ["b"], "Rain [mm]": [35]}).frame) == list(first)
+    with pytest.raises(InputError, match=r"mm in a\.csv, but inches in b\.csv"):
+        joined(a_csv=first, b_csv={"id": ["b"], "rain (inches)": [35]})
+
+
+def test_whole_numbers_must_be_equal_to_agree(joined):
+    first, second = ({"id": ["a"], "n": [1], "surveyed": [day]} for day in (20240101, 20240115))
+    assert list(joined(a_csv=first, b_csv=second).frame)[-1] == "surveyed (b.csv)"
+
+
+def test_a_bad_cell_in_a_join_is_named_by_its_divide(command, table, tmp_path):
+    table.to_csv(tmp_path / "a.csv", index=False)
+    rain = table[["divide_id"]].assign(rain=["1O", *range(299)])
+    rain[::-1].to_csv(tmp_path / "b.csv", index=False)
+    assert "'rain', row cat-1, holds '1O'" in command(tmp_path / "a.csv", tmp_path / "b.csv")[1]
+
+
+def test_the_function_reads_both_layers_and_says_what_it_read(repository, tmp_path, artifact):
+    result = cluster_divides(repository / "data" / "divides.gpkg", {"clusters": 3}, tmp_path)
+    read = {line["role"]: line for line in artifact(tmp_path, "summary.json")["read"]}
+    assert result.geometry.notna().all() and result.cluster.nunique() == 3
+    assert (read["id"]["column"], read["position"]["unit"]) == ("divide_id", "metre")
+    assert {line["file"] for line in read.values()} == {"divides.gpkg"}
 
 
 def test_a_column_in_two_files_is_kept_twice_only_if_it_differs(joined):

@@ -120,6 +120,11 @@ def test_a_few_divides_get_a_report_and_the_same_model(model, region, tmp_path, 
     assert (tmp_path / "model.npz").read_bytes() == model.read_bytes()
 
 
+def test_the_headline_counts_only_the_clusters_that_have_divides(run, model, region):
+    headline = run(region[:1], model=model, clusters=None).headline
+    assert headline.startswith("1 divide in 1 of the model's 6 clusters")
+
+
 def test_missing_columns_are_named(model, region):
     with pytest.raises(InputError, match=r"missing 2 columns.*mean.mp, dist_4.twi"):
         cluster_divides(region.drop(columns=["mean.mp", "dist_4.twi"]), {"model": model})

@@ -1,5 +1,7 @@
 """Tables as hydrologists make them, rather than as the hydrofabric publishes them."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -55,7 +57,9 @@ def from_files(command, tmp_path):
     return from_files
 
 
-@pytest.mark.parametrize("label", [{"gauge_id": "Total"}, {"name": "Average:"}])
+@pytest.mark.parametrize(
+    "label", [{"gauge_id": "Total (60)"}, {"name": "Average:"}, {"gauge_id": "Yhteensä"}, {}]
+)
 def test_a_row_of_totals_changes_no_cluster(own, from_files, tmp_path, label):
     own.insert(0, "name", "River " + own.gauge_id)
     total = pd.DataFrame([{**label, **own[["rain", "pet"]].sum()}])
@@ -63,6 +67,62 @@ def test_a_row_of_totals_changes_no_cluster(own, from_files, tmp_path, label):
     assert "1 row of totals" in said and len(pd.read_csv(tmp_path / "catchment_groups.csv")) == 60
     assert result.cluster_note[60] == "no cluster: a summary row" and pd.isna(result.cluster[60])
     assert (result[RESULTS[:3]][:60] == from_files(own)[0][RESULTS[:3]]).all(axis=None)
+
+
+@pytest.mark.parametrize("statistics", [["mean"], ["sum", "mean"], ["mean", "sum"]])
+def test_unlabelled_sums_and_means_are_known_by_their_values(run, own, statistics):
+    numbers = own.drop(columns="gauge_id").assign(forest=NOISE)
+    frame = pd.concat([numbers, numbers.agg(statistics).round(3)], ignore_index=True)
+    assert run(frame).frame.cluster.isna().tolist() == [False] * 60 + [True] * len(statistics)
+
+
+def test_a_station_may_be_called_max(run, own):
+    frame = own.assign(gauge_id=own.gauge_id.mask(ROWS == 7, "MAX"))
+    assert run(frame).frame.cluster.notna().all()
+
+
+def test_each_region_may_have_its_own_total(own, from_files):
+    total = pd.DataFrame({"gauge_id": ["Total"], "rain": [1]})
+    result, _ = from_files(pd.concat([own[:30], total]), pd.concat([own[30:], total]))
+    assert np.flatnonzero(result.cluster.isna()).tolist() == [30, 61]
+
+
+def test_the_case_of_a_class_does_not_matter(results, own):
+    rock = pd.Series(["granite", "shale"] * 30)
+    assert results(own.assign(rock=rock.mask(ROWS == 0, "GRANITE"))).equals(
+        results(own.assign(rock=rock))
+    )
+
+
+def test_a_divide_alone_in_its_cluster_is_named(run, own):
+    own.loc[0, ["rain", "pet"]] = 90_000, 70_000
+    assert "Alone in a cluster: 1 divide (01013500)" in run(own, clusters=4).warnings[0]
+
+
+def test_row_numbers_as_ids_are_pointed_out(run, own):
+    assert "row numbers" in run(own.drop(columns="gauge_id")).warnings[0]
+
+
+def test_a_wide_table_raises_no_warning_from_pandas(run, own, tmp_path):
+    wide = pd.DataFrame(np.random.default_rng(0).random((20, 120)))
+    wide.to_csv(tmp_path / "wide.csv", index=False)
+    with warnings.catch_warnings(action="error"):
+        assert len(run(pd.read_csv(tmp_path / "wide.csv")).frame) == 20
+
+
+@pytest.mark.parametrize("count", [1, 2, 9])
+def test_a_tiny_basin_is_one_cluster(table, tmp_path, artifact, count):
+    assert cluster_divides(table[:count], None, tmp_path).cluster.tolist() == [1] * count
+    assert "fewer than 10 divides" in artifact(tmp_path, "summary.json")["warnings"][-1]
+    assert len(artifact(tmp_path, "catchment_groups.csv")) == count
+    assert not (tmp_path / "model.npz").exists()
+
+
+@pytest.mark.parametrize("algorithm", ["kmeans", "birch", "gmm"])
+def test_a_tiny_basin_is_split_if_asked_and_able(run, own, algorithm):
+    clusters = run(own[:6], clusters=3, algorithm=algorithm).frame.cluster
+    assert clusters.nunique() == 3 and clusters[:3].tolist() == clusters[3:].tolist()
+    assert "to make 8 clusters" in run(own[:6], clusters=8, algorithm=algorithm).warnings[0]
 
 
 def test_rows_without_an_id_are_reported(run, own):

@@ -11,17 +11,18 @@ import pyarrow as pa
 
 from fieldsteps.arrays import Flags
 from fieldsteps.divides.engine.limits import MOST_DIVIDES
+from fieldsteps.divides.inputs.columns import left_aside
 from fieldsteps.divides.inputs.combine import combine, read_file
-from fieldsteps.divides.inputs.ids import with_ids
-from fieldsteps.divides.inputs.positions import point_maker
+from fieldsteps.divides.inputs.ids import file_names, with_ids
+from fieldsteps.divides.inputs.positions import Places, find_places, point_maker
 from fieldsteps.divides.method import Clustering, Divides, Model, apply, train
 from fieldsteps.divides.result import DivideResult
 from fieldsteps.divides.saved import load_model
 from fieldsteps.divides.settings import DivideSettings
-from fieldsteps.errors import InputError
+from fieldsteps.errors import InputError, listing
 from fieldsteps.files.reading import as_source
-from fieldsteps.files.source import Source
-from fieldsteps.outcome import ArtifactFolder, Outcome
+from fieldsteps.files.source import Reading, Source
+from fieldsteps.outcome import ArtifactFolder, Outcome, run_function
 from fieldsteps.threads import one_blas_thread
 
 
@@ -73,12 +74,13 @@ def cluster_divides(
     >>> cluster_divides(table, {"clusters": 2}).cluster.tolist()
     [1, 1, 1, 1, 1, 1, 2, 2, 2, 2]
     """
-    settings = DivideSettings.parse(settings)
-    if isinstance(frame, str | PathLike):
-        source = combine(read_file(Path(frame), settings), settings)  # it may have two layers
-    else:
-        source = as_source(frame, settings)
-    return analyse(source, settings).deliver(artifacts)
+    return run_function(analyse, frame, DivideSettings.parse(settings), artifacts, _read)
+
+
+def _read(table: object, settings: DivideSettings) -> Source:
+    if isinstance(table, str | PathLike):  # a hydrofabric has its attributes in a second layer
+        return combine(read_file(Path(table), settings), settings)
+    return as_source(table, settings)
 
 
 def analyse(source: Source, settings: DivideSettings) -> Outcome[DivideResult]:
@@ -94,14 +96,15 @@ def analyse(source: Source, settings: DivideSettings) -> Outcome[DivideResult]:
     # BLAS may round differently with each number of threads.
     with one_blas_thread():
         clustering = train(source, settings) if saved is None else apply(source, saved, settings)
+    places = find_places(source)
     return Outcome(
         app="divides",
         settings=settings,
-        source=source,
+        source=_with_readings(source, clustering.divides, places),
         added=_added(clustering, source),
-        result=DivideResult(clustering, settings),
+        result=DivideResult(clustering, settings, places),
         make_artifacts=_artifacts,
-        make_geometry=point_maker(source),
+        make_geometry=point_maker(places),
     )
 
 
@@ -111,6 +114,18 @@ def _completed(settings: DivideSettings, saved: Model | None) -> DivideSettings:
     if saved is not None:
         usual = {"algorithm": saved.cut.algorithm, "clusters": len(saved.cut.centres)}
     return settings.model_copy(update={n: getattr(settings, n) or usual[n] for n in usual})
+
+
+def _with_readings(source: Source, divides: Divides, places: Places | None) -> Source:
+    """The source, with a record of the columns that were and were not read."""
+    file = file_names(source) if source.files or any(r.file for r in source.read) else None
+    used = dict.fromkeys(attribute.column for attribute in divides.attributes)
+    read = [Reading("attributes", file, listing(used, 3))]
+    if places is not None:
+        read.append(Reading("position", file, listing(places.columns), places.unit or None))
+        used |= dict.fromkeys(places.columns)
+    unused = [str(name) for name in left_aside(divides.unused) if name not in used]
+    return source.noting(read=read, unused=unused)
 
 
 def _added(clustering: Clustering, source: Source) -> dict[str, Any]:

@@ -18,12 +18,13 @@ from fieldsteps.divides.engine.sweep import Cut, Request, cut_map
 from fieldsteps.divides.engine.trained_map import Placed, TrainedMap, place, train_map
 from fieldsteps.divides.inputs.as_trained import read_as_trained
 from fieldsteps.divides.inputs.columns import choose_attributes
-from fieldsteps.divides.inputs.ids import id_column, typed_ids, without_summaries
+from fieldsteps.divides.inputs.ids import for_reading, id_column, typed_ids
 from fieldsteps.divides.settings import DivideSettings
-from fieldsteps.errors import InputError, counted
+from fieldsteps.errors import InputError
 from fieldsteps.files.source import Source
 from fieldsteps.progress import stage
 
+#: Among fewer divides than this, the scores cannot tell groups from chance.
 FEWEST_DIVIDES = 10
 
 
@@ -37,6 +38,8 @@ class Divides:
     attributes: list[Attribute]
     #: Why each other column is not used.
     unused: dict[Hashable, str]
+    #: Model scores and flow signatures. They are summarised by cluster, and shape none.
+    outcomes: list[Attribute]
 
     @cached_property
     def gaps(self) -> Codes:
@@ -106,18 +109,23 @@ def train(source: Source, settings: DivideSettings) -> Clustering:
     engine = SomocluMap if settings.som_engine == "somoclu" else SelfOrganizingMap
     if engine is SomocluMap:
         load_somoclu()  # fails before any work is done
-    _require_enough(len(source), "")
+    if not len(source):
+        raise InputError("The input has no rows.")
     with stage("Preparing the attributes"):
-        divides = Divides(
-            *typed_ids(source),
-            *choose_attributes(without_summaries(source), id_column(source), settings),
-        )
-        _require_enough(len(divides.columns[0]), " with enough attributes")
+        ids, is_summary = typed_ids(source)
+        is_tiny = np.count_nonzero(~is_summary) < FEWEST_DIVIDES
+        chosen = choose_attributes(for_reading(source), id_column(source), settings, is_tiny)
+        divides = Divides(ids, is_summary, *chosen)
+        if not divides.is_usable.any():
+            raise InputError("No divide has values for a quarter of the attributes.")
         recipe = fit_recipe(fit_encodings(divides.attributes), divides.columns, settings.components)
         rows, residuals = recipe.project(divides.columns)
     som = engine(*grid_shape(len(rows), settings.neurons), settings.seed, settings.epochs)
     trained, placed = train_map(som, rows, residuals)
-    cut, scores = cut_map(trained, rows, _request(settings))
+    request = _request(settings)
+    if len(rows) < FEWEST_DIVIDES and not 1 < (request.clusters or 1) <= np.sum(trained.hits > 0):
+        request = request._replace(clusters=1)
+    cut, scores = cut_map(trained, rows, request)
     return Clustering(divides, Model(recipe, trained, cut, scores), placed)
 
 
@@ -127,10 +135,8 @@ def apply(source: Source, model: Model, settings: DivideSettings) -> Clustering:
         raise InputError("The input has no rows.")
     encodings, trained = model.recipe.encodings, model.map
     with stage("Preparing the attributes"):
-        attributes = read_as_trained(without_summaries(source), encodings)
-        used = {attribute.column for attribute in attributes}
-        unused = {name: "not used by the model" for name in source.frame if name not in used}
-        divides = Divides(*typed_ids(source), attributes, unused)
+        chosen = read_as_trained(for_reading(source), id_column(source), encodings)
+        divides = Divides(*typed_ids(source), *chosen)
         if not divides.is_usable.any():
             raise InputError(
                 "No divide has values for the model's columns, so none can be labelled."
@@ -153,11 +159,3 @@ def apply(source: Source, model: Model, settings: DivideSettings) -> Clustering:
 def _request(settings: DivideSettings) -> Request:
     algorithm = settings.algorithm or "kmeans"
     return Request(algorithm, settings.clusters, settings.max_clusters, settings.seed)
-
-
-def _require_enough(count: int, which: str) -> None:
-    if count < FEWEST_DIVIDES:
-        raise InputError(
-            f"There are too few rows: {counted(count, 'divide')}{which}, and clustering needs at "
-            f"least {FEWEST_DIVIDES}. To label so few, set model to one trained on a larger region."
-        )

@@ -10,7 +10,8 @@ import numpy as np
 from fieldsteps.arrays import Flags
 from fieldsteps.divides.engine.scores import favourites
 from fieldsteps.divides.inputs.columns import MOSTLY_MISSING
-from fieldsteps.divides.method import Clustering
+from fieldsteps.divides.inputs.positions import Places
+from fieldsteps.divides.method import FEWEST_DIVIDES, Clustering
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import counted, listing
 
@@ -26,17 +27,22 @@ class DivideResult:
 
     clustering: Clustering
     settings: DivideSettings
+    places: Places | None
 
     @property
     def headline(self) -> str:
-        clustering = self.clustering
-        how = "" if self.settings.clusters else " at the elbow"
-        if self.settings.model:
-            how = " on the saved map, cut anew" if clustering.is_cut_anew else " on the saved map"
-        return (
-            f"{counted(len(clustering.labels), 'divide')} in {clustering.count} clusters, by "
-            f"{_ALGORITHMS[clustering.model.cut.algorithm]}{how}."
-        )
+        clustering, count = self.clustering, self.clustering.count
+        divides = counted(len(clustering.labels), "divide")
+        by = _ALGORITHMS[clustering.model.cut.algorithm]
+        if count == 1:
+            return f"{divides} in 1 cluster: too few to split."
+        if self.settings.model is None:
+            how = "" if self.settings.clusters else " at the elbow"
+            return f"{divides} in {count} clusters, by {by}{how}."
+        occupied = np.count_nonzero(self.results["cluster_sizes"])
+        share = "" if occupied == count else f"{occupied} of the model's "
+        how = ", cut anew" if clustering.is_cut_anew else ""
+        return f"{divides} in {share}{count} clusters, by {by} on the saved map{how}."
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -70,6 +76,7 @@ class DivideResult:
             "topographic_error": float(trained.history[-1, 2]),
             **scores.set_index("k").loc[clustering.count].to_dict(),
             "best_k": favourites(scores),
+            "scores_are_of": "the training divides" if self.settings.model else "these divides",
             "cluster_sizes": [len(members) for members in clustering.members],
             "features": [attribute.name for attribute in clustering.divides.attributes],
         }
@@ -86,15 +93,20 @@ class DivideResult:
             yield f"No cluster for {some}: all or most attributes are missing."
         if some := self._some(divides.is_usable & (divides.gaps > 0)):
             pairs = zip(divides.attributes, divides.columns, strict=True)
-            names = [attribute.name for attribute, values in pairs if np.isnan(values).any()]
+            names = [attribute.title for attribute, values in pairs if np.isnan(values).any()]
             yield (
                 f"Missing or impossible values were filled in for {some}, in "
-                f"{listing(names, 5)}. See the column cluster_note."
+                f"{listing(dict.fromkeys(names), 5)}. See the column cluster_note."
             )
         if count := divides.ids.filter(divides.is_usable).null_count:
             yield f"No id for {counted(count, 'row')}: clustered, but not in catchment_groups.csv."
         if names := [str(name) for name, why in divides.unused.items() if why == MOSTLY_MISSING]:
             yield f"Left out because most divides have no value: {listing(names)}."
+        if names := [outcome.name for outcome in divides.outcomes]:
+            yield (
+                f"Scores and signatures do not shape the clusters: {listing(names, 5)}. The report "
+                "and profiles.csv summarise them by cluster. To cluster on one, set features."
+            )
 
     def _about_the_saved_model(self) -> Iterator[str]:
         is_unfamiliar = self.clustering.is_unfamiliar
@@ -107,7 +119,22 @@ class DivideResult:
             yield f"A saved model is not trained again, so these had no effect: {listing(changed)}."
 
     def _about_k(self) -> Iterator[str]:
-        count, best = self.clustering.count, self.results["best_k"]
+        clustering, count, best = self.clustering, self.clustering.count, self.results["best_k"]
+        if count == 1:
+            asked = self.settings.clusters
+            yield (
+                f"Among fewer than {FEWEST_DIVIDES} divides, groups cannot be told from chance, so "
+                "all share one cluster and no model is saved. "
+                + (f"Too few of them differ to make {asked} clusters. " if asked else "")
+                + "To compare them with other divides, set model to one trained on a larger region."
+            )
+            return
+        if self.settings.model is not None and not clustering.is_cut_anew:
+            return  # what follows was said when the model was trained
+        is_alone = np.bincount(clustering.labels)[clustering.labels] == 1
+        if self.settings.model is None and is_alone.any() and len(is_alone) >= 5 * count:
+            some = self._some(clustering.divides.spread(is_alone, False))
+            yield f"Alone in a cluster: {some}. Check for a mistyped value or a row of totals."
         if self.settings.clusters is None and set(best.values()) != {count}:
             yield (
                 f"The scores disagree on k: the elbow picks {count}, silhouette "

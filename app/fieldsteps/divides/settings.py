@@ -13,6 +13,14 @@ class DivideSettings(Settings):
     """How to cluster divides. Hydrofabric files need none of these."""
 
     main = ("clusters", "features", "exclude", "id_column", "model")
+    artifacts = (
+        "profiles.csv",
+        "scores.csv",
+        "typical_divides.csv",
+        "columns.csv",
+        "catchment_groups.csv",
+        "model.npz",
+    )
 
     clusters: Whole | None = Field(
         default=None,
@@ -65,7 +73,7 @@ class DivideSettings(Settings):
         default=[],
         title="Features",
         description="The only columns to cluster on; * stands for any text. If empty, every "
-        "attribute, but no ids or coordinates.",
+        "attribute, but no ids, coordinates, model scores or flow signatures.",
     )
     exclude: Names = Field(
         default=[],
@@ -75,7 +83,7 @@ class DivideSettings(Settings):
     class_columns: Names = Field(
         default=[],
         title="Class columns",
-        description="Columns whose numbers are class codes, besides ISLTYP and IVGTYP.",
+        description="Columns whose numbers are class codes, besides known ones such as ISLTYP.",
     )
     id_column: str | None = Field(
         default=None,

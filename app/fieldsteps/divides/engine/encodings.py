@@ -46,6 +46,11 @@ class Attribute:
     #: What was done to the values, for the report.
     steps: list[str] = field(default_factory=list)
 
+    @property
+    def title(self) -> str:
+        """Its name for a reader."""
+        return self.label or self.name
+
     def discard(self, wrong: Flags, what: str) -> None:
         """Treat some values as missing."""
         if count := np.count_nonzero(wrong & ~np.isnan(self.values)):
@@ -113,7 +118,7 @@ class NumberEncoding(_Encoding):
             median=_quantiles(ordered, [0.5])[0],
             power=power,
             mean=shaped.mean(),
-            deviation=shaped.std(),
+            deviation=shaped.std() or 1.0,
             seen=(ordered[0], ordered[-1]),
         )
 
@@ -257,6 +262,8 @@ def _range_without_outliers(ordered: Floats) -> tuple[float, float]:
     """The range of the values without the far outliers, which would squeeze the rest together."""
     # Ties are left out, so that a column of mostly zeros still has a spread.
     distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+    if len(distinct) == 1:
+        return distinct[0], distinct[0] + max(1, abs(distinct[0]))
     low, high = distinct[[len(distinct) // 10, -2 - len(distinct) // 10]]
     # An outlier lies beyond the middle 80% of the values by five times their range.
     reach = 5 * (high - low) if high > low else np.inf

@@ -11,7 +11,7 @@ from fieldsteps.divides.engine.birch import BirchTree
 from fieldsteps.divides.engine.kmeans import Points, sum_by_group
 from fieldsteps.divides.engine.limits import MOST_CLUSTERS
 from fieldsteps.divides.engine.mixture import fit_mixture
-from fieldsteps.divides.engine.scores import agreement, elbow, score_table
+from fieldsteps.divides.engine.scores import COLUMNS, agreement, elbow, score_table
 from fieldsteps.divides.engine.trained_map import TrainedMap, order_by_value
 from fieldsteps.errors import InputError, counted
 from fieldsteps.progress import stage
@@ -65,6 +65,8 @@ def cut_map(
 
     ``rows`` are the training divides. Without them, the map's sample stands in.
     """
+    if request.clusters == 1:
+        return _uncut(trained, request.algorithm)
     cutter = _Cutter(trained, rows, request)
     count = request.clusters
     cutter.check(count or 2)
@@ -81,6 +83,13 @@ def cut_map(
         trials = dict(sorted(trials.items()))
         scores = score_table(trained.sample, {k: t.labels for k, t in trials.items()}, divides)
     return trials[count].cut, scores.assign(stability=[t.stability for t in trials.values()])
+
+
+def _uncut(trained: TrainedMap, algorithm: Algorithm) -> tuple[Cut, pd.DataFrame]:
+    """One cluster of all the divides, which has no scores."""
+    centre = trained.sample.mean(axis=0, keepdims=True)
+    scores = pd.DataFrame({"k": [1]}).reindex(columns=COLUMNS)
+    return Cut(algorithm, centre, np.zeros(len(trained.hits), np.int32)), scores
 
 
 class _Cutter:

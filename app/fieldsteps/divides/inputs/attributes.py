@@ -1,7 +1,8 @@
 """Reading a column as an attribute: in its proper unit, with NaN for whatever is not data."""
 
 import io
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -13,15 +14,16 @@ import pyarrow.compute as pc
 
 from fieldsteps.arrays import Flags, Floats
 from fieldsteps.divides.engine.encodings import Attribute, Kind
-from fieldsteps.divides.inputs import hydrofabric
+from fieldsteps.divides.inputs import names
 from fieldsteps.divides.inputs.terrain import Centimetres, find_centimetres
 from fieldsteps.errors import InputError
 from fieldsteps.files.cells import TEXT, as_arrow_text, tidy
+from fieldsteps.files.missing import MAYBE_NO_DATA, NO_DATA
 from fieldsteps.files.numbers import WITH_COMMA, WITH_POINT, as_numbers
 from fieldsteps.files.source import Source
 
-#: The lowest and highest value that a saved model was trained on.
-Seen = tuple[float, float] | None
+#: The lowest and the highest value.
+Range = tuple[float, float]
 
 _TRUTH = "(?i:true|false)"
 #: An amount, even if it cannot be read: ``<0.1``, ``(3.5)`` and ``12 mm`` are not classes.
@@ -31,13 +33,17 @@ _AMOUNT = rf"[<>≤≥~(]?\s*(?:{WITH_POINT}|{WITH_COMMA})\s*(?:%|°[CF]?|[mck]?
 class AttributeReader:
     """Reads the columns of one table. Some can be understood only beside the others."""
 
-    def __init__(self, source: Source) -> None:
-        self._source, self._frame = source, source.frame
+    def __init__(self, source: Source, seen: Mapping[Hashable, Range] | None = None) -> None:
+        """``seen`` has the range of each column in a saved model's training.
+
+        It then says what is plausible, so that no divide's label depends on the others.
+        """
+        self._source, self._seen = source, seen or {}
 
     def kind(self, name: Hashable) -> Kind | None:
         """What a column holds, judging by its name and its cells. None if it is of no use."""
         column = self._source.column(name)
-        if hydrofabric.is_class_code(name) or isinstance(column.dtype, pd.CategoricalDtype):
+        if names.is_class_code(name) or isinstance(column.dtype, pd.CategoricalDtype):
             return "class"
         if column.dtype.kind not in "biuf":
             known = column.dropna()
@@ -51,9 +57,9 @@ class AttributeReader:
             is_words = _share(cells, _AMOUNT) <= 0.5 and _share(cells, _TRUTH) < 1
             if is_words or _share(cells, r"0\d+") > 0.05:
                 return None if _share(cells, r"\d+[-/.]\d+[-/.]\d+.*") > 0.5 else "class"
-        if hydrofabric.may_be_class_code(name) and not np.nansum(self._numbers(name).values % 1):
+        if names.may_be_class_code(name) and not np.nansum(self._numbers(name).values % 1):
             return "class"
-        if not hydrofabric.is_aspect(name):
+        if not names.is_aspect(name):
             return "number"
         largest = np.fmax.reduce(abs(self._numbers(name).values))
         if 1 < largest < 6.3:
@@ -63,33 +69,34 @@ class AttributeReader:
             )
         return "direction" if largest > 1 else "number"  # else it is a sine or cosine already
 
-    def read(self, name: Hashable, kind: Kind, seen: Seen = None) -> list[Attribute]:
-        """With ``seen``, training says what is plausible, so no divide depends on the others."""
+    def read(self, name: Hashable, kind: Kind) -> list[Attribute]:
+        """A column's attribute, or the two of a column of TWI bins."""
+        known = names.meaning(name, in_hydrofabric=self._bexp is not None)
         if kind == "class":
-            return [_read_classes(self._source.column(name))]
+            return [replace(_read_classes(self._source.column(name)), label=known.label)]
         if kind == "bins":
-            return _read_bins(self._source.column(name))
-        attribute, known = self._numbers(name), hydrofabric.meaning(name)
-        attribute.kind, attribute.unit, attribute.is_logged = kind, known.unit, known.is_logged
-        attribute.family = hydrofabric.family(name)
-        if kind == "direction" or hydrofabric.is_wetness_quantile(name):
+            return _read_bins(self._source.column(name), known.label)
+        attribute, seen = self._numbers(name), self._seen.get(name)
+        attribute.kind, attribute.unit, attribute.is_logged = kind, known.unit, known.logged
+        attribute.label, attribute.family = known.label, names.family(name)
+        if kind == "direction" or attribute.family == "twi_q":
             attribute.discard(attribute.values == -1, "× −1")
-        if known.is_soil and self._water is not None:
+        if known.soil and self._water is not None:
             attribute.discard(self._water, "over water (bexp is 0)")
         if known.possible:
             _discard_impossible(attribute, *known.possible, seen)
-        if hydrofabric.plain_name(name) in {"mean_elevation", "mean_slope"} and self._terrain:
+        if names.plain_name(name) in {"mean_elevation", "mean_slope"} and self._terrain:
             attribute.values, attribute.unit, steps = self._terrain.undo(name, attribute.values)
             attribute.steps += steps
-        else:  # a model's range of those two is in other units than the cells
+        else:  # a saved model's range of those two is in metres and degrees, unlike the cells
             _discard_outlying_codes(attribute, seen)
         return [attribute]
 
     def _numbers(self, name: Hashable) -> Attribute:
         attribute = Attribute(name, str(name), "number", self._read_numbers(name))
         values = attribute.values
-        if np.fmin.reduce(values) <= max(hydrofabric.NO_DATA) or np.fmax.reduce(values) > 1e30:
-            is_code = np.isin(values.clip(-1e10, 0).round(2), hydrofabric.NO_DATA)
+        if np.fmin.reduce(values) <= max(NO_DATA) or np.fmax.reduce(values) > 1e30:
+            is_code = np.isin(values.clip(-1e10, 0).round(2), NO_DATA)
             attribute.discard(is_code | (abs(values) > 1e30), "no-data or infinite")
         return attribute
 
@@ -101,9 +108,16 @@ class AttributeReader:
             return as_numbers(respelt)
 
     @cached_property
+    def _bexp(self) -> Hashable | None:
+        """The soil column that every hydrofabric has."""
+        return next((name for name in self._source.frame if names.quantity(name) == "bexp"), None)
+
+    @cached_property
     def _water(self) -> Flags | None:
-        names = [name for name in self._frame.columns if hydrofabric.quantity(name) == "bexp"]
-        return self._source.numbers(names[0]) == 0 if names else None
+        # A saved model that has seen zeros took them for data.
+        if self._bexp is None or self._seen.get(self._bexp, (1, 1))[0] <= 0:
+            return None
+        return self._source.numbers(self._bexp) == 0
 
     @cached_property
     def _terrain(self) -> Centimetres | None:
@@ -126,23 +140,24 @@ def _respelt(column: pd.Series) -> pd.Series | None:
     return pd.Series(text, column.index, TEXT, column.name)
 
 
-def _discard_outlying_codes(attribute: Attribute, seen: Seen) -> None:
-    """Discard −99 among positive values, and such codes further off than the others' range."""
+def _discard_outlying_codes(attribute: Attribute, seen: Range | None) -> None:
+    """Discard −99 among positive values, and 9999 or the like if it is far from the others."""
     values = attribute.values
-    if np.fmin.reduce(values) > -99 and np.fmax.reduce(values) < 9999:
+    if np.fmin.reduce(values) > -99 and np.fmax.reduce(values) < 999:
         return
-    is_code = np.isin(values.round(2), hydrofabric.MAYBE_NO_DATA)
+    is_code = np.isin(values.round(2), MAYBE_NO_DATA)
     if is_code.any() and (seen or not is_code.all()):
         low, high = seen or (np.fmin.reduce(values[~is_code]), np.fmax.reduce(values[~is_code]))
+        # Far means outside the others' range by more than its width.
         is_far = (values < (0 if low >= 0 else 2 * low - high)) | (values > 2 * high - low)
         attribute.discard(is_code & is_far, "no-data")
 
 
-def _discard_impossible(attribute: Attribute, low: float, high: float, seen: Seen) -> None:
+def _discard_impossible(attribute: Attribute, low: float, high: float, seen: Range | None) -> None:
     """If most values are past a limit, the column has another unit, sign or scale, and it stays."""
     values = attribute.values
     half = np.count_nonzero(~np.isnan(values)) / 2
-    is_lower = seen[0] < low if seen else np.count_nonzero(values < low) > half
+    is_lower = seen[0] <= low if seen else np.count_nonzero(values < low) > half
     is_higher = seen[1] > high if seen else np.count_nonzero(values > high) > half
     if is_lower or is_higher:
         attribute.unit = ""
@@ -154,19 +169,32 @@ def _share(cells: pa.Array, pattern: str) -> float:
     return pc.mean(pc.match_substring_regex(cells, f"^(?s:{pattern})$")).as_py() or 0.0
 
 
+def merge_spellings(attribute: Attribute) -> Attribute:
+    """Make one class of those that differ only in case, spelt as most divides spell it."""
+    if len({name.casefold() for name in attribute.classes}) == len(attribute.classes):
+        return attribute
+    codes = np.nan_to_num(attribute.values, nan=-1).astype(int)
+    sizes = np.bincount(codes[codes >= 0], minlength=len(attribute.classes))
+    spellings = {attribute.classes[n].casefold(): attribute.classes[n] for n in np.argsort(sizes)}
+    numbers = {folded: number for number, folded in enumerate(spellings)}
+    merged = np.array([*(numbers[name.casefold()] for name in attribute.classes), np.nan])
+    attribute.steps.append("classes that differ only in case merged")
+    return replace(attribute, values=merged[codes], classes=list(spellings.values()))
+
+
 def _read_classes(column: pd.Series) -> Attribute:
     """Classes are named by text, in which the code 14.0 is ``14``."""
     codes, distinct = pd.factorize(column)
-    names = tidy(as_arrow_text(pd.Series(distinct)))
-    names = pc.replace_substring_regex(names, r"^(-?\d+)\.0*$", r"\1")
-    no_data = pa.array([*map(str, hydrofabric.NO_DATA), "inf", "-inf"], names.type)
-    names = pc.if_else(pc.is_in(names, no_data), None, names).dictionary_encode()
-    positions = np.append(names.indices.to_numpy(zero_copy_only=False), np.nan)
-    classes = names.dictionary.to_pylist()
+    texts = tidy(as_arrow_text(pd.Series(distinct)))
+    texts = pc.replace_substring_regex(texts, r"^(-?\d+)\.0*$", r"\1")
+    no_data = pa.array([*map(str, NO_DATA), "inf", "-inf"], texts.type)
+    texts = pc.if_else(pc.is_in(texts, no_data), None, texts).dictionary_encode()
+    positions = np.append(texts.indices.to_numpy(zero_copy_only=False), np.nan)
+    classes = texts.dictionary.to_pylist()
     return Attribute(column.name, str(column.name), "class", positions[codes], classes=classes)
 
 
-def _read_bins(column: pd.Series) -> list[Attribute]:
+def _read_bins(column: pd.Series, label: str) -> list[Attribute]:
     """The mean and standard deviation of text like ``[{"v": 3.5, "frequency": 0.25}, ...]``."""
     text = as_arrow_text(column)
     steps = []
@@ -188,6 +216,7 @@ def _read_bins(column: pd.Series) -> list[Attribute]:
             f"{column.name} {part}",
             "bins",
             values,
+            label=label and f"{label} {part}",
             steps=[f"the bins' {part}", *steps],
         )
         for part, values in [("mean", means), ("spread", spreads)]

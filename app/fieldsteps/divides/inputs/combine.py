@@ -1,6 +1,6 @@
 """Reading files, and joining them by id."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -10,14 +10,21 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fieldsteps.divides.inputs.hydrofabric import ID_NAMES, RESULTS
 from fieldsteps.divides.inputs.ids import (
+    file_names,
     id_column,
     shared_id_name,
     take_rows,
     typed_ids,
     with_ids,
     without_zeros,
+)
+from fieldsteps.divides.inputs.names import (
+    ID_NAMES,
+    RESULTS,
+    matching_key,
+    unit_key,
+    why_not_an_attribute,
 )
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError, counted, listing
@@ -38,10 +45,12 @@ def read_file(path: Path, settings: DivideSettings) -> list[Source]:
     parts = []
     for layer in wanted:
         part = read_source(path, settings, layer)
-        part = replace(part, files=(File(f"{path.name}, layer {layer}", len(part)),))
+        # The attribute layer's own row key means nothing once it is joined to the polygons.
+        frame = part.frame.drop(columns="fid", errors="ignore") if parts else part.frame
+        part = replace(part, frame=frame, files=(File(f"{path.name}, layer {layer}", len(part)),))
         parts.append(_typed(part, settings))
     both = _join_all(parts, settings)
-    return [replace(both, files=(File(path.name, len(both)),))]
+    return [replace(both, read=(both.read[0]._replace(file=path.name),))]
 
 
 def combine(sources: Sequence[Source], settings: DivideSettings) -> Source:
@@ -78,31 +87,40 @@ def _join(left: Source, right: Source) -> Source:
     """Keep the divides of both, unless the right is a far larger table to look polygons up in."""
     left_keys, right_keys = (without_zeros(typed_ids(source)[0]) for source in (left, right))
     names = [name for name in right.table if name not in {id_column(right), *RESULTS}]
-    spellings = _spelt_as(left.table.columns, names)
-    in_common = sum(name in left.table for name in spellings.values())
     extra = np.flatnonzero(_positions(right_keys, left_keys) < 0)
     shared = len(right) - len(extra)
+    # Regions may punctuate one column differently, as hydrofabric 2.2 does outside CONUS.
+    spellings = _spelt_as(left.table.columns, names, _folded if shared else matching_key)
+    in_common = sum(name in left.table for name in spellings.values())
+    # Two regions have few ids in common, or else the same columns but not the same divides.
+    are_regions = 2 * shared < min(len(left), len(right)) or (
+        2 * in_common > max(len(names), left.table.shape[1] - 1)
+        and shared < max(len(left), len(right))
+    )
 
     warnings = []
     if not shared and 2 * in_common <= len(names):
         raise InputError(
-            f"{left.name} and {right.name} have no id in common: {id_column(left)!r} holds "
+            f"{file_names(left)} and {file_names(right)} have no id in common: "
+            f"{id_column(left)!r} holds "
             f"{listing(left_keys[:2]) or 'nothing'} and {id_column(right)!r} holds "
             f"{listing(right_keys[:2]) or 'nothing'}. Give files of the same divides, or set "
             "id_column."
         )
     named = right_keys.take(extra).drop_null()
     if not shared:
-        warnings.append(f"{right.name} has no id in common with {left.name}, so it was stacked.")
+        warnings.append(
+            f"{file_names(right)} has no id in common with {file_names(left)}, so it was stacked."
+        )
     elif len(extra) > len(left) and _shape_columns(left) and not _shape_columns(right):
         warnings.append(
-            f"{right.name} has {counted(len(extra), 'more divide')} than there are polygons, "
-            "and they were left out. To cluster them too, give that file first."
+            f"{file_names(right)} has {counted(len(extra), 'more divide')} than there are "
+            "polygons, and they were left out. To cluster them too, give that file first."
         )
         extra = extra[:0]
     elif len(named):
         warnings.append(
-            f"{right.name} adds {counted(len(named), 'divide')} not in {left.name}, "
+            f"{file_names(right)} adds {counted(len(named), 'divide')} not in {file_names(left)}, "
             f"such as {listing(named[:3])}."
         )
 
@@ -116,17 +134,27 @@ def _join(left: Source, right: Source) -> Source:
         if spelling not in columns:
             columns[spelling] = other[name]
         elif (merged := _merged(columns[spelling], other[name])) is not None:
+            _check_units(left, spelling, right, name)
             columns[spelling] = merged
+        elif are_regions and not why_not_an_attribute(name):
+            both = right_keys.filter(pc.is_in(right_keys, left_keys)).drop_null()
+            raise InputError(
+                f"{file_names(left)} and {file_names(right)} seem to hold different divides, but "
+                f"share {counted(len(both), 'id')} ({listing(both[:4], 3)}) with different values "
+                f"of {spelling!r}. If they are two regions, give their ids different prefixes, or "
+                "cluster each alone. If the divides are the same, rename one of the columns."
+            )
         else:
-            spellings[name] = f"{spelling} ({right.name})"
+            spellings[name] = f"{spelling} ({file_names(right)})"
             columns[spellings[name]] = other[name]
-            warnings.append(f"Column {spelling!r} differs in {right.name}, so both were kept.")
+            warnings.append(
+                f"Column {spelling!r} differs in {file_names(right)}, so both were kept."
+            )
 
     assert left.typed is not None and right.typed is not None
     return joined(
         pd.DataFrame(columns, copy=False),
         [left, right],
-        files=(File(f"{left.name} + {right.name}", len(own)),),
         typed=pd.concat([left.typed, right.typed.iloc[extra]], ignore_index=True),
         doubtful=left.doubtful | {spellings.get(name, name) for name in right.doubtful},
     ).noting(*warnings)
@@ -143,10 +171,27 @@ def _merged(first: pd.Series, second: pd.Series) -> pd.Series | None:
     return pd.Series(_stacked(first, second).array.take(rows))
 
 
-def _spelt_as(known: pd.Index, names: Sequence[Hashable]) -> dict[Hashable, Hashable]:
-    """Each name, or the known one that differs from it only in case or stray spaces."""
-    spare = {str(name).strip().casefold(): name for name in known.difference(names, sort=False)}
-    return {n: n if n in known else spare.pop(str(n).strip().casefold(), n) for n in names}
+def _check_units(left: Source, first: Hashable, right: Source, second: Hashable) -> None:
+    """Refuse to merge two columns whose names, or whose rows of units, state different units."""
+    one, other = left.units.get(first), right.units.get(second)
+    if unit_key(first) != unit_key(second) or (one and other and one.lower() != other.lower()):
+        one, other = listing(left.stated_units(first)), listing(right.stated_units(second))
+        raise InputError(
+            f"Column {first!r} has {one or 'no unit'} in {file_names(left)}, but "
+            f"{other or 'no unit'} in {file_names(right)}. Give both files one unit."
+        )
+
+
+def _spelt_as(
+    known: pd.Index, names: Sequence[Hashable], key: Callable[[Hashable], str]
+) -> dict[Hashable, Hashable]:
+    """Each name, or the known one that has the same key."""
+    spare = {key(name): name for name in known.difference(names, sort=False)}
+    return {name: name if name in known else spare.pop(key(name), name) for name in names}
+
+
+def _folded(name: Hashable) -> str:
+    return str(name).strip().casefold()
 
 
 def _positions(keys: pa.Array, among: pa.Array) -> np.ndarray:
@@ -154,7 +199,7 @@ def _positions(keys: pa.Array, among: pa.Array) -> np.ndarray:
 
 
 def _shape_columns(source: Source) -> list[Hashable]:
-    return [name for name, kind in source.frame.dtypes.items() if kind.name == "geometry"]
+    return [name for name, kind in source.table.dtypes.items() if kind.name == "geometry"]
 
 
 def _stacked(first: pd.Series, second: pd.Series) -> pd.Series:

@@ -9,12 +9,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fieldsteps.arrays import Flags
-from fieldsteps.divides.inputs.hydrofabric import ID_NAMES, may_be_id
+from fieldsteps.divides.inputs.names import ID_NAMES, may_be_id
+from fieldsteps.divides.inputs.summaries import summary_rows
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.cells import TEXT, as_arrow_text, tidy
 from fieldsteps.files.source import Source, nullable
-
-_SUMMARIES = ["total", "totals", "grand total", "subtotal", "sum", "mean", "average", "median"]
 
 
 def with_ids(source: Source, chosen: str | None) -> Source:
@@ -24,17 +23,29 @@ def with_ids(source: Source, chosen: str | None) -> Source:
     """
     name = _find_id_column(source, chosen)
     if name is None:
-        ids = as_text(source.frame.index.to_flat_index().to_series())
+        index = source.frame.index
+        ids = as_text(index.to_flat_index().to_series())
+        if index.dtype.kind in "iu" and np.array_equal(index, np.arange(len(index))):
+            source = source.noting(
+                "No column holds ids, so the divides are named by their row numbers, from 0. "
+                "Set id_column if one does."
+            )
     else:
         ids = as_text(source.table[name])
         source = source.noting(read=[source.reading("id", name)])
-    typed = {"id": pd.Series(ids, dtype=TEXT), "is_summary": _summary_rows(source.frame, ids)}
+    typed = {"id": pd.Series(ids, dtype=TEXT), "is_summary": summary_rows(source, ids)}
     return replace(source, typed=pd.DataFrame(typed), stated={**source.stated, "id_column": name})
 
 
 def id_column(source: Source) -> Hashable | None:
     """The column that gave a typed source its ids."""
     return source.stated["id_column"]
+
+
+def file_names(source: Source) -> str:
+    """The file that a typed source came from, or those that were joined to make it."""
+    joined = dict.fromkeys(reading.file for reading in source.read if reading.file)
+    return listing(joined) if joined and not source.files else source.name
 
 
 def typed_ids(source: Source) -> tuple[pa.Array, Flags]:
@@ -55,9 +66,12 @@ def typed_ids(source: Source) -> tuple[pa.Array, Flags]:
     return ids, is_summary
 
 
-def without_summaries(source: Source) -> Source:
-    """The source with its rows of totals emptied."""
+def for_reading(source: Source) -> Source:
+    """The source with its rows of totals emptied, to read attributes from."""
     assert source.typed is not None
+    if not source.files and any(reading.file for reading in source.read):
+        # A join's rows have no place in one file, so messages name a row by its id.
+        source = replace(source, frame=source.frame.set_axis(pd.Index(source.typed["id"].array)))
     is_summary = source.typed["is_summary"].to_numpy(bool)
     if not is_summary.any():
         return source
@@ -117,14 +131,6 @@ def _find_id_column(source: Source, chosen: str | None) -> Hashable | None:
     # A first column of ids with a few repeats is still the id, so that they are reported.
     first = [name for name in table.columns[:1] if may_be_id(name) and _names_rows(source, name)]
     return next(iter(unique + first), None)
-
-
-def _summary_rows(frame: pd.DataFrame, ids: pa.Array) -> np.ndarray:
-    """Which rows are a spreadsheet's "Total" or the like: by their id, or else their first cell."""
-    if ids.null_count and any(map(pd.api.types.is_string_dtype, frame.dtypes.iloc[:1])):
-        ids = pc.coalesce(ids, as_arrow_text(frame.iloc[:, 0]))
-    labels = pc.utf8_lower(pc.utf8_trim(ids, " :"))
-    return np.asarray(pc.is_in(labels, pa.array(_SUMMARIES, labels.type)))
 
 
 def _names_rows(source: Source, name: Hashable | None) -> bool:

@@ -1,14 +1,16 @@
 """Where the divides are: from their geometry, or else from columns of coordinates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Floats
-from fieldsteps.divides.inputs.hydrofabric import COORDINATES, NO_DATA, plain_name
+from fieldsteps.divides.inputs import names
 from fieldsteps.errors import InputError
+from fieldsteps.files.missing import NO_DATA
+from fieldsteps.files.names import name_key
 from fieldsteps.files.source import Source
 
 
@@ -20,21 +22,28 @@ class Places(NamedTuple):
     #: ``degree``, ``metre`` and so on; empty if not known.
     unit: str
     shapes: np.ndarray | None = None
+    columns: tuple[Hashable, ...] = ()
 
 
 def find_places(source: Source) -> Places | None:
-    geometry = _geometry(source.frame)
-    if geometry is None or geometry.isna().all():
+    shapes = [name for name, kind in source.table.dtypes.items() if kind.name == "geometry"]
+    if not shapes or source.table[shapes[0]].isna().all():
         return _from_columns(source)
+    geometry = source.table[shapes[0]].array
     west, south, east, north = geometry.bounds.T
     x, y = (west + east) / 2, (south + north) / 2
     unit = geometry.crs.axis_info[0].unit_name if geometry.crs else ""
-    return Places(x, y, unit, geometry.to_numpy())
+    return Places(x, y, unit, geometry.to_numpy(), (shapes[0],))
 
 
-def point_maker(source: Source) -> Callable[[], pd.Series] | None:
+def is_geometry(source: Source, name: Hashable) -> bool:
+    """Whether a column holds shapes or, like ``geometry_crs`` in CSV, has become part of them."""
+    return name not in source.table or source.table[name].dtype.name == "geometry"
+
+
+def point_maker(places: Places | None) -> Callable[[], pd.Series] | None:
     """For a table with coordinates and no geometry, a function that gives it points."""
-    if _geometry(source.frame) is not None or (places := _from_columns(source)) is None:
+    if places is None or places.shapes is not None:
         return None
 
     def make_points() -> pd.Series:
@@ -47,25 +56,39 @@ def point_maker(source: Source) -> Callable[[], pd.Series] | None:
     return make_points if places.unit else None
 
 
-def _geometry(frame: pd.DataFrame) -> pd.api.extensions.ExtensionArray | None:
-    names = [name for name, kind in frame.dtypes.items() if kind.name == "geometry"]
-    return frame[names[0]].array if names else None
-
-
 def _from_columns(source: Source) -> Places | None:
-    named = {plain_name(name): name for name in source.frame.columns}
-    for pair in COORDINATES:
+    """The pair of coordinates that places the most divides. Longitude and latitude win a tie."""
+    best, most = None, 0
+    for columns in _pairs(source):
         try:
-            x, y = (source.numbers(named[name]) for name in pair)
-        except (KeyError, InputError):  # a map is not worth failing for
-            continue
+            x, y = (source.numbers(name) for name in columns)
+        except InputError:
+            if source.doubtful.intersection(columns):
+                raise
+            continue  # such as degrees and minutes; the clusters do not depend on the map
         is_known = np.isfinite(x) & np.isfinite(y) & ~np.isin(x, NO_DATA) & ~np.isin(y, NO_DATA)
-        if not is_known.any():
+        if np.count_nonzero(is_known) <= most:
             continue
         unit = ""
         if abs(x[is_known]).max() <= 360 and abs(y[is_known]).max() <= 90:
             unit = "degree"
-        elif pair[0] == "centroid_x" and "vpuid" in named:
+        elif names.plain_name(columns[0]) == "centroid_x" and source.named("vpuid"):
             unit = "metre"  # version 2.2 of CONUS, in EPSG:5070
-        return Places(np.where(is_known, x, np.nan), np.where(is_known, y, np.nan), unit)
-    return None
+        x, y = np.where(is_known, x, np.nan), np.where(is_known, y, np.nan)
+        best, most = Places(x, y, unit, columns=columns), int(np.count_nonzero(is_known))
+    return best
+
+
+def _pairs(source: Source) -> Iterator[tuple[Hashable, Hashable]]:
+    """Coordinates whose names differ only in the axis, such as ``LNG_GAGE`` and ``LAT_GAGE``."""
+    coordinates = {
+        name_key(name): name
+        for name in source.frame.columns
+        if names.why_not_an_attribute(name) == names.COORDINATE
+    }
+    # A centroid says more about a divide than its outlet does.
+    keys = sorted(coordinates, key=lambda key: "cen" not in key)
+    for across, up in names.AXES:
+        for key in keys:
+            if across in key and (other := key.replace(across, up)) in coordinates:
+                yield coordinates[key], coordinates[other]

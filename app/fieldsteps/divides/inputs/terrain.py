@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fieldsteps.arrays import Flags
-from fieldsteps.divides.inputs import hydrofabric
+from fieldsteps.divides.inputs import names
 from fieldsteps.files.cells import as_arrow_text, tidy
 from fieldsteps.files.source import Source
 
@@ -30,7 +30,7 @@ class Centimetres(NamedTuple):
 
     def undo(self, name: Hashable, values: NDArray) -> tuple[NDArray, str, list[str]]:
         """The true values of one of those two columns, their unit, and what was done."""
-        if hydrofabric.plain_name(name) == "mean_elevation":
+        if names.plain_name(name) == "mean_elevation":
             rows, true, unit, step = self.elevation, values / 100, "m", "converted from cm to m"
         else:
             rows, true, unit = self.slope, np.degrees(np.arctan(_gradient(values))), "°"
@@ -43,7 +43,7 @@ def find_centimetres(source: Source) -> Centimetres | None:
     columns = {str(name).strip().lower(): name for name in source.frame.columns}
     # Other tables may have a mean_elevation, but only this layout has it with a dot.
     if not columns.keys() & {"mean.elevation", "mean.slope"} or not any(
-        hydrofabric.meaning(name).is_soil or name in {"vpuid", "divide_id"} for name in columns
+        names.meaning(name).soil or name in {"vpuid", "divide_id"} for name in columns
     ):
         return None
     nothing = np.full(len(source), np.nan)
@@ -59,12 +59,15 @@ def find_centimetres(source: Source) -> Centimetres | None:
 
     # Outside CONUS the coordinates are X and Y.
     in_metres = is_in("ak", "19") | (~is_in("hi", "prvi", "20", "21") & ("x" in columns))
-    # Land as steep as 1 in 20 stands higher than it climbs in 300 m.
+    # A user may have converted the elevation already. Read as centimetres, the divides would then
+    # be hilly (over 5%) and yet lower than their own slope rises in 300 m, which real ones are not.
     gradients = _gradient(slopes)
     if np.mean((gradients > 0.05) & (heights / 100 < 300 * gradients)) > 0.5:
         in_metres[:] = True
+    # No land is this high in metres. Values over a million are no-data codes.
     if (in_metres & (heights > _HIGHEST_LAND_IN_METRES) & (heights < 1e6)).any():
         in_metres[:] = False
+    # Converting the elevation leaves the slopes near 90°, so they are judged on their own.
     too_steep = 2 * np.sum(slopes[in_metres] > _STEEPEST_USUAL_DEGREES) > in_metres.sum()
     return Centimetres(~in_metres, ~in_metres | too_steep)
 

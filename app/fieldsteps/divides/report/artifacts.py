@@ -7,7 +7,6 @@ from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator
 
 from fieldsteps.divides.engine.scores import favourites
-from fieldsteps.divides.inputs.positions import find_places
 from fieldsteps.divides.method import Clustering
 from fieldsteps.divides.report import tables
 from fieldsteps.divides.report.maps import draw_maps
@@ -35,7 +34,7 @@ def make_artifacts(outcome: Outcome[DivideResult]) -> dict[str, bytes]:
     clustering = outcome.result.clustering
     profiles = tables.profile_clusters(clustering)
     typical, columns = tables.typical_table(clustering), tables.column_table(clustering)
-    places = find_places(outcome.source)
+    places = outcome.result.places
     labels = clustering.divides.spread(clustering.labels, -1)
     whole_map, small_maps = draw_maps(places, labels, clustering.count) if places else ("", "")
     page = render_page(
@@ -45,13 +44,15 @@ def make_artifacts(outcome: Outcome[DivideResult]) -> dict[str, bytes]:
         small_maps=small_maps,
         clusters=_describe_clusters(clustering, profiles, typical),
         contrasts=_draw_contrasts(profiles, clustering.count),
-        scores=_draw_scores(clustering.model.scores, clustering.count),
+        scores=_draw_scores(clustering.model.scores, clustering.count)
+        if clustering.count > 1
+        else "",
         grid=_draw_grid(clustering),
         errors=_draw_errors(clustering.model.map.history),
         used=columns[columns.used == "yes"][["column", "treatment", "filled_in"]],
         unused=columns[columns.used == "no"][["column", "treatment"]],
     )
-    return {
+    artifacts = {
         "report.html": page,
         "profiles.csv": csv_bytes(tables.profile_table(clustering, profiles)),
         "scores.csv": csv_bytes(clustering.model.scores),
@@ -59,8 +60,10 @@ def make_artifacts(outcome: Outcome[DivideResult]) -> dict[str, bytes]:
         "columns.csv": csv_bytes(columns),
         # A program reads this one, and needs the ids exactly.
         "catchment_groups.csv": csv_bytes(tables.group_table(clustering), for_spreadsheets=False),
-        "model.npz": model_bytes(clustering.model),
     }
+    if clustering.count > 1:
+        artifacts["model.npz"] = model_bytes(clustering.model)
+    return artifacts
 
 
 def _describe_clusters(

@@ -74,7 +74,16 @@ def profile_table(clustering: Clustering, profiles: list[Profile]) -> pd.DataFra
     sizes = [len(members) for members in clustering.members]
     counts = pd.DataFrame({"cluster": range(1, len(sizes) + 1), "divides": sizes})
     usual = pd.DataFrame({profile.attribute.name: profile.usual[:-1] for profile in profiles})
-    return pd.concat([counts, usual], axis=1)
+    outcomes = {
+        outcome.name: [_usual(outcome, group) for group in _by_cluster(clustering, outcome)]
+        for outcome in clustering.divides.outcomes
+    }
+    return pd.concat([counts, usual, pd.DataFrame(outcomes)], axis=1)
+
+
+def _by_cluster(clustering: Clustering, attribute: Attribute) -> list[Floats]:
+    values = attribute.values[clustering.divides.is_usable]
+    return [values[members] for members in clustering.members]
 
 
 def typical_table(clustering: Clustering) -> pd.DataFrame:

@@ -1,0 +1,83 @@
+"""Finding a spreadsheet's rows of totals and means, which are no divides."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fieldsteps.arrays import Flags, Floats
+from fieldsteps.divides.inputs import names
+from fieldsteps.divides.inputs.positions import is_geometry
+from fieldsteps.errors import InputError
+from fieldsteps.files.cells import as_arrow_text
+from fieldsteps.files.source import Source
+
+#: Among fewer rows, one can be the sum of the others by chance.
+_FEWEST_ROWS = 5
+_MOST_COLUMNS = 12
+#: A row of means is looked for only this near the end, since a real divide can be average.
+_LAST_ROWS = 3
+
+
+def summary_rows(source: Source, ids: pa.Array) -> Flags:
+    """The rows that are labelled as a summary, or whose numbers sum or average the others'."""
+    is_labelled = _labelled(source.frame, ids)
+    if len(source) < _FEWEST_ROWS:
+        return is_labelled
+    filled, sums, means = np.zeros((3, len(source)), np.int8)
+    for number, values in enumerate(islice(_amounts(source), _MOST_COLUMNS), 1):
+        values = np.where(is_labelled, np.nan, values)
+        is_sum, is_mean = _sums_and_means(values)
+        filled, sums, means = filled + ~np.isnan(values), sums + is_sum, means + is_mean
+        if number == 3 and not (sums.any() or means.any()):
+            break  # as in nearly every table
+    is_enough = (sums >= 2) | (sums + means >= 3)
+    return is_labelled | (is_enough & (2 * (sums + means) > filled))
+
+
+def _labelled(frame: pd.DataFrame, ids: pa.Array) -> Flags:
+    """Rows whose id, or else first cell, is like ``Total``, ``Mean:`` or ``Total (n = 30)``."""
+    if ids.null_count and any(map(pd.api.types.is_string_dtype, frame.dtypes.iloc[:1])):
+        ids = pc.coalesce(ids, as_arrow_text(frame.iloc[:, 0]))
+
+    def is_among(labels: list[str], cells: pa.Array) -> Flags:
+        pattern = rf"(?i)^\s*({'|'.join(labels)})[\s:.]*(\(.*\))?[\s:]*$"
+        return np.array(pc.match_substring_regex(cells, pattern).fill_null(False))
+
+    is_labelled = is_among(names.SUMMARY_LABELS, ids)
+    last = is_among(names.SUMMARY_LABELS + names.LAST_ROW_LABELS, ids[-10:])
+    is_labelled[len(ids) - len(last) :] |= np.logical_and.accumulate(last[::-1])[::-1]
+    return is_labelled
+
+
+def _amounts(source: Source) -> Iterator[Floats]:
+    """The attributes that are numbers and that vary."""
+    for name in source.frame.columns:
+        if names.why_not_an_attribute(name) or is_geometry(source, name):
+            continue
+        try:
+            values = source.numbers(name)
+        except InputError:  # it is reported later, if the column is one to cluster on
+            continue
+        values = np.where(abs(values) < 1e30, values, np.nan)
+        if np.fmin.reduce(values) < np.fmax.reduce(values):
+            yield values
+
+
+def _sums_and_means(values: Floats) -> tuple[Flags, Flags]:
+    """The rows that hold the sum of the other rows, and those that hold their mean."""
+    is_sum = (values != 0) & np.isclose(np.nansum(values) - values, values, rtol=1e-3, atol=0)
+    is_mean = np.zeros(len(values), bool)
+    # Several summaries may follow one another, each of the rows above the first.
+    for end in range(len(values) - _LAST_ROWS, len(values)):
+        above, below = values[:end][~np.isnan(values[:end])], values[end:]
+        if len(above) >= _FEWEST_ROWS - 1:
+            is_sum[end:] |= (below != 0) & np.isclose(above.sum(), below, rtol=1e-3, atol=0)
+            # A mean may have been rounded, but not so far that real divides would match it.
+            rounded = [above.mean().round(decimals) for decimals in range(10)]
+            is_close = np.isclose(below[:, None], rounded, rtol=1e-6, atol=0).any(axis=1)
+            is_mean[end:] |= is_close & (abs(below - above.mean()) < 0.02 * above.std())
+    return is_sum, is_mean & ~is_sum

@@ -74,6 +74,12 @@ def test_travelcut_is_in_kilometres_an_hour():
     )
 
 
+def test_rows_outside_the_period_get_their_behaviour_too():
+    frame = track([0, 0, 0, 9000, 20_000])
+    limits = {"clusterstart": "2024-05-01 10:05", "as_of": "2024-05-01 10:25"}
+    assert inferred(frame, **limits) == "rest rest rest fly fly"
+
+
 def test_a_burst_of_flight_is_no_site():
     found = cluster_avian(track([0, 15, 30], minutes=1 / 60), {"infer_behaviour": True})
     assert found["clust_id"].isna().all()

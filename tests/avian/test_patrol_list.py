@@ -121,6 +121,11 @@ def test_alarms_find_the_dead_and_the_silent_in_a_flock(minutes):
     assert birds.loc[0, ["lon", "lat"]].tolist() == pytest.approx([31.6, -24.1], abs=5e-4)
 
 
+def test_the_site_of_a_motionless_bird_says_so():
+    found = result(stay("a", 9, 12, km=9), stay("a", 13, 90))
+    assert found.sites["reason"].str.startswith("a motionless here").tolist() == [False, True]
+
+
 @pytest.mark.parametrize(("every", "km"), [(1, 20), (3, 20), (6, 20), (6, 0.5)])
 def test_a_bird_that_only_roosts_in_one_place_is_not_flagged(every, km):
     fixes = stay("a", 0, 240, every=every)

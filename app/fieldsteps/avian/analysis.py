@@ -18,9 +18,8 @@ from fieldsteps.avian.naming import name_clusters
 from fieldsteps.avian.result import AvianResult
 from fieldsteps.avian.saved import read_previous
 from fieldsteps.avian.settings import AvianSettings
-from fieldsteps.files.reading import as_source
 from fieldsteps.files.source import Source
-from fieldsteps.outcome import ArtifactFolder, Outcome
+from fieldsteps.outcome import ArtifactFolder, Outcome, run_function
 
 
 def cluster_avian(
@@ -28,14 +27,35 @@ def cluster_avian(
     settings: AvianSettings | Mapping[str, Any] | None = None,
     artifacts: ArtifactFolder = None,
 ) -> pd.DataFrame:
-    """Find where tracked birds gather, and return ``frame`` with the column ``clust_id``.
+    """Find where tracked birds gather, and which of those sites to visit first.
 
-    Each row is a fix: a bird, a time (UTC unless it has a zone) and a position. Fixes in a
-    rolling window are grouped by complete linkage, so that no two of a group are more than ``d``
-    metres apart, and a group continues the cluster whose centre is within ``match_thresh`` metres.
-    ``clust_id`` is missing for a fix in no cluster. If ``artifacts`` names a folder, the cluster
-    table and the report are written there.
+    Fixes in a rolling window are grouped by complete linkage, so that no two of a group are more
+    than ``d`` metres apart. A group continues the cluster whose centre is within ``match_thresh``
+    metres.
 
+    Parameters
+    ----------
+    frame
+        A pandas or polars table, or a file's path. Each row is a fix: a bird, a time (UTC unless
+        a zone is given) and a position (degrees, unless ``crs`` or a geometry says otherwise).
+    settings
+        An :class:`AvianSettings` or a mapping of its names. Distances are in metres, periods in
+        days and ``travelcut`` in km/h.
+    artifacts
+        A folder for the report, the ranked sites and the birds' status.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table with ``clust_id``, which is missing for a fix in no cluster, and with
+        ``infer_behaviour`` also ``behav``.
+
+    References
+    ----------
+    The clustering follows the MoveApps app Avian Cluster Detection by DMP Statistical Solutions.
+
+    Examples
+    --------
     >>> fixes = pd.DataFrame(
     ...     {
     ...         "track_id": "V1",
@@ -47,8 +67,7 @@ def cluster_avian(
     >>> cluster_avian(fixes, {"behavsystem": False})["clust_id"].fillna("").tolist()
     ['A.1', 'A.1', 'A.1', '']
     """
-    settings = AvianSettings.parse(settings)
-    return analyse(as_source(frame, settings), settings).deliver(artifacts)
+    return run_function(analyse, frame, AvianSettings.parse(settings), artifacts)
 
 
 def analyse(source: Source, settings: AvianSettings) -> Outcome[AvianResult]:
@@ -64,8 +83,8 @@ def analyse(source: Source, settings: AvianSettings) -> Outcome[AvianResult]:
     labels = pd.Series([*findings.ids, ""])[:-1].array.take(cluster_of_row, allow_fill=True)
     added = {"clust_id": labels}
     if settings.infer_behaviour:
-        added = _behaviour_column(source, fixes) | added
-    has_geometry = getattr(source.frame, "active_geometry_name", None) is not None
+        added = _behaviour_column(source, fixes, settings) | added
+    has_geometry = getattr(source.table, "active_geometry_name", None) is not None
     return Outcome(
         "avian",
         settings,
@@ -78,8 +97,12 @@ def analyse(source: Source, settings: AvianSettings) -> Outcome[AvianResult]:
     )
 
 
-def _behaviour_column(source: Source, fixes: Fixes) -> dict[str, Any]:
-    """The user's behaviours, with the gaps filled. A row that is no usable fix is Unknown."""
+def _behaviour_column(source: Source, fixes: Fixes, settings: AvianSettings) -> dict[str, Any]:
+    """The user's behaviours, with the gaps filled. A faulty row is Unknown."""
+    if fixes.left_out["outside_period"] or fixes.left_out.get("after_as_of"):
+        # Those rows took no part, but are sound, and a later run on this output may want them.
+        settings = settings.model_copy(update={"as_of": None})
+        fixes = infer_behaviour(read_fixes(source, settings), settings)
     assert fixes.behaviours is not None and source.typed is not None
     names = fixes.behaviours.names
     codes = fixes.for_rows(fixes.behaviours.codes, len(source), names.index("Unknown"))

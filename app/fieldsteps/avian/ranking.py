@@ -12,13 +12,13 @@ from fieldsteps.avian.engine.projection import earth_centred
 from fieldsteps.avian.inputs.known_sites import KnownSites
 from fieldsteps.avian.inputs.times import DAY, ticks_of
 from fieldsteps.avian.settings import AvianSettings
-from fieldsteps.errors import counted
+from fieldsteps.errors import counted, listing
 
 #: In the order of visits.
 KINDS = ["daytime", "roost", "regular", "known"]
 #: This many active days caught all five known nests of Picardi and others (2020).
 _REGULAR_DAYS = 10
-# The next three are judgements, set before the simulated flocks of benchmarks/avian_sites.py ran.
+# These three are judged, not fitted. benchmarks/avian_sites.py tries them on simulated flocks.
 #: A site's priority halves in this many days, about as long as a large carcass lasts.
 _HALF_LIFE = 3.0
 #: A roost is a site with less than this share of its daylight in day visits, feeding or at midday.
@@ -28,7 +28,11 @@ _MIDDAY_WEIGHT = 0.25
 
 
 def rank_sites(
-    measures: pd.DataFrame, moment: int, known: KnownSites | None, settings: AvianSettings
+    measures: pd.DataFrame,
+    birds: pd.DataFrame,
+    known: KnownSites | None,
+    moment: int,
+    settings: AvianSettings,
 ) -> pd.DataFrame:
     """Add what depends on the time of asking: ``status``, ``kind``, ``rank`` and ``reason``."""
     age = (moment - ticks_of(measures["last_time"])) / DAY
@@ -37,6 +41,7 @@ def rank_sites(
         days_since_last_fix=age,
         birds=np.array([len(names) for names in measures["bird_names"]], np.int64),
         known_site=_known_names(measures, known, settings.d),
+        motionless=_motionless_birds(measures, birds, settings.d),
     )
     by_day = sites["day_visit_hours"] + sites["feeding_hours"]
     is_roost = by_day + sites["midday_hours"] <= _ROOST_SHARE * sites["daylight_hours"]
@@ -63,6 +68,20 @@ def _known_names(measures: pd.DataFrame, known: KnownSites | None, d: int) -> np
     return np.where(is_near, np.array(known.names, object)[nearest], np.array(None))
 
 
+def _motionless_birds(measures: pd.DataFrame, birds: pd.DataFrame, d: int) -> list[list[str]]:
+    """For each site, the birds that have been motionless within d/2 of it while it was in use."""
+    centres = earth_centred(measures["lon"].to_numpy(), measures["lat"].to_numpy())
+    still = birds[birds["status"] == "motionless"]
+    spots = earth_centred(still["lon"].to_numpy(), still["lat"].to_numpy())
+    last = ticks_of(measures["last_time"])
+    found: list[list[str]] = [[] for _ in centres]
+    for name, spot, since in zip(still["bird"], spots, ticks_of(still["since"]), strict=True):
+        is_there = (np.linalg.norm(centres - spot, axis=1) <= d / 2) & (last > since)
+        for site in np.flatnonzero(is_there):
+            found[site].append(name or "A bird")
+    return found
+
+
 def _reason(site: Any) -> str:
     parts = [counted(site.birds, "bird"), _duration(site.daylight_hours, "daytime")]
     if site.feeding_hours:
@@ -79,7 +98,8 @@ def _reason(site: Any) -> str:
         "regular": f"Regular site, used on {site.active_days} days: ",
         "known": f"Known site {site.known_site}: ",
     }
-    return opening[site.kind] + ", ".join(parts)
+    alarm = f"{listing(site.motionless, 3)} motionless here. " if site.motionless else ""
+    return alarm + opening[site.kind] + ", ".join(parts)
 
 
 def _duration(hours: float, of: str) -> str:

@@ -32,7 +32,8 @@ class AvianResult:
     @cached_property
     def sites(self) -> pd.DataFrame:
         """A row for each site. Only the artifacts need it, so a bare call does not pay for it."""
-        return rank_sites(self.findings.table(), self.moment, self.known_sites, self.settings)
+        measures = self.findings.table()
+        return rank_sites(measures, self.birds, self.known_sites, self.moment, self.settings)
 
     @cached_property
     def birds(self) -> pd.DataFrame:

@@ -108,10 +108,10 @@ def read_fixes(source: Source, settings: AvianSettings) -> Fixes:
     left_out["stray_time"] = int(is_faulty.sum())
     if is_faulty.any():
         warnings.append(
-            f"{counted(left_out['stray_time'], 'fix', 'fixes')} stayed unlabelled as clock faults "
-            f"(such as {clock(ticks[rows[is_faulty.argmax()]])[:10]}): in the future, at a default "
-            "date or far from all the rest. To keep them, set clusterstart or clusterend to their "
-            "time."
+            f"{counted(left_out['stray_time'], 'fix', 'fixes')} stayed unlabelled for a clock "
+            f"fault, such as {clock(ticks[rows[is_faulty.argmax()]])[:10]}: a time in the future, "
+            "at a default date or far from all the rest. If it is right, set clusterstart or "
+            "clusterend to it."
         )
         rows = rows[~is_faulty]
     if settings.as_of not in (None, "now"):

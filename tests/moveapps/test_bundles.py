@@ -164,7 +164,7 @@ def test_no_tracks_pass_and_a_bad_setting_is_explained(step, place):
     folder = step("avian", place / "empty.pickle")
     assert (folder / "output.pickle").stat().st_size < 500
     error = (step("avian", fails=True, clusterstep=9) / "error.txt").read_text()
-    assert error.startswith("clusterstep (9 days) is larger than clusterwindow (7 days)")
+    assert error.startswith('"Window step" (9 days) is larger than "Window length" (7 days)')
 
 
 def test_divides_are_clustered_from_an_upload_and_again_from_their_model(step, place, repository):

@@ -41,7 +41,7 @@ def test_the_environment_has_every_dependency_and_pandas_2(repository):
     listed = {name.replace("matplotlib-base", "matplotlib") for name in conda + pip["pip"]}
     needed = tomllib.loads((repository / "pyproject.toml").read_text())["project"]["dependencies"]
     # rich only draws progress on a terminal.
-    assert {name for name in needed if not name.startswith(("pandas", "rich"))} <= listed
+    assert {name for name in needed if not name.startswith(("pandas", "rich", "tzdata"))} <= listed
     assert {"python=3.11", "pandas>=2.2,<3", "python-dotenv", "deprecated"} <= listed
 
 
@@ -60,7 +60,8 @@ def test_a_bundle_has_what_reviewers_require(name, tmp_path, capsys):
 
     ids = [setting["id"] for setting in spec["settings"]]
     assert len(set(ids)) == len(ids)
-    assert set(APPS[name].settings.model_fields) <= set(ids) - {"data"}
+    assert set(APPS[name].settings.model_fields) - set(ids) <= {"som_engine"}
+    assert not {"data", "som_engine"} & set(ids)
     for setting in spec["settings"]:
         assert f"{setting['name']} (`{setting['id']}`)" in readme
         assert setting["description"]

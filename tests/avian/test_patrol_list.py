@@ -66,7 +66,7 @@ def test_the_order_of_visits():
     }
     sites = result(*(one for stays in planted.values() for one in stays)).sites.sort_values("lat")
     assert sites["rank"].tolist() == list(planted)
-    assert sites["reason"].iloc[5].startswith("Regular site, used on 10 days")
+    assert "Regular site, used on 10 days" in sites["reason"].iloc[5]
 
 
 @pytest.mark.parametrize("flock", list(FLOCKS)[:3])

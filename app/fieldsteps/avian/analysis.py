@@ -52,7 +52,7 @@ def cluster_avian(
 
     References
     ----------
-    The clustering follows the MoveApps app Avian Cluster Detection by DMP Statistical Solutions.
+    The clustering follows the MoveApps app Avian Cluster Detection, an R app by dmpstats.
 
     Examples
     --------

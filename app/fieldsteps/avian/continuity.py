@@ -24,9 +24,8 @@ class Checkpoint(NamedTuple):
     end: int
     #: The start of the next window. Earlier fixes have their final cluster.
     settled: int
-    #: Fixes before this time count towards their clusters' centres through ``history`` alone.
+    #: Fixes before this time count towards their clusters' centres through the history alone.
     horizon: int
-    history: Timeline
     #: The highest cluster number so far.
     highest: int
 
@@ -50,12 +49,14 @@ class SavedFixes(NamedTuple):
 
 @dataclass(frozen=True)
 class Previous:
-    """An earlier run. The points of its checkpoint's history are longitudes and latitudes."""
+    """An earlier run."""
 
     fixes: SavedFixes
     #: Every site so far: ``clust_id``, the ``number`` of its cluster, and its measures.
     sites: pd.DataFrame
     checkpoint: Checkpoint
+    #: The open clusters' fixes before the horizon, with longitudes and latitudes as points.
+    history: Timeline
     #: The settings that shaped its clusters; empty if the file does not say.
     settings: dict[str, Any]
     #: The highest number in any ID so far.
@@ -73,7 +74,9 @@ class Record:
     """Today's fixes within the period, with the recent ones of the earlier run."""
 
     fixes: Fixes
+    #: The period of today's input, and the later of its end and the earlier run's.
     start: int
+    given_end: int
     end: int
     previous: Previous | None
     #: For each fix: whether the earlier run saved it, and its ``site_of`` and ``numbers`` there.
@@ -82,7 +85,7 @@ class Record:
     numbers: Integers
     #: Fixes so old that an earlier run will have counted them, although it did not save them.
     is_forgotten: Flags
-    #: The checkpoint's history, in the space of ``fixes``.
+    #: The earlier run's history, in the space of ``fixes``.
     history: Timeline
 
 
@@ -95,10 +98,10 @@ def make_record(fixes: Fixes, previous: Previous | None, settings: AvianSettings
     )
     if previous is None or not len(previous.fixes.times):
         no, zeros = np.zeros(len(fixes.times), bool), np.zeros(len(fixes.times), np.int64)
-        return Record(fixes, start, end, previous, no, zeros - 1, zeros, no, Timeline.empty())
+        return Record(fixes, start, end, end, previous, no, zeros - 1, zeros, no, Timeline.empty())
     if not len(fixes.times):
         start, end = previous.start, previous.end
-    return _join(fixes, previous, start, max(end, previous.end))
+    return _join(fixes, previous, start, end)
 
 
 def _period(times: Integers, settings: AvianSettings, is_strict: bool) -> tuple[int, int]:
@@ -127,7 +130,7 @@ def _period(times: Integers, settings: AvianSettings, is_strict: bool) -> tuple[
 
 
 def _join(today: Fixes, previous: Previous, start: int, end: int) -> Record:
-    saved, history, count = previous.fixes, previous.checkpoint.history, len(today.times)
+    saved, history, count = previous.fixes, previous.history, len(today.times)
     space, points = _in_one_space(today, np.concatenate([saved.degrees, history.points[:, :2]]))
     points, history_points = np.split(points, [count + len(saved.times)])
     tracks = _stacked(today.tracks, saved.tracks)
@@ -161,6 +164,7 @@ def _join(today: Fixes, previous: Previous, start: int, end: int) -> Record:
         fixes,
         start,
         end,
+        max(end, previous.end),
         previous,
         is_known=twin >= 0,
         site_of=np.append(saved.site_of, -1)[twin],

@@ -1,14 +1,15 @@
 """Applying the settings: which fixes take part, over which windows, and from which checkpoint."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fieldsteps.arrays import Flags, Integers
 from fieldsteps.avian.continuity import Checkpoint, Previous, Record
 from fieldsteps.avian.engine.rolling import roll, window_bounds
-from fieldsteps.avian.engine.tracking import Rules, Timeline, condensed
+from fieldsteps.avian.engine.tracking import Rules, Timeline, history_before
 from fieldsteps.avian.engine.windows import every_window_end, r_app_window_ends
 from fieldsteps.avian.inputs.fixes import Fixes
 from fieldsteps.avian.inputs.times import DAY
@@ -36,28 +37,32 @@ SHAPING = {
 
 @dataclass(frozen=True)
 class Clustering:
-    #: Each fix's cluster number, or 0.
+    #: Each fix's cluster number, or 0: at the end, and at the checkpoint.
     numbers: Integers
+    numbers_then: Integers
+    checkpoint: Checkpoint
+    #: Makes the history for the next run, which a run that saves nothing can do without.
+    history: Callable[[], Timeline]
     #: Which fixes may be in a cluster, by their behaviour.
     is_eligible: Flags
     #: Whether it went on from the earlier run's clusters.
     is_continued: bool
-    #: Each fix's cluster number at the checkpoint.
-    numbers_then: Integers
-    #: Its history is yet to be condensed; see :meth:`checkpoint_to_save`.
-    checkpoint: Checkpoint
     #: The period of all runs so far, in microseconds.
     start: int
     end: int
     counts: dict[str, int]
     warnings: list[str]
 
-    def checkpoint_to_save(self, expiry: int) -> Checkpoint:
-        """The checkpoint, with only the history that a cluster which is still open needs."""
-        history, horizon = self.checkpoint.history, self.checkpoint.horizon
-        is_open = np.isin(history.numbers, history.numbers[history.times + expiry > horizon])
-        is_needed = is_open & (history.numbers > 0) & (history.times < horizon)
-        return self.checkpoint._replace(history=condensed(history.take(is_needed)))
+
+class _Plan(NamedTuple):
+    """What the engine is to do."""
+
+    #: Which fixes take part, and the start of the record.
+    takes_part: Flags
+    start: int
+    #: The end of the last window that is done already, and the ends of those to do.
+    resume: int
+    ends: Integers
 
 
 def shaping_settings(settings: AvianSettings) -> dict[str, Any]:
@@ -66,66 +71,51 @@ def shaping_settings(settings: AvianSettings) -> dict[str, Any]:
 
 def cluster_fixes(fixes: Fixes, record: Record, settings: AvianSettings) -> Clustering:
     """Cluster ``fixes``, which are the record's with any inferred behaviour."""
-    window, step = settings.clusterwindow * DAY, settings.clusterstep * DAY
-    previous, is_r_app, is_given = record.previous, settings.rules == "r-app", fixes.rows >= 0
-    is_eligible, is_still = _by_behaviour(fixes, settings)
-    changed = _changed_settings(previous, settings)
-    earlier = previous.checkpoint if previous and not changed and not is_r_app else None
-
-    takes_part = is_eligible & is_given
-    if previous and not is_r_app:
-        takes_part |= is_eligible & (fixes.times >= previous.checkpoint.horizon)
-    start = int(fixes.times[takes_part].min(initial=record.start))
-    resume, history = start + window - step, Timeline.empty()
-    if previous and earlier:
-        start = min(start, previous.start)
-        resume = _resume(earlier.end, fixes.times[is_eligible & ~record.is_known], start, settings)
-        takes_part = is_eligible & (fixes.times >= min(earlier.horizon, resume + step - window))
-        history = record.history
-        history = history.take(np.isin(history.numbers, history.numbers[history.times <= resume]))
+    previous, is_r_app = record.previous, settings.rules == "r-app"
+    is_eligible, changed = _is_eligible(fixes, settings), _changed_settings(previous, settings)
+    earlier, history, known = None, Timeline.empty(), np.zeros(len(fixes.times), np.int64)
+    if previous and len(previous.fixes.times) and not changed and not is_r_app:
+        plan = _plan_to_continue(record, previous, is_eligible, settings)
+        earlier, history, known = previous.checkpoint, record.history, record.numbers.copy()
+        history = history.take(
+            np.isin(history.numbers, history.numbers[history.times <= plan.resume])
+        )
+    else:
+        plan = (_plan_as_r_app if is_r_app else _plan_afresh)(fixes, record, is_eligible, settings)
 
     # A fix's place in ``fixes`` is its rank, so this both selects and ranks.
-    chosen = np.flatnonzero(takes_part)
+    chosen = np.flatnonzero(plan.takes_part)
     chosen = chosen[np.argsort(fixes.times[chosen], kind="stable")]
-    times, skip = fixes.times[chosen], len(history.times)
-    known = record.numbers[chosen] * ((times <= resume) & bool(earlier))
-    timeline = Timeline(fixes.points[chosen], times, np.ones(len(times)), known)
-    timeline = Timeline.join(history, timeline) if skip else timeline
-
-    if is_r_app:
-        end = record.end if not previous else int(fixes.times[is_given].max(initial=start))
-        every = np.sort(fixes.times[is_given])
-        still = None if is_still is None else np.sort(fixes.times[is_still & is_given])
-        ends = r_app_window_ends(start, end, window, step, every, times, still)
-    else:
-        ends = every_window_end(resume + step, record.end, step)
-    windows = window_bounds(times, ends, window) + np.array([skip, skip, 0])
-    if (work := int((windows[:, 1] - windows[:, 0]).sum())) > MOST_WORK:
-        raise InputError(
-            f"The windows hold {work:,} fixes between them, and the limit is {MOST_WORK:,}. "
-            "Lengthen clusterstep or shorten clusterwindow."
-        )
-    in_step = int(ends[-2]) if len(ends) > 1 else resume
+    times, ahead = fixes.times[chosen], len(history.times)
+    seeds = np.where(times <= plan.resume, known[chosen], 0)
+    timeline = Timeline(fixes.points.take(chosen, axis=0), times, np.ones(len(times)), seeds)
+    timeline = Timeline.join(history, timeline) if ahead else timeline
+    window, expiry = settings.clusterwindow * DAY, settings.clustexpiration * DAY
+    windows = _within_limit(window_bounds(times, plan.ends, window)) + np.array([ahead, ahead, 0])
     highest = previous.checkpoint.highest if previous else 0
-    expiry = settings.clustexpiration * DAY
-    final, then = roll(
+    rolled = roll(
         timeline,
-        np.append(np.zeros(skip, np.int64), chosen),
+        np.append(np.zeros(ahead, np.int64), chosen),
         windows,
         Rules(float(settings.d), settings.match_thresh, expiry, is_r_app, highest),
-        checkpoint=int((windows[:, 2] + window <= in_step).sum()),
+        checkpoint=int((windows[:, 2] + window < record.end).sum()),
     )
+    numbers = np.zeros(len(fixes.times), np.int64)
+    numbers[chosen], known[chosen] = rolled.numbers[ahead:], rolled.numbers_then[ahead:]
 
-    numbers, numbers_then = np.zeros(len(is_given), np.int64), record.numbers * bool(earlier)
-    numbers[chosen], numbers_then[chosen] = final[skip:], then[skip:]
-    settled = in_step + step - window
+    in_step = int(plan.ends[-2]) if len(plan.ends) > 1 else plan.resume
+    settled = in_step + settings.clusterstep * DAY - window
     horizon = settled - LATE_DAYS * DAY
-    highest = int(max(highest, final.max(initial=0), then.max(initial=0)))
-    history = timeline._replace(numbers=then)
-    if earlier:
-        horizon = max(horizon, earlier.horizon)
-        is_in_history = record.is_known[chosen] & (times < earlier.horizon)
-        history = history.take(np.append(np.ones(skip, bool), ~is_in_history))
+    horizon = max(horizon, earlier.horizon) if earlier else horizon
+
+    def next_history() -> Timeline:
+        points = timeline._replace(numbers=rolled.numbers_then)
+        if earlier:  # after a very late upload, some fixes are in the history already
+            is_twice = record.is_known[chosen] & (times < earlier.horizon)
+            points = points.take(np.append(np.ones(ahead, bool), ~is_twice))
+        return history_before(horizon, Timeline.join(points, rolled.emptied_then), expiry)
+
+    is_given = fixes.rows >= 0
     counts = {
         "left_out_by_behaviour": int((is_given & ~is_eligible).sum()),
         "eligible": int((is_given & is_eligible).sum()),
@@ -134,41 +124,78 @@ def cluster_fixes(fixes: Fixes, record: Record, settings: AvianSettings) -> Clus
         counts["seen_before"] = int((is_given & (record.is_known | record.is_forgotten)).sum())
     return Clustering(
         numbers,
+        known,
+        Checkpoint(in_step, settled, horizon, rolled.highest),
+        next_history,
         is_eligible,
-        earlier is not None,
-        numbers_then,
-        Checkpoint(in_step, settled, horizon, history, highest),
-        min(start, previous.start) if previous and record.is_known.any() else start,
-        record.end,
-        counts,
-        _warnings(fixes, record.end - start, changed, settings),
+        is_continued=earlier is not None,
+        start=min(plan.start, previous.start) if record.is_known.any() and previous else plan.start,
+        end=record.end,
+        counts=counts,
+        warnings=_warnings(fixes, record.end - plan.start, changed, settings),
     )
 
 
-def _by_behaviour(fixes: Fixes, settings: AvianSettings) -> tuple[Flags, Flags | None]:
-    """Which fixes may be clustered, and which the R app counts to tell if a window is thin."""
-    behaviours = fixes.behaviours
-    if not settings.behavsystem or behaviours is None:
-        return np.ones(len(fixes.times), bool), None
-    is_still = (behaviours.codes >= 0) & ~behaviours.among("STravelling")
-    return ~behaviours.among("STravelling", "Unknown"), is_still
+def _plan_afresh(
+    fixes: Fixes, record: Record, is_eligible: Flags, settings: AvianSettings
+) -> _Plan:
+    """Today's input, and any recent fixes that an earlier run saved."""
+    takes_part = is_eligible & (fixes.rows >= 0)
+    if record.previous:
+        takes_part |= is_eligible & (fixes.times >= record.previous.checkpoint.horizon)
+    window, step = settings.clusterwindow * DAY, settings.clusterstep * DAY
+    start = int(fixes.times[takes_part].min(initial=record.start))
+    ends = every_window_end(start + window, record.end, step)
+    return _Plan(takes_part, start, start + window - step, ends)
+
+
+def _plan_as_r_app(
+    fixes: Fixes, record: Record, is_eligible: Flags, settings: AvianSettings
+) -> _Plan:
+    """Today's input alone, since the R app knows no other."""
+    window, step = settings.clusterwindow * DAY, settings.clusterstep * DAY
+    is_given, still = fixes.rows >= 0, None
+    if settings.behavsystem and (behaviours := fixes.behaviours):
+        is_still = (behaviours.codes >= 0) & ~behaviours.among("STravelling")
+        still = np.sort(fixes.times[is_given & is_still])
+    every, eligible = np.sort(fixes.times[is_given]), np.sort(fixes.times[is_given & is_eligible])
+    ends = r_app_window_ends(record.start, record.given_end, window, step, every, eligible, still)
+    return _Plan(is_given & is_eligible, record.start, record.start + window - step, ends)
+
+
+def _plan_to_continue(
+    record: Record, previous: Previous, is_eligible: Flags, settings: AvianSettings
+) -> _Plan:
+    """Go on from the checkpoint or, if fixes came late, from whole steps before them all."""
+    window, step = settings.clusterwindow * DAY, settings.clusterstep * DAY
+    times, checkpoint = record.fixes.times, previous.checkpoint
+    start = min(record.start, previous.start)
+    latest = int(times[is_eligible & ~record.is_known].min(initial=record.end + 1)) - 1
+    # As in a single run, no window is needed before the one that starts with the record.
+    latest = max(latest, start + window - step)
+    resume = min(checkpoint.end, latest - (latest - checkpoint.end) % step)
+    takes_part = is_eligible & (times >= min(checkpoint.horizon, resume + step - window))
+    return _Plan(takes_part, start, resume, every_window_end(resume + step, record.end, step))
+
+
+def _within_limit(windows: Integers) -> Integers:
+    if (work := int((windows[:, 1] - windows[:, 0]).sum())) > MOST_WORK:
+        raise InputError(
+            f"The windows hold {work:,} fixes between them, and the limit is {MOST_WORK:,}. "
+            "Lengthen clusterstep or shorten clusterwindow."
+        )
+    return windows
+
+
+def _is_eligible(fixes: Fixes, settings: AvianSettings) -> Flags:
+    if not settings.behavsystem or fixes.behaviours is None:
+        return np.ones(len(fixes.times), bool)
+    return ~fixes.behaviours.among("STravelling", "Unknown")
 
 
 def _changed_settings(previous: Previous | None, settings: AvianSettings) -> list[str]:
     then = previous.settings if previous else {}
     return [name for name, now in shaping_settings(settings).items() if then.get(name, now) != now]
-
-
-def _resume(checkpoint: int, new_times: Integers, start: int, settings: AvianSettings) -> int:
-    """The end of the last window that need not be done again.
-
-    That is the checkpoint, unless fixes came late: then it is whole steps earlier, before them all.
-    """
-    window, step = settings.clusterwindow * DAY, settings.clusterstep * DAY
-    latest = int(new_times.min(initial=checkpoint + 1)) - 1
-    # As in a single run, the first window is the one that starts with the record.
-    latest = max(latest, start + window - step)
-    return min(checkpoint, latest - (latest - checkpoint) % step)
 
 
 def _warnings(fixes: Fixes, span: int, changed: list[str], settings: AvianSettings) -> list[str]:

@@ -46,7 +46,7 @@ _ROWS_PER_GROUP = 1_000_000
 def previous_bytes(findings: Findings, birds: pd.DataFrame) -> bytes:
     """The content of ``previous.parquet``. ``birds`` has each bird's status."""
     fixes, clustering = findings.record.fixes, findings.clustering
-    checkpoint = clustering.checkpoint_to_save(findings.settings.clustexpiration * DAY)
+    checkpoint = clustering.checkpoint
     motionless = birds[birds["status"] == "motionless"]
     since = ticks_of(motionless["since"]).tolist()
     stamp = {
@@ -56,11 +56,11 @@ def previous_bytes(findings: Findings, birds: pd.DataFrame) -> bytes:
         "start": clustering.start,
         "end": clustering.end,
         "as_of": findings.moment,
-        "checkpoint": {k: v for k, v in checkpoint._asdict().items() if k != "history"},
+        "checkpoint": checkpoint._asdict(),
         "settings": shaping_settings(findings.settings),
         "motionless": dict(zip(motionless["bird"], since, strict=True)),
     }
-    sites, history = _site_rows(findings), checkpoint.history
+    sites, history = _site_rows(findings), clustering.history()
     longitude, latitude = fixes.space.to_degrees(history.points)
     columns = [pa.array(history.times, _TIME), longitude, latitude, history.numbers]
     parts = [
@@ -188,7 +188,7 @@ def _read_state(
     points = np.column_stack([old["lon"], old["lat"], np.zeros(len(old))])
     weights, numbers = old["fixes"].to_numpy(float), old["number"].to_numpy(np.int64)
     history = Timeline(points, ticks_of(old["timestamp"]), weights, numbers)
-    checkpoint = Checkpoint(history=history, **{k: int(v) for k, v in stamp["checkpoint"].items()})
+    checkpoint = Checkpoint(*(int(stamp["checkpoint"][name]) for name in Checkpoint._fields))
 
     goes_back = bool((today.times < checkpoint.horizon).any())
     fixes = rows(["recent fix", "older fix"] if goes_back else ["recent fix"], _FIX_COLUMNS)
@@ -208,6 +208,7 @@ def _read_state(
         saved,
         sites,
         checkpoint,
+        history,
         settings=dict(stamp["settings"]),
         highest=stamp["highest"],
         start=int(stamp["start"]),
@@ -259,7 +260,8 @@ def _from_labels(
     return Previous(
         saved,
         sites.assign(clust_id=labels.names, number=np.arange(len(sites)) + 1),
-        Checkpoint(in_step, in_step + step - window, start, Timeline.empty(), len(sites)),
+        Checkpoint(in_step, in_step + step - window, start, len(sites)),
+        Timeline.empty(),
         settings={},
         highest=max([stamp.get("highest", 0), *(int(serial[1]) for serial in serials if serial)]),
         start=start,

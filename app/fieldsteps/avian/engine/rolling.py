@@ -1,7 +1,7 @@
 """Clustering window after window: linkage on all cores, and matching in order of time."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,16 @@ from fieldsteps.threads import thread_count, thread_map
 _FIXES_PER_BATCH = 50_000
 
 
+class Rolled(NamedTuple):
+    #: Each fix's cluster number, or 0.
+    numbers: Integers
+    #: The same at the checkpoint, and the clusters that had no fixes then.
+    numbers_then: Integers
+    emptied_then: Timeline
+    #: The highest number that was ever given.
+    highest: int
+
+
 def window_bounds(times: Integers, ends: Integers, window: int) -> Integers:
     """For each window that could hold a group: first fix, one past the last, and start time."""
     starts = ends - window
@@ -28,13 +38,13 @@ def window_bounds(times: Integers, ends: Integers, window: int) -> Integers:
 
 def roll(
     timeline: Timeline, ranks: Integers, windows: Integers, rules: Rules, checkpoint: int
-) -> tuple[Integers, Integers]:
-    """Each fix's cluster number, or 0: after all the windows, and after the first ``checkpoint``.
+) -> Rolled:
+    """Cluster the fixes, and note how things stood after the first ``checkpoint`` windows.
 
     ``ranks`` orders the fixes for numbering and ties. ``windows`` is from :func:`window_bounds`.
     """
     if not len(windows):
-        return timeline.numbers, timeline.numbers
+        return Rolled(timeline.numbers, timeline.numbers, Timeline.empty(), rules.highest)
     tracker = Tracker(timeline, rules)
     find_groups = partial(_find_groups, timeline, ranks, rules.d, tracker.axis)
     with stage("Clustering", len(windows)) as advance:
@@ -44,7 +54,7 @@ def roll(
                 tracker.advance(batch)
                 advance(len(batch.windows))
 
-        def work_through(some: Integers) -> Integers:
+        def work_through(some: Integers) -> None:
             work = np.cumsum(some[:, 1] - some[:, 0])
             parts = np.split(some, np.flatnonzero(np.diff(work // _FIXES_PER_BATCH)) + 1)
             wave = 8 * thread_count()
@@ -55,10 +65,11 @@ def roll(
                 jobs += [partial(find_groups, part) for part in parts[first : first + wave]]
                 _, *waiting = thread_map(lambda job: job(), jobs)
             match(waiting)
-            return tracker.numbers()
 
-        at_checkpoint = work_through(windows[:checkpoint])
-        return work_through(windows[checkpoint:]), at_checkpoint
+        work_through(windows[:checkpoint])
+        numbers_then, emptied_then = tracker.numbers(), tracker.emptied()
+        work_through(windows[checkpoint:])
+    return Rolled(tracker.numbers(), numbers_then, emptied_then, tracker.highest)
 
 
 def _find_groups(

@@ -38,7 +38,8 @@ class Timeline(NamedTuple):
 
     points: Floats
     times: Integers
-    #: How many fixes each stands for: more than one only in a condensed history.
+    #: How many fixes each stands for: several in a condensed history, and none if it is the centre
+    #: of a cluster that has lost its fixes.
     weights: Floats
     #: The cluster that each is in already, or 0.
     numbers: Integers
@@ -74,6 +75,12 @@ class Tracker:
         self._clusters, self._open = np.zeros(len(numbers), CLUSTER), np.arange(len(numbers))
         self._clusters["number"], self._clusters["origin"] = numbers, points[labelled[first]]
         self._clusters["settled"]["head"] = NONE
+        is_centre = timeline.weights == 0
+        emptied = self._fixes["cluster"][is_centre]
+        self._fixes["cluster"][is_centre] = NONE
+        self._clusters["centre"][emptied] = points[is_centre]
+        self._clusters["whole"]["last"][emptied] = timeline.times[is_centre]
+        self._clusters["emptied_at"][emptied] = self._clusters["has_centre"][emptied] = 1
 
         self._state = state = np.zeros(1, STATE)
         for name in ["match_thresh", "expiry", "is_r_app", "highest"]:
@@ -103,9 +110,21 @@ class Tracker:
             for cluster in still_open[is_long & is_old]:
                 self._condense(cluster)
 
+    @property
+    def highest(self) -> int:
+        return int(self._state[0]["highest"])
+
     def numbers(self) -> Integers:
         """Each fix's cluster number, or 0."""
         return np.append(self._clusters["number"], 0)[self._fixes["cluster"]]
+
+    def emptied(self) -> Timeline:
+        """The centres of the clusters that have lost their fixes, but can still be matched."""
+        still_open = self._clusters[self._open[: self._state[0]["open"]]]
+        emptied = still_open[still_open["emptied_at"] > 0]
+        return Timeline(
+            emptied["centre"], emptied["whole"]["last"], np.zeros(len(emptied)), emptied["number"]
+        )
 
     def _condense(self, index: int) -> None:
         """Shorten a cluster's history, or a roost would cost time in the square of its age."""
@@ -123,8 +142,14 @@ class Tracker:
         cluster["history"] = 0
 
 
-def condensed(history: Timeline) -> Timeline:
-    """The same clusters, the large ones as a few thousand weighted points."""
+def history_before(horizon: int, timeline: Timeline, expiry: int) -> Timeline:
+    """What the clusters that are open at ``horizon`` need besides their fixes from then on.
+
+    That is their earlier fixes, as at most a few thousand weighted points for each.
+    """
+    is_open = np.isin(timeline.numbers, timeline.numbers[timeline.times + expiry > horizon])
+    is_needed = (timeline.times < horizon) | (timeline.weights == 0)
+    history = timeline.take(is_open & is_needed & (timeline.numbers > 0))
     numbers, sizes = np.unique(history.numbers, return_counts=True)
     large = numbers[sizes > LONG_HISTORY]
     parts = [history.take(~np.isin(history.numbers, large))]

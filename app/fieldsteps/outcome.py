@@ -125,15 +125,6 @@ class Outcome(Generic[AppResult]):
             log.warning(warning)
         log.info(self.headline)
 
-    def deliver(self, artifacts: ArtifactFolder) -> pd.DataFrame:
-        """Log the warnings, write the artifacts if a folder is given, and return the table."""
-        self.announce()
-        if artifacts is not None:
-            Destinations(self.settings, [], None, Path(artifacts)).write(
-                self.artifacts(), self.summary(), None
-            )
-        return self.frame
-
 
 def run_function(
     analyse: Callable[[Source, Any], Outcome],
@@ -159,14 +150,3 @@ def run_function(
 def _described(reading: Reading) -> str:
     unit = reading.unit or reading.zone
     return f"{reading.role} from {reading.column!r}" + (f" ({unit})" if unit else "")
-
-
-def legacy_outcome(
-    app, settings, frame, headline, counts, results, warnings, make_artifacts, make_geometry=None
-):  # type: ignore[no-untyped-def]
-    from types import SimpleNamespace
-
-    result: Any = SimpleNamespace(
-        headline=headline, counts=counts, results=results, warnings=warnings
-    )
-    return Outcome(app, settings, Source(frame), {}, result, make_artifacts, make_geometry)

@@ -84,7 +84,7 @@ Whole = Annotated[int, BeforeValidator(_refuse_switch)]
 #: A moment in UTC. One without a zone is taken to be in UTC.
 Instant = Annotated[datetime, BeforeValidator(_refuse_number), AfterValidator(_in_utc)]
 DateOrder = Annotated[
-    Literal["day-first", "month-first"] | None,
+    Literal["day-first", "month-first", "year-first"] | None,
     Field(
         title="Date order",
         description="How to read dates like 01/02/2024. Needed only when every date fits both.",

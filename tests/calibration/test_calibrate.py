@@ -141,7 +141,7 @@ def test_dream_brackets_the_truth_and_writes_its_posterior(bore, tmp_path):
     fixed = {name: value for name, value in TRUTH.items() if name not in free}
     daily = simulate_bore(years=6, every=1)
     outcome = run(daily, scheme="dream", parameters=fixed)
-    outcome.deliver(tmp_path)
+    (tmp_path / "posterior.csv").write_bytes(outcome.artifacts()["posterior.csv"])
     assert outcome.result.results["dream_verdict"] == "success"
     posterior = pd.read_csv(tmp_path / "posterior.csv")[free]
     assert ((posterior.mean() - pd.Series(TRUTH)[free]).abs() < 3 * posterior.std()).all()

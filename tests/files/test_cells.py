@@ -8,7 +8,12 @@ from hypothesis import strategies as st
 
 from fieldsteps import InputError
 from fieldsteps.files.numbers import as_numbers
-from fieldsteps.files.times import as_times
+from fieldsteps.files.times import duration, read_clock
+
+
+def as_times(column, date_order=None):
+    shown, offset = read_clock(column, date_order)
+    return shown - duration(np.nan_to_num(offset))
 
 
 def column(*cells):
@@ -71,10 +76,9 @@ def test_spellings_of_a_time(cell):
     assert np.isnat(found[1])
 
 
-def test_a_local_clock_ignores_the_offset():
-    assert as_times(column("2024-01-31T00:00+01:00"), clock="local")[0] == np.datetime64(
-        "2024-01-31"
-    )
+def test_the_clock_and_its_offset_are_kept_apart():
+    shown, offset = read_clock(column("2024-01-31T00:00+01:00"))
+    assert (shown[0], offset[0]) == (np.datetime64("2024-01-31"), 3600)
 
 
 def test_one_date_settles_the_order_for_all():

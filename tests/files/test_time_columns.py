@@ -44,6 +44,10 @@ def find(columns, **options):
         {"Unnamed: 0": ISO},
         {"timestamp": [None, None], "datetime": ISO},
         {"timestamp": [ISO[0], None], "datetime": [None, ISO[1]]},
+        {"time (UTC+5.5)": ["2024-05-20 14:00", "2024-05-20 15:00"]},
+        {"time_utc_plus_2": PLUS_TWO},
+        {"time (yy/mm/dd hh:mm)": ["24/05/20 08:30", "24/05/20 09:30"]},
+        {"time": ISO, "timezone": "UTC"},
         {"t": ISO},
         {"t": [12.5, 13.0], "date": ISO},
         {"Acquisition Time": PLUS_TWO, "GPS Fix Time": ISO},
@@ -79,6 +83,8 @@ def test_settings_say_what_the_file_does_not(columns, options):
     [
         ({"timestamp": ISO, "datetime": PLUS_TWO}, "'timestamp' and 'datetime'.*disagree"),
         ({"local_time": PLUS_TWO}, "Set time_zone"),
+        ({"time (Namibia)": PLUS_TWO}, "Set time_zone"),
+        ({"time": PLUS_TWO, "timezone": "Africa/Windhoek"}, "Set time_zone"),
         ({"time (CST)": PLUS_TWO}, "Set time_zone"),
         ({"time": [PLUS_TWO[0] + "+02:00", ISO[1]]}, "has no time zone"),
         ({"Unnamed: 0": range(24_000), "when": ISO[0]}, "Set time_column"),
@@ -105,3 +111,15 @@ def test_a_local_clock_moves_only_to_a_zone_that_is_set():
     assert (find(columns, clock="local").times == TRUTH).all()
     moved = find(columns, clock="local", time_zone="+10:00").times
     assert (moved == TRUTH + np.timedelta64(10, "h")).all()
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"year": 2024, "month": [1, 2]},
+        {"month": ["2024-01", "2024-02"]},
+        {"date": ["Jan 2024", "Feb 2024"]},
+    ],
+)
+def test_a_month_stands_for_its_first_day(columns):
+    assert (find(columns, clock="local").times == pd.date_range("2024", periods=2, freq="MS")).all()

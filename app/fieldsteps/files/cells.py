@@ -22,7 +22,7 @@ class CellError(InputError):
     """A cell that cannot be read. ``Source.locating`` adds its file to the message."""
 
     def __init__(self, column: pd.Series, row: int, problem: str) -> None:
-        super().__init__(f"{place(column, row)} {problem}")
+        super().__init__(f"Column {column.name!r}, row {column.index[row]}, {problem}")
         self.column, self.row, self.problem = column.name, row, problem
 
 
@@ -130,15 +130,3 @@ def first_mismatch(text: pa.Array, pattern: str) -> int | None:
     """The position of the first cell that is neither null nor wholly of this pattern."""
     position = pc.index(pc.match_substring_regex(text, f"^(?:{pattern})$"), False).as_py()
     return None if position < 0 else position
-
-
-def place(column: pd.Series, position: int) -> str:
-    """Say where a cell is, for a message: ``Column 'lon' of a.csv, data row 7,``."""
-    label = column.index[position]
-    if isinstance(label, int | np.integer):
-        row = int(label)
-        for name, rows in column.attrs.get("sources", ()):
-            if row < rows:
-                return f"Column {column.name!r} of {name}, data row {row + 1:,},"
-            row -= rows
-    return f"Column {column.name!r}, row {label},"

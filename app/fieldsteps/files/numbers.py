@@ -35,14 +35,6 @@ def as_numbers(column: pd.Series) -> Floats:
     """
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    if column.name in column.attrs.get("doubtful_numbers", ()) and column.notna().any():
-        row = int(column.notna().argmax())
-        raise CellError(
-            column,
-            row,
-            f"holds {column.iloc[row]!r} among decimal commas, so the "
-            "point could mark decimals or thousands. Save all numbers one way, without grouping.",
-        )
     text = as_arrow_text(column)
     try:
         # A cast that fails is slow, so a few cells go first.

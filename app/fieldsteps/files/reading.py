@@ -5,7 +5,7 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.arrow import PARQUET, from_arrow, read_feather, read_parquet
-from fieldsteps.files.source import File, Source, stacked
+from fieldsteps.files.source import File, Source
 from fieldsteps.files.text import read_delimited, refuse_too_large
 from fieldsteps.files.tracks.collection import PICKLES, read_collection
 from fieldsteps.settings import Settings
@@ -58,9 +58,6 @@ def read_table(
     source = _read(Path(path), layer, encoding)
     frame = source.frame
     frame.attrs[_STATED] = source.facts()
-    frame.attrs["sources"] = [tuple(file)[:2] for file in source.files]  # LEGACY
-    frame.attrs["stated"] = source.stated  # LEGACY
-    frame.attrs["doubtful_numbers"] = list(source.doubtful)  # LEGACY
     return frame
 
 
@@ -196,17 +193,3 @@ def _unzip(path: Path, folder: Path) -> Path:
             with packed, (folder / f"table{suffix}").open("wb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
     return folder / f"table{tables[0].suffix}"
-
-
-def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:  # LEGACY
-    frame = stacked([Source(f) for f in frames]).frame
-    frame.attrs = {
-        "sources": [s for f in frames for s in f.attrs["sources"]],
-        "doubtful_numbers": doubtful_numbers(frames),
-        "stated": frames[0].attrs.get("stated", {}),
-    }
-    return frame
-
-
-def doubtful_numbers(frames: Sequence[pd.DataFrame]) -> list[str]:  # LEGACY
-    return [name for frame in frames for name in frame.attrs.get("doubtful_numbers", ())]

@@ -12,19 +12,30 @@ import pyarrow.compute as pc
 
 from fieldsteps.arrays import Floats, Times
 from fieldsteps.errors import InputError, listing
-from fieldsteps.files.cells import CellError, any_match, as_arrow_text, mostly_match, sample, tidy
+from fieldsteps.files.cells import (
+    CellError,
+    all_match,
+    any_match,
+    as_arrow_text,
+    mostly_match,
+    sample,
+    tidy,
+)
 from fieldsteps.files.names import NAMES, is_nameless, name_key
 from fieldsteps.files.source import Source
-from fieldsteps.files.times import MOMENT, NUMBER, TIME_FIRST, Clock, duration, read_clock
+from fieldsteps.files.times import MOMENT, MONTH, NUMBER, TIME_FIRST, Clock, duration, read_clock
 from fieldsteps.files.zones import LOCAL, parse_zone, zone_in_header
 from fieldsteps.files.zoning import on_clock
 
-_USUAL, _SECOND_CHOICE = (set(map(name_key, names)) for names in NAMES["time"].values())
+_USUAL, _SECOND_CHOICE = (set(map(name_key, NAMES["time"][n])) for n in ["usual", "second_choice"])
 _PARTS = {name_key(name): part for part, names in NAMES["date_parts"].items() for name in names}
 # A spreadsheet can put its day zero before a time of day.
 _DAY_ZERO = r"(?:(?:1899-12-3|1900-01-0)[01][T ])"
 _TIME_OF_DAY = rf"{_DAY_ZERO}?\d{{1,2}}:\d\d\S*(?: [A-Za-z.+\d:]+)?"
 _PACKED_TIME_OF_DAY = r"(?:[01]\d|2[0-3])[0-5]\d(?:[0-5]\d)?"
+_UTC = r"(?i)(etc/)?(utc|gmt|z)?([-+]?0+(:?00)?)?"
+#: The orders of a date that a header can state, as in ``date (dd/mm/yyyy)``.
+_ORDERS = {r"d+\W?m+\W?y": "day-first", r"m+\W?d+\W?y": "month-first", r"yy\W?m": "year-first"}
 #: Each part's lowest and highest value, and the seconds in one step of the clock's parts.
 _RANGES = {"year": (0, 2200), "month": (1, 12), "day": (1, 31), "day_of_year": (1, 366)}
 _RANGES |= {"hour": (0, 24), "minute": (0, 59), "second": (0, 61)}
@@ -71,12 +82,15 @@ def find_times(
     the clock that they were written in, or are moved to ``time_zone`` if they state another.
     """
     zone = parse_zone(time_zone) if time_zone else None
+    # A column of zones may describe the times, or only the place.
+    zones = (sample(source.column(name)) for name in source.candidates(NAMES["time"]["zone"]))
+    hint = None if all(all_match(cells, _UTC) for cells in zones) else LOCAL
 
     def read(layout: Layout, table: Source = source) -> tuple[Times, str, list[str]]:
         with table.locating():
             column = table.column(next(iter(layout.columns.values())))
             shown = _read_layout(table, layout, date_order, needs_clock=clock == "utc")
-            header = None if layout.zone == _OWN_OFFSETS else layout.zone
+            header = None if layout.zone == _OWN_OFFSETS else layout.zone or hint
             return on_clock(shown, column, header, zone, clock)
 
     first, *equals = _best_layouts(source, chosen)
@@ -188,7 +202,7 @@ def _piece(source: Source, name: Hashable, is_part: bool = True) -> _Piece | Non
         if typical < (1e7 if is_nameless(name) or key in _SECOND_CHOICE else 1e4):
             return None
         is_date = typical < 1e8 and not any_match(cells, r"\.\d*[1-9]")
-    elif mostly_match(cells, MOMENT) or mostly_match(cells, TIME_FIRST):
+    elif any(mostly_match(cells, form) for form in [MOMENT, TIME_FIRST, MONTH]):
         clocks = pc.replace_substring_regex(cells, r"[-+]\d\d:\d\d$", "")
         is_date = not any_match(clocks, r"(?i)[1-9]\d?:|:\d?[1-9]|\dt\d*[1-9]|\d ?pm")
         if not is_date and any_match(cells, r"(?i):\d\d\S*( ?(z|utc|gmt)|[-+]\d\d:?\d\d)$"):
@@ -217,6 +231,8 @@ def _layouts(pieces: list[_Piece]) -> Iterator[Layout]:
     yield from whole("moment")
     dates = whole("date") or parts("year", "month", "day") or parts("year", "day_of_year")
     clocks = whole("time_of_day") or parts("hour", optional=("minute", "second"))
+    if not dates and not clocks:
+        yield from parts("year", "month")
     for date in dates:
         paired = [clock for clock in clocks if clock.zone == date.zone]
         if not paired and len(clocks) == 1 and None in (date.zone, clocks[0].zone):
@@ -233,6 +249,10 @@ def _has_time_of_day(layout: Layout) -> bool:
 
 def _read_layout(source: Source, layout: Layout, order: str | None, needs_clock: bool) -> Clock:
     columns = layout.columns
+    stated = " ".join(source.stated_units(next(iter(columns.values()))))
+    order = next((_ORDERS[form] for form in _ORDERS if re.match(form, stated, re.I)), order)
+    if needs_clock and set(columns) == {"year", "month"}:
+        raise _no_time(source)
     if "moment" in columns:
         return read_clock(source.column(columns["moment"]), order)
     parts = {part: _part(source, name, part) for part, name in columns.items() if part in _RANGES}
@@ -282,12 +302,11 @@ def _part(source: Source, name: Hashable, part: str) -> Floats:
 
 
 def _dates(parts: dict[str, Floats], day_column: pd.Series) -> Times:
-    if "day" in parts:
+    if "month" in parts:
         starts = (12 * (parts["year"] - 1970) + parts["month"] - 1).astype("datetime64[M]")
     else:
         starts = (parts["year"] - 1970).astype("datetime64[Y]")
-    days = parts.get("day", parts.get("day_of_year"))
-    assert days is not None
+    days = parts.get("day", parts.get("day_of_year", np.ones(len(starts))))
     dates = starts + (days - 1).astype("timedelta64[D]")
     if (wrong := dates >= starts + np.ones(1, starts.dtype.str.replace("M8", "m8"))).any():
         row = int(wrong.argmax())

@@ -26,11 +26,14 @@ _TIME_OF_DAY = (
 MOMENT = rf"(?i){_DATE}(?:[t, ]+{_TIME_OF_DAY})?"
 #: A time of day and then a date, as Wildlife Computers writes them.
 TIME_FIRST = r"(?i)(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?),? +(\S+[-/. ]\d+)"
+#: A month alone, as monthly totals have it. It stands for its first day.
+MONTH = r"(?i)(\d{4})[-/](\d\d?)|(\d\d?|[a-z]{3,9})[-/ ](\d{4})"
 NUMBER = r"\d+(\.\d*)?([eE]\+?\d+)?"
 _DAY_FIRST = ["%d-%m-%Y", "%d-%m-%y"]
 _MONTH_FIRST = ["%m-%d-%Y", "%m-%d-%y"]
-_ORDERLESS = ["%Y-%m-%d", "%Y%m%d", "%Y-%b-%d", "%d%b%Y", "%d-%b-%y"]
+_ORDERLESS = ["%Y-%m-%d", "%Y%m%d", "%Y-%b-%d", "%Y-%B-%d", "%d%b%Y", "%d-%b-%y"]
 _ORDERLESS += ["%d-%b-%Y", "%d-%B-%Y", "%b-%d-%Y", "%B-%d-%Y"]
+_ORDERS = {"day-first": _DAY_FIRST, "month-first": _MONTH_FIRST, "year-first": ["%y-%m-%d"]}
 _SPREADSHEET_EPOCH = np.datetime64("1899-12-30", "us")
 
 
@@ -68,14 +71,11 @@ def read_clock(column: pd.Series, date_order: str | None = None) -> Clock:
         return Clock(np.full(len(text), np.datetime64("NaT", "us")))
     if all_match(text, NUMBER):
         return _from_numbers(column)
-    if all_match(text, TIME_FIRST):
+    if all_match(text, MONTH):
+        text = pc.replace_substring_regex(text, f"^(?:{MONTH})$", r"\1\4-\2\3-01")
+    elif all_match(text, TIME_FIRST):
         text = pc.replace_substring_regex(text, f"^{TIME_FIRST}$", r"\2 \1")
     return _from_words(column, text, date_order)
-
-
-def as_times(column: pd.Series, date_order: str | None = None, clock: str = "utc") -> Times:
-    shown, offset = read_clock(column, date_order)
-    return shown if clock == "local" else shown - duration(np.nan_to_num(offset))
 
 
 def _iso(text: pa.Array, zone: str | None) -> Times:
@@ -123,8 +123,7 @@ def _days(column: pd.Series, dates: pa.Array, date_order: str | None) -> Times:
     encoded = pc.dictionary_encode(dates)
     distinct = pc.replace_substring_regex(encoded.dictionary, "[-/., ]+", "-").to_pylist()
     codes = encoded.indices.fill_null(-1).to_numpy()
-    formats = _ORDERLESS + (_DAY_FIRST if date_order != "month-first" else [])
-    formats += _MONTH_FIRST if date_order != "day-first" else []
+    formats = _ORDERLESS + (_ORDERS[date_order] if date_order else _DAY_FIRST + _MONTH_FIRST)
     tried = {
         form: pd.to_datetime(distinct, format=form, errors="coerce").as_unit("us").to_numpy()
         for form in formats
@@ -155,7 +154,7 @@ def _days(column: pd.Series, dates: pa.Array, date_order: str | None) -> Times:
                 column,
                 row,
                 f"holds {column.iloc[row]!r}, and the dates seem to have the "
-                "year first. Save them with four-digit years, or else set date_order.",
+                "year first. Set date_order, or save them with four-digit years.",
             )
     # Two-digit years up to 68 are read as 20xx, which is wrong for an old record.
     if best.endswith("%y") and (late := days >= np.datetime64("2045")).any():

@@ -6,12 +6,16 @@ from datetime import UTC, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-_OFFSET = r"([-+−])\s?(\d{1,2})(?::?(\d\d))?"
+_OFFSET = r"([-+−]|_?plus_?|_?minus_?)\s?(\d{1,2}(?:\.(?:5|75)0?)?)(?:[:.]?(\d\d))?"
 #: A zone as a word of a name: ``UTC_date``, ``Time GMT+02:00``, ``local_time``.
 _IN_NAME = re.compile(rf"(?<![a-z])(?:(?:utc|gmt)\s?(?:{_OFFSET})?|local|lmt|lst)(?![a-z])", re.I)
 #: Abbreviations such as CST and IST each stand for several zones.
 _ABBREVIATION = (
     r"(?:[ECMPAH][SD]T|AK[SD]T|[CEW]ES?T|A[ECW][SD]T|NZ[SD]T|[BIJ]ST|SAST|[CEW]AT|MES?Z)"
+)
+#: What a time's name can have in brackets besides a zone: its format, its unit or its clock.
+_NO_ZONE = re.compile(
+    r"(?i)([\W\d_]|[ymdhs]|\bt\b|iso|ts|am|pm|unix|epoch|excel|sec\w*|hours?|gps|rtc|start|end)*"
 )
 #: Stands for a zone that a header hints at and does not settle.
 LOCAL = "local time"
@@ -25,8 +29,9 @@ def parse_zone(text: str) -> tzinfo | None:
         return ZoneInfo(name) if name else None
     if found[1] is None:
         return UTC if text.strip() else None
-    east = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
-    return timezone(east if found[1] == "+" else -east) if east <= timedelta(hours=14) else None
+    east = timedelta(hours=float(found[2]), minutes=int(found[3] or 0))
+    is_east = found[1].strip("_").lower() in ("+", "plus")
+    return timezone(east if is_east else -east) if east <= timedelta(hours=14) else None
 
 
 def zone_in_header(name: Hashable, notes: list[str]) -> tuple[str, tzinfo | str | None]:
@@ -43,7 +48,8 @@ def zone_in_header(name: Hashable, notes: list[str]) -> tuple[str, tzinfo | str 
     said = " ".join([words, *notes])
     if marks := [found[0] for found in _IN_NAME.finditer(said)]:
         return bare, next(filter(None, map(parse_zone, sorted(marks, key=len)[::-1])), LOCAL)
-    return bare, LOCAL if re.search(abbreviation, said) else None
+    is_hinted = re.search(abbreviation, said) or not all(map(_NO_ZONE.fullmatch, notes))
+    return bare, LOCAL if is_hinted else None
 
 
 @cache

@@ -36,8 +36,9 @@ def on_clock(
     elif zone is None and is_bare.any():
         if header is not None:
             raise InputError(
-                f"Column {column.name!r} is in local time, and its name does not settle the zone. "
-                "Set time_zone to an offset such as +02:00, or a name such as Africa/Windhoek."
+                f"The header hints that column {column.name!r} is not in UTC, and does not settle "
+                "its zone. Set time_zone to UTC, an offset such as +02:00, or a name such as "
+                "Africa/Windhoek."
             )
         if np.any(np.nan_to_num(offset)):
             raise CellError(

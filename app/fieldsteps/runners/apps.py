@@ -37,8 +37,6 @@ class App(NamedTuple):
 
     def read(self, paths: Sequence[Path], settings: Settings) -> Source:
         """Read the input files into the one table that the app takes."""
-        if not hasattr(self._module("inputs.combine"), "combine"):  # LEGACY
-            return self._module("inputs.combine").read_inputs(paths, settings)
         sources = [source for path in paths for source in self.read_file(path, settings)]
         return self.combine(sources, settings)
 

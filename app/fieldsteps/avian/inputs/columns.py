@@ -90,8 +90,11 @@ def _bird_column(source: Source, settings: AvianSettings, times: Times) -> Hasha
         pairs = pd.DataFrame({"name": pd.factorize(column)[0], "time": times}).drop_duplicates()
         return len(pairs) >= 2 * pairs["name"].nunique()
 
-    # A move2 object states its tracks, which are often deployments. The R app goes by those.
-    if chosen is None and settings.rules != "r-app" and source.candidates(names["animal"]):
+    # A move2 object states its track column. If that names deployments or tags, the animal comes
+    # first, except under the R app's rules.
+    stated = source.stated.get("track_column")
+    is_free = chosen is None and (stated is None or stated in source.candidates(names["track"]))
+    if is_free and settings.rules != "r-app" and source.candidates(names["animal"]):
         return source.find(names["animal"])
     found = source.find(["track_id", *names["animal"], *names["track"]], chosen, "track_column")
     if found is None:

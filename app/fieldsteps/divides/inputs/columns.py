@@ -86,14 +86,15 @@ def choose_attributes(
 def reasons_by_name(source: Source, id_column: Hashable | None) -> dict[Hashable, str]:
     """For each column, why it is no attribute whatever it holds; empty if it may be one."""
     # A run with gauges adds a donor and estimates. Without a donor, estimates are the user's own.
-    has_estimates = "donor" in source.frame
+    estimates = {str(name) for name in source.frame} if "donor" in source.frame else set()
+    estimates = {name for name in estimates if name.endswith("_estimate")}
     reasons = {}
     for name in source.frame.columns:
         if name == id_column:
             reasons[name] = THE_ID
         elif is_geometry(source, name):
             reasons[name] = GEOMETRY
-        elif has_estimates and re.search("_(estimate|lower|upper)$", str(name)):
+        elif re.sub("_(lower|upper)$", "_estimate", str(name)) in estimates:
             reasons[name] = names.RESULT
         else:
             reasons[name] = names.why_not_an_attribute(name) or ""

@@ -93,7 +93,9 @@ def meaning(name: Hashable, in_hydrofabric: bool = False) -> Meaning:
     """What is known of a column. Vague names count only ``in_hydrofabric``."""
     for key in [_without_prefix(name), quantity(name)]:
         if key in _MEANINGS and (in_hydrofabric or not _MEANINGS[key].vague):
-            return _MEANINGS[key]
+            layer = re.search(r"soil_layers_stag_?([2-9])", plain_name(name))
+            label = _MEANINGS[key].label + (f" (layer {layer[1]})" if layer else "")
+            return _MEANINGS[key]._replace(label=label)
     if (stem := family(name)) in _MEANINGS:
         member = quantity(name).removeprefix(stem).strip("_").capitalize()
         return Meaning(f"{_MEANINGS[stem].label} ({member})")

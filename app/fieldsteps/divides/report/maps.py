@@ -12,6 +12,7 @@ from fieldsteps.divides.inputs.positions import Places
 from fieldsteps.divides.report.palette import cluster_colours, middle_of, tag
 from fieldsteps.report.plots import INK, PALE, plot
 
+#: Beyond these, polygons give way to dots and dots to a raster, as each becomes too small to see.
 _MOST_POLYGONS, _MOST_DOTS = 6000, 3000
 _PIXELS, _SMALL_PIXELS = 700, 240
 _MOST_SMALL_MAPS = 40
@@ -77,7 +78,8 @@ def draw_maps(places: Places, labels: NDArray, count: int) -> tuple[str, str]:
         )
         axes.set(xlim=view.extent[:2], ylim=view.extent[2:], aspect=stretch)
         axes.set(xlabel=across + unit, ylabel=up + unit)
-    return whole.html, _small_maps(small, min(count, _MOST_SMALL_MAPS))
+    occupied = np.unique(labels[labels >= 0])[:_MOST_SMALL_MAPS]
+    return whole.html, _small_maps(small, occupied) if len(occupied) > 1 else ""
 
 
 def _outlines(shapes: NDArray, labels: NDArray, scale: float) -> tuple[list, NDArray] | None:
@@ -122,7 +124,8 @@ def _raster(view: _View, pixels: int) -> NDArray[np.int16]:
     cells = np.full((height, width), _NOTHING, np.int16)
     kinds = view.labels.max() + 2
     pairs, votes = np.unique((rows * width + columns) * kinds + view.labels + 1, return_counts=True)
-    # The last written stays. Ties are broken at random, so that no cluster always lies on top.
+    # Labels are written fewest votes first, so each cell keeps its commonest.
+    # Ties are broken at random, so that no cluster always lies on top.
     pairs = pairs[np.argsort(votes + np.random.default_rng(0).random(len(votes)))]
     cells.flat[pairs // kinds] = pairs % kinds - 1
     is_empty = cells == _NOTHING
@@ -144,8 +147,9 @@ def _tag_clusters(axes: Axes, view: _View, cells: NDArray, count: int) -> None:
             tag(axes, view.x[nearest], view.y[nearest], label)
 
 
-def _small_maps(cells: NDArray, count: int) -> str:
+def _small_maps(cells: NDArray, labels: NDArray) -> str:
     """One picture with a panel for each cluster: far quicker than an axes for each."""
+    count = len(labels)
     across = min(count, 5 if cells.shape[1] > cells.shape[0] else 6)
     down, (height, width) = -(-count // across), np.add(cells.shape, (18, 8))
     picture = np.full((down * height, max(across, 4) * width, 3), 255, np.uint8)
@@ -153,11 +157,11 @@ def _small_maps(cells: NDArray, count: int) -> str:
     size = min(9 * picture.shape[0] / picture.shape[1], 2.2 * down)
     with plot("A small map of each cluster", 9, size) as panels:
         axes = panels.figure.subplots()
-        for label in range(count):
-            top, left = label // across * height + 18, label % across * width
+        for number, label in enumerate(labels):
+            top, left = number // across * height + 18, number % across * width
             panel = shades[(cells != _NOTHING).astype(int) + (cells == label)][::-1]
             picture[top : top + len(panel), left : left + panel.shape[1]] = panel
-            axes.text(left + 4, top, f"Cluster {label + 1}", va="bottom", fontsize=8)
+            axes.text(left + 4, top, f"Cluster {label + 1}", va="bottom", fontsize=10)
         axes.imshow(picture, interpolation="none")
         axes.set_axis_off()
     return panels.html

@@ -1,0 +1,118 @@
+"""The figures of the clusters, the scores and the self-organizing map, as HTML."""
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+from matplotlib.collections import LineCollection
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from fieldsteps.arrays import Floats
+from fieldsteps.divides.engine.scores import favourites
+from fieldsteps.divides.method import Clustering
+from fieldsteps.divides.report.palette import cluster_colours, middle_of, tag
+from fieldsteps.divides.report.tables import Profile
+from fieldsteps.report.plots import BLUE, ORANGE, VERMILION, plot
+
+#: In inches. Two such figures stand side by side on a screen, and one fits a phone.
+_HALF = 4.5
+_WIDEST_WITH_BORDERS = 40
+_MOST_CONTRASTS = 30
+_SCORES = {
+    "inertia": "Inertia (sum of squares)",
+    "stability": "Stability (1 if seeds agree)",
+    "silhouette": "Silhouette (high is good)",
+    "calinski_harabasz": "Calinski-Harabasz (high is good)",
+    "davies_bouldin": "Davies-Bouldin (low is good)",
+}
+
+
+def draw_contrasts(profiles: list[Profile], count: int) -> str:
+    shown = sorted(profiles, key=lambda each: -np.nanmean(each.contrasts**2))[:_MOST_CONTRASTS]
+    names = [each.title[:36] + ("" if each.has_sign else " •") for each in shown]
+    width, height = _HALF if count <= 10 else 9, max(2, 0.8 + 0.16 * len(shown))
+    with plot("Each attribute's mean in each cluster", width, height) as made:
+        axes = made.figure.subplots()
+        image = axes.imshow(
+            [profile.contrasts for profile in shown],
+            "RdBu_r",
+            vmin=-2.5,
+            vmax=2.5,
+            aspect="auto",
+            extent=(0.5, count + 0.5, len(shown) - 0.5, -0.5),
+            interpolation="none",
+        )
+        axes.set_yticks(range(len(shown)), names, fontsize=8)
+        axes.set_xticks(range(1, count + 1, count // 31 + 1))
+        axes.set_xlabel("Cluster")
+        made.figure.colorbar(image, label="Standard deviations", extend="both", aspect=30)
+    return made.html
+
+
+def draw_scores(scores: pd.DataFrame, count: int) -> str:
+    """Two figures: the curves that the elbow and the seeds give, and the three scores."""
+    best, by_k, names = favourites(scores), scores.set_index("k"), list(_SCORES)
+    figures = []
+    for some in [names[:2], names[2:]]:
+        with plot("Scores against the number of clusters", _HALF, 3.9) as made:
+            panels = made.figure.subplots(len(some), sharex=True)
+            for axes, name in zip(panels, some, strict=True):
+                axes.axvline(count, color=ORANGE)
+                axes.plot(by_k[name], ".-", color=BLUE)
+                axes.set_title(_SCORES[name])
+                if name in best:
+                    axes.plot(best[name], by_k[name][best[name]], "D", color=VERMILION)
+                if name == "stability":
+                    axes.set_ylim(min(0, by_k[name].min()), 1.05)
+            axes.set_xlabel("Clusters, k")
+            axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+        figures.append(made.html)
+    return Markup().join(figures)
+
+
+def draw_grid(clustering: Clustering) -> str:
+    """Two figures: each neuron's cluster, and its number of divides."""
+    height, width, _ = clustering.model.map.codebook.shape
+    labels = clustering.model.cut.neuron_labels.reshape(height, width)
+    hits = np.bincount(clustering.placed.units, minlength=labels.size).reshape(labels.shape)
+    names = {"xlabel": "bmu_x", "ylabel": "bmu_y"}
+
+    with plot("The clusters on the neuron grid", _HALF, 4) as clusters:
+        axes = clusters.figure.subplots()
+        axes.imshow(cluster_colours(clustering.count)[labels], origin="lower", interpolation="none")
+        for label in np.unique(labels):
+            row, column = middle_of(labels == label)
+            tag(axes, column, row, label)
+        axes.set(title="Each neuron's cluster", **names)
+        axes.locator_params(integer=True)
+
+    with plot("The divides on the neuron grid", _HALF, 4) as divides:
+        axes = divides.figure.subplots()
+        most = max(2, np.quantile(hits[hits > 0], 0.99))
+        image = axes.imshow(hits, "Blues", vmin=0, vmax=most, origin="lower", interpolation="none")
+        if width <= _WIDEST_WITH_BORDERS:
+            axes.add_collection(LineCollection(_borders(labels), colors=ORANGE, linewidths=1.2))
+        divides.figure.colorbar(image, extend="max", shrink=0.8, ticks=MaxNLocator(6, integer=True))
+        axes.set(title="Divides on each neuron", **names)
+        axes.locator_params(integer=True)
+    return Markup().join([clusters.html, divides.html])
+
+
+def _borders(labels: np.ndarray) -> list[list[tuple[float, float]]]:
+    """The lines between neighbouring neurons of different clusters."""
+    upright, level = (np.argwhere(np.diff(labels, axis=axis)) for axis in (1, 0))
+    return [[(x + 0.5, y - 0.5), (x + 0.5, y + 0.5)] for y, x in upright] + [
+        [(x - 0.5, y + 0.5), (x + 0.5, y + 0.5)] for y, x in level
+    ]
+
+
+def draw_errors(history: Floats) -> str:
+    titles = ["Quantization error (standard deviations)", "Topographic error (share of divides)"]
+    with plot("The map's errors during training", _HALF, 3) as made:
+        panels = made.figure.subplots(2, sharex=True)
+        for axes, title, errors in zip(panels, titles, history.T[1:], strict=True):
+            axes.plot(history[:, 0], errors, color=BLUE, marker="o", markevery=[-1])
+            axes.set(title=title, ylim=(0, 1.1 * errors.max() or 1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.set_xlabel("Epoch")
+        axes.locator_params("x", integer=True)
+    return made.html

@@ -12,15 +12,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
-from scipy.optimize import minimize
 
-from fieldsteps.arrays import Flags, Floats, Integers
+from fieldsteps.arrays import Flags, Floats, Integers, Singles
 
-# These were chosen on the basins of benchmarks/regionalization.py. Skill varies by about 0.01
-# when any of them is halved or doubled.
+# These were chosen on the basins of benchmarks/regionalization.py, among a few values of each.
 #: The likelihood is summed over blocks of similar gauges, so that its cost is linear in them.
 _BLOCK = 320
-_EVALUATIONS = 20
+_EVALUATIONS = 15
 #: Where the search starts, and the centre of the prior: ``local``, ``joint``, ``noise``, ``decay``.
 _USUAL = np.log([0.1, 0.1, 0.05, 4.0])
 #: The prior's standard deviation, for the logarithm of every setting.
@@ -57,9 +55,9 @@ class Covariance(NamedTuple):
         """The variance of one gauge's value."""
         return 1 + self.local + self.joint + self.noise
 
-    def between(self, these: Sites, those: Sites, kind: type = np.float64) -> NDArray:
-        alike = Distances(those.features * self.stretch, kind).to(these.features * self.stretch)
-        near = Distances(those.places * self.decay, kind).to(these.places * self.decay)
+    def between(self, these: Sites, those: Sites) -> Floats:
+        alike = Distances(those.features * self.stretch).to(these.features * self.stretch)
+        near = Distances(those.places * self.decay).to(these.places * self.decay)
         return self.of_distances(alike, near)
 
     def of_distances(self, alike: NDArray, near: NDArray | None) -> NDArray:
@@ -133,8 +131,13 @@ class Kriging(NamedTuple):
         completed = np.where(np.isnan(targets), matrix @ weights, targets)
         return cls(gauges, covariance, weights, completed, left_out, closest)
 
-    def covariances(self, sites: Sites) -> Iterator[tuple[slice, NDArray[np.float32]]]:
-        """The sites' covariances with the gauges, a few rows at a time so as to stay in cache."""
+    def covariances(
+        self, sites: Sites, reach: float = np.inf
+    ) -> Iterator[tuple[slice, Singles, Flags | bool]]:
+        """The sites' covariances with the gauges, and which of those lie beyond ``reach``.
+
+        They come a few rows at a time, so as to stay in the processor's cache.
+        """
         stretch, decay = self.covariance.stretch, self.covariance.decay
         alike = Distances(self.gauges.features * stretch, np.float32)
         near = Distances(self.gauges.places * decay, np.float32)
@@ -143,7 +146,8 @@ class Kriging(NamedTuple):
         for rows in (slice(start, start + step) for start in range(0, len(sites.features), step)):
             on_ground = near.to(sites.places[rows] * decay) if has_places else None
             in_attributes = alike.to(sites.features[rows] * stretch)
-            yield rows, self.covariance.of_distances(in_attributes, on_ground)
+            is_beyond = on_ground is not None and on_ground > reach * decay
+            yield rows, self.covariance.of_distances(in_attributes, on_ground), is_beyond
 
     def spread(self, closest: NDArray) -> NDArray:
         """The standard error of kriging from the closest gauge alone.
@@ -207,6 +211,8 @@ class _Block(NamedTuple):
 
 
 def _most_likely(gauges: Sites, targets: Floats, attributes: Integers) -> Covariance:
+    from scipy.optimize import minimize  # slow to import
+
     # With every relevance at 1, two gauges lie about 1 apart in attributes and 1 on the ground.
     typical = np.sqrt(2 * gauges.features.var(axis=0).sum()) or 1.0
     features = (gauges.features - gauges.features.mean(axis=0)) / typical
@@ -228,27 +234,19 @@ def _most_likely(gauges: Sites, targets: Floats, attributes: Integers) -> Covari
     evidence = targets.shape[1] ** -0.5
 
     def covariance_of(logs: Floats) -> Covariance:
+        logs = logs.clip(-12, 12)  # a line search may try a step that would overflow
         local, joint, noise, decay = np.exp(logs[-4:]).tolist()
         stretch = np.exp((logs[attributes] + logs[count]) / 2)
         return Covariance(stretch, decay, local, joint, noise + _LEAST_NOISE)
 
     def cost(logs: Floats) -> tuple[float, Floats]:
         misfit, by_feature, by_others = _misfit(covariance_of(logs), blocks)
-        slopes = np.concatenate(
-            [np.bincount(attributes, by_feature), [by_feature.sum()], by_others]
-        )
+        slopes = np.concatenate([np.bincount(attributes, by_feature), [by_feature.sum()], by_others])
         strayed = (logs - usual) / _PRIOR
         return evidence * misfit + strayed @ strayed / 2, evidence * slopes + strayed / _PRIOR
 
     limits = {"maxfun": _EVALUATIONS, "maxiter": _EVALUATIONS}
-    found = minimize(
-        lambda logs: cost(logs.clip(usual - 12, usual + 12)),
-        usual,
-        jac=True,
-        method="L-BFGS-B",
-        options=limits,
-    )
-    best = covariance_of(found.x.clip(usual - 12, usual + 12))
+    best = covariance_of(minimize(cost, usual, jac=True, method="L-BFGS-B", options=limits).x)
     return best._replace(stretch=best.stretch / typical, decay=best.decay / span)
 
 
@@ -288,9 +286,7 @@ def _misfit(covariance: Covariance, blocks: list[_Block]) -> tuple[float, Floats
             values = np.nan_to_num(targets[:, columns])
             weights = inverse @ values
             variances = (weights * values).sum(axis=0) / is_known.sum() + 1e-9
-            misfit += (
-                is_known.sum() * np.log(variances).sum() + len(columns) * log_determinant
-            ) / 2
+            misfit += (is_known.sum() * np.log(variances).sum() + len(columns) * log_determinant) / 2
             pull += len(columns) / 2 * inverse - (weights / (2 * variances)) @ weights.T
 
         on_near, on_both = local * pull * near, pull * both

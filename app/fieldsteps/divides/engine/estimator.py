@@ -1,0 +1,111 @@
+"""Estimates at ungauged sites, with their ranges and donors: kriging, blended with a forest."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldsteps.arrays import Codes, Floats, Integers, Singles
+from fieldsteps.divides.engine.kriging import Kriging, Sites
+from fieldsteps.divides.engine.scales import Kind, NumberScale, fit_scale
+
+#: The share of values that a range should hold.
+COVERAGE = 0.9
+#: NOAA's regionalization tools keep this many donors for each divide.
+DONORS = 3
+#: The forest finds thresholds that kriging smooths over. At this share it added a little skill on
+#: every set of basins in benchmarks/regionalization.py.
+_FOREST_SHARE, _TREES = 0.2, 30
+
+
+class Estimates(NamedTuple):
+    """(sites, variables), but for the donors."""
+
+    values: Floats
+    #: NaN for a class.
+    lower: Floats
+    upper: Floats
+    #: (sites, 3) positions among the gauges, best first, and 1 minus each one's correlation.
+    donors: Codes
+    unlikeness: Singles
+
+
+class Estimator:
+    """Learns several variables at gauges, and estimates them anywhere.
+
+    Parameters
+    ----------
+    gauges : Sites
+    values : (gauges, variables) array
+        NaN is a gap. Every variable needs a value somewhere.
+    kinds : the kind of each variable
+    attributes : the attribute that each feature encodes, numbered from 0
+    families : a number for each gauge, shared by those whose basins overlap
+    seed : for the forest
+    """
+
+    def __init__(
+        self,
+        gauges: Sites,
+        values: Floats,
+        kinds: Sequence[Kind],
+        attributes: Integers,
+        families: Integers,
+        seed: int,
+    ) -> None:
+        from sklearn.ensemble import ExtraTreesRegressor  # slow to import
+
+        self.scales = [fit_scale(*pair) for pair in zip(values.T, kinds, strict=True)]
+        parts = [scale.forward(v) for scale, v in zip(self.scales, values.T, strict=True)]
+        self._starts = np.cumsum([part.shape[1] for part in parts])[:-1]
+        self.kriging = Kriging.fit(gauges, np.hstack(parts), attributes, families)
+        self._forest = ExtraTreesRegressor(
+            _TREES, max_features=0.3, min_samples_leaf=2, random_state=seed % 2**32
+        )
+        targets = self.kriging.completed
+        self._forest.fit(_for_forest(gauges), targets if targets.shape[1] > 1 else targets[:, 0])
+
+        # Each range is as wide as was needed for the gauges, left out in turn (conformal
+        # prediction). With too few gauges to tell, it is infinite, which gives the donors' range.
+        self._widths = np.full(len(kinds), np.inf)
+        spreads = self.kriging.spread(self.kriging.closest)
+        for n, left_out in enumerate(np.hsplit(self.kriging.left_out, self._starts)):
+            if isinstance(scale := self.scales[n], NumberScale):
+                known = ~np.isnan(values[:, n])
+                self.scales[n] = scale = scale.keeping_ties(values[:, n])
+                misses = np.sort(scale.misses(left_out[known, 0], values[known, n]) / spreads[known])
+                if (needed := ceil(COVERAGE * (len(misses) + 1))) <= len(misses):
+                    self._widths[n] = misses[needed - 1]
+
+    def estimate(self, sites: Sites, reach: float = np.inf) -> Estimates:
+        """Donors within ``reach`` on the ground come before all others."""
+        kriging, count = self.kriging, len(sites.features)
+        weights = kriging.weights.astype(np.float32)
+        positions, closest = np.empty((count, weights.shape[1])), np.empty(count)
+        donors = np.empty((count, min(DONORS, len(weights))), np.int32)
+        likeness = np.empty(donors.shape, np.float32)
+        for rows, covariances, is_beyond in kriging.covariances(sites, reach):
+            positions[rows], closest[rows] = covariances @ weights, covariances.max(axis=1)
+            merits = covariances - np.float32(kriging.covariance.sill) * is_beyond
+            each = np.arange(len(merits))
+            for rank in range(donors.shape[1]):
+                donors[rows, rank] = best = merits.argmax(axis=1)
+                likeness[rows, rank], merits[each, best] = covariances[each, best], -np.inf
+        by_forest = self._forest.predict(_for_forest(sites)).reshape(positions.shape)
+        positions += _FOREST_SHARE * (by_forest - positions)
+
+        spreads = kriging.spread(closest)[:, None]
+        values, lower, upper = np.full((3, len(self.scales), count), np.nan)
+        for n, part in enumerate(np.hsplit(positions, self._starts)):
+            scale, half = self.scales[n], self._widths[n] * spreads
+            values[n] = scale.back(part)
+            if isinstance(scale, NumberScale):
+                lower[n], upper[n] = scale.back(part - half), scale.back(part + half)
+        sill = kriging.covariance.sill - kriging.covariance.noise
+        return Estimates(values.T, lower.T, upper.T, donors, (1 - likeness / sill).clip(0))
+
+
+def _for_forest(sites: Sites) -> Singles:
+    columns = [sites.features, np.nan_to_num(sites.places)]
+    return np.ascontiguousarray(np.hstack(columns, dtype=np.float32))

@@ -1,0 +1,1 @@
+"""What is known at gauges, and which divides each gauge drains."""

@@ -1,0 +1,1 @@
+"""From gauges to a formulation and parameters for every divide, with held-out proof."""

@@ -1,0 +1,116 @@
+"""Whether to choose a formulation for each divide, or to keep one for all."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fieldsteps.arrays import Floats, Integers
+from fieldsteps.divides.inputs.gauges.scores import ERRORS
+from fieldsteps.divides.inputs.gauges.tables import Gauged
+from fieldsteps.divides.regionalization.skill import (
+    COLUMNS,
+    FEWEST_TO_TEST,
+    KRIGING,
+    ONE_FOR_ALL,
+    Lesson,
+    Method,
+    Trial,
+)
+from fieldsteps.errors import InputError, listing
+
+#: A held-out gain counts if it is this many standard errors: chance gives that 1 time in 40.
+_STANDARD_ERRORS = 2.0
+
+
+class Choice(NamedTuple):
+    """The formulations, best overall first. The one name is empty if the tables give none."""
+
+    names: list[str]
+    #: (gauges, formulations), higher being better, for the gauges that compare them.
+    merits: pd.DataFrame
+    measure: str
+    #: Learns how much better each formulation is than the others. None if one serves all.
+    lesson: Lesson | None
+    #: What choosing gained over one for all on held-out gauges. NaN if it could not be tested.
+    gain: float
+    standard_error: float
+    skill: pd.DataFrame
+    #: Formulations that too few gauges have to be compared.
+    left_out: list[str]
+
+
+def choose_formulations(gauged: Gauged, trial: Trial) -> Choice | None:
+    merits, measure = _merits(gauged)
+    merits = merits[trial.basins.has_attributes[merits.index.to_numpy(int)]]
+    if merits.empty:
+        return None
+    # Formulations are compared only at gauges that have them all, and at least half must.
+    names = list(merits.count().sort_values(ascending=False, kind="stable").index)
+    left_out = []
+    while len(names) > 1 and 2 * len(merits[names].dropna()) < len(merits):
+        left_out.append(names.pop())
+    merits = merits[names].dropna()
+    merits = merits[merits.mean().sort_values(ascending=False, kind="stable").index]
+    skill = pd.DataFrame(columns=COLUMNS)
+    choice = Choice(list(merits.columns), merits, measure, None, np.nan, np.nan, skill, left_out)
+    scores = merits.to_numpy(float)
+    if len(merits) < FEWEST_TO_TEST or not np.ptp(scores, axis=1).any():
+        return choice
+
+    # A gauge that is easy for every model says nothing about which to choose.
+    advantages = scores - scores.mean(axis=1, keepdims=True)
+    lesson = Lesson(trial, merits.index.to_numpy(int), advantages, choice.names, ["amount"] * len(names))
+    guesses = {KRIGING: lesson.held_out[0], **dict(lesson.simpler(scores))}
+    guesses[Method("hindsight")] = scores
+    each = np.arange(len(scores))
+    won = {method: scores[each, guess.argmax(axis=1)] for method, guess in guesses.items()}
+    rows = [
+        ("formulation", "", *method, measure, values.mean(), np.nan, len(scores))
+        for method, values in won.items()
+    ]
+    gains = won[KRIGING] - won[ONE_FOR_ALL]
+    gain, error = float(gains.mean()), _standard_error(gains, lesson.families)
+    # One for all is itself chosen in each fold, and between near equals it often chooses wrongly.
+    over_best = won[KRIGING] - scores[:, 0]
+    if over_best.mean() < gain:
+        gain, error = float(over_best.mean()), _standard_error(over_best, lesson.families)
+    return choice._replace(
+        lesson=lesson if gain > _STANDARD_ERRORS * error else None,
+        gain=gain,
+        standard_error=error,
+        skill=pd.DataFrame(rows, columns=COLUMNS),
+    )
+
+
+def _merits(gauged: Gauged) -> tuple[pd.DataFrame, str]:
+    """Each formulation's merit at each gauge, and the name of its mean."""
+    calibrated = gauged.parameters.index.to_frame(index=False)
+    with_parameters = set(calibrated.formulation)
+    scores = gauged.scores.unstack() if len(gauged.scores) else pd.DataFrame()
+    if with_parameters and len(scores.columns) and not with_parameters & {*scores.columns}:
+        if list(scores.columns) != [""]:
+            raise InputError(
+                f"The scores are of {listing(scores.columns)}, but the parameters of "
+                f"{listing(sorted(with_parameters - {''})) or 'no named formulation'}. Give both "
+                "tables the same names, in a column named formulation."
+            )
+        scores = pd.DataFrame()
+    if not len(scores) or (len(scores.columns) > 1 and scores.count(axis=1).max() == 1):
+        # Without a comparison, the formulation that a gauge was calibrated with is its best.
+        used = gauged.scores.index.to_frame(index=False) if len(scores) else calibrated
+        return pd.crosstab(used.gauge, used.formulation).astype(float), "share_as_calibrated"
+    if gauged.measure in ERRORS:
+        errors = scores.abs()
+        relative = errors.div(errors.mean(axis=1).clip(lower=1e-300), axis=0)
+        return -relative, f"minus_relative_{gauged.measure}"
+    if gauged.measure in {"kge", "nse"} or (scores < 0).any(axis=None):
+        # This keeps one disastrous gauge from deciding the mean (Nossent and Bauwens, 2012).
+        return 1 / (2 - scores), f"mean_normalised_{gauged.measure or 'score'}"
+    return scores, f"mean_{gauged.measure or 'score'}"
+
+
+def _standard_error(values: Floats, families: Integers) -> float:
+    """Of the mean, where the gauges of one family are not independent."""
+    sums = np.bincount(families, values - values.mean())
+    return float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)) / len(values))

@@ -1,6 +1,7 @@
 """Simulated divides with planted landscapes. Nothing here is measured data.
 
-``python -m data.simulate_divides`` rewrites the sample ``data/divides.gpkg``.
+``python -m data.simulate_divides`` rewrites the samples ``data/divides.gpkg``,
+``data/gauges.csv`` and ``data/crosswalk.csv``.
 """
 
 from pathlib import Path
@@ -9,10 +10,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.spatial import KDTree
 from scipy.special import expit
 
 _FACTORS = 8
 _SOIL = ["bexp", "dksat", "psisat", "quartz", "smcmax", "smcwlt"]
+#: Whether each gains or loses on high ground, and its parameters.
+_FORMULATIONS = {
+    "noah-owp-modular cfe-s": (1, ["MFSNO", "satdk", "max_gw_storage"]),
+    "noah-owp-modular topmodel": (-1, ["MFSNO", "szm", "srmax"]),
+}
 
 
 def simulate_divides(count=600, landscapes=6, seed=0, contrast=2.5):
@@ -74,6 +81,69 @@ def simulate_divides(count=600, landscapes=6, seed=0, contrast=2.5):
         "Y": 38 + 26 * span * (place[:, 1] - 0.5),
     }
     return pd.DataFrame(table), landscape
+
+
+def simulate_gauges(table, count=60, calibrated=0.8, seed=0):
+    """A crosswalk of nested basins, a table of scores and parameters, and each divide's truth.
+
+    A basin is a divide and up to five that lie near it, and one in eight also holds an earlier
+    basin. Its parameters are the area-weighted means of its divides' true ones, with noise. CFE
+    suits high ground, and TOPMODEL low ground. One calibration in twelve has failed.
+    """
+    random = np.random.default_rng(seed)
+    truth = _true_parameters(table)
+    areas = random.uniform(3, 15, len(table)).round(2)
+    places = table[["X", "Y"]].to_numpy()
+    tree, is_free, basins = KDTree(places), np.ones(len(table), bool), []
+    for outlet in random.permutation(len(table)):
+        if len(basins) % 8 == 7:
+            near = tree.query(places[basins[-1][0]], 12)[1]
+            basins.append(np.union1d(basins[-1], near[is_free[near]][:3]))
+        elif is_free[outlet]:
+            near = tree.query(places[outlet], random.integers(2, 7))[1]
+            basins.append(near[is_free[near]])
+        is_free[basins[-1]] = False
+        if len(basins) == count:
+            break
+    gauges = np.array([f"{9_900_000 + 10 * n:08}" for n in range(len(basins))])
+    rows, sizes = np.concatenate(basins), [len(basin) for basin in basins]
+    crosswalk = pd.DataFrame({"gage_id": gauges.repeat(sizes)})
+    crosswalk["divide_id"], crosswalk["areasqkm"] = table.divide_id.to_numpy()[rows], areas[rows]
+
+    done = round(calibrated * len(basins))
+    means = pd.DataFrame(
+        [np.average(truth.iloc[basin], axis=0, weights=areas[basin]) for basin in basins[:done]],
+        columns=truth.columns,
+    )
+    has_failed = np.arange(done) % 12 == 5
+    lines = []
+    for formulation, (sign, names) in _FORMULATIONS.items():
+        noise = np.where(has_failed, 1.0, 0.06)[:, None] * random.normal(size=(done, len(names)))
+        kge = 0.7 + sign * means.advantage + random.normal(0, 0.03, done) - 0.8 * has_failed
+        line = {"gage_id": gauges[:done], "formulation": formulation, "kge": kge.round(3)}
+        values = (means[names] * np.exp(noise)).map(lambda value: float(f"{value:.4g}"))
+        lines.append(pd.concat([pd.DataFrame(line), values], axis=1))
+    lines[0]["is_aet_rootzone"] = (means.is_aet_rootzone > 0.5).astype("Int64")
+    return crosswalk, pd.concat(lines, ignore_index=True), truth
+
+
+def _true_parameters(table):
+    def level(name):
+        return 2 * table[name].rank(pct=True) - 1
+
+    height, slope, snow = level("elevation_mean"), level("slope_mean"), level("mfsno")
+    eastward = np.sin(2.5 * level("X"))
+    return pd.DataFrame(
+        {
+            "advantage": 0.1 * height,
+            "MFSNO": 2 + snow + 0.4 * eastward,
+            "satdk": 10 ** (-5.5 + 0.7 * slope + 0.3 * eastward),
+            "max_gw_storage": 0.13 + 0.08 * level("gw_Zmax") - 0.03 * slope,
+            "szm": 0.03 * np.exp(0.6 * level("vcmx25") - 0.4 * slope),
+            "srmax": 0.1 + 0.04 * level("cwpvt") + 0.02 * eastward,
+            "is_aet_rootzone": 1.0 * (level("vcmx25") > 0),
+        }
+    )
 
 
 def in_version_22(table):
@@ -141,3 +211,5 @@ def _text(*parts):
 if __name__ == "__main__":
     sample, _ = simulate_divides(400)
     write_hydrofabric(in_version_22(sample), Path(__file__).with_name("divides.gpkg"))
+    for name, made in zip(["crosswalk", "gauges"], simulate_gauges(sample), strict=False):
+        made.to_csv(Path(__file__).with_name(f"{name}.csv"), index=False)

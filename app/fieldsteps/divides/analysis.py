@@ -13,9 +13,12 @@ from fieldsteps.arrays import Flags
 from fieldsteps.divides.engine.limits import MOST_DIVIDES
 from fieldsteps.divides.inputs.columns import left_aside
 from fieldsteps.divides.inputs.combine import combine, read_file
+from fieldsteps.divides.inputs.gauges.tables import read_gauged
 from fieldsteps.divides.inputs.ids import file_names, with_ids
 from fieldsteps.divides.inputs.positions import Places, find_places, point_maker
 from fieldsteps.divides.method import Clustering, Divides, Model, apply, train
+from fieldsteps.divides.regionalization.basins import Region
+from fieldsteps.divides.regionalization.findings import regionalize
 from fieldsteps.divides.result import DivideResult
 from fieldsteps.divides.saved import load_model
 from fieldsteps.divides.settings import DivideSettings
@@ -54,7 +57,9 @@ def cluster_divides(
         - ``cluster``: 1 to k, largest first; empty if the divide has too few attributes;
         - ``bmu_x``, ``bmu_y``: the column and row of its best matching unit, from 0;
         - ``cluster_note``: why it has no cluster, or what to know about the one it has;
-        - ``unfamiliar``, with a saved model: whether it is unlike anything in training.
+        - ``unfamiliar``, with a saved model: whether it is unlike anything in training;
+        - with ``gauges``: ``donor``, ``formulation``, ``unlike_donors`` and, for each parameter or
+          signature, ``NAME_estimate`` with its 90% range from ``NAME_lower`` to ``NAME_upper``.
 
     Raises
     ------
@@ -93,16 +98,18 @@ def analyse(source: Source, settings: DivideSettings) -> Outcome[DivideResult]:
     settings = _completed(settings, saved)
     if source.typed is None:
         source = with_ids(source, settings.id_column)
+    gauged, source = read_gauged(source, settings)
+    places = find_places(source)
     # BLAS may round differently with each number of threads.
     with one_blas_thread():
         clustering = train(source, settings) if saved is None else apply(source, saved, settings)
-    places = find_places(source)
+        regional = gauged and regionalize(Region(clustering, places), gauged, settings)
     return Outcome(
         app="divides",
         settings=settings,
         source=_with_readings(source, clustering.divides, places),
-        added=_added(clustering, source),
-        result=DivideResult(clustering, settings, places),
+        added=_added(clustering, source) | (regional.columns if regional else {}),
+        result=DivideResult(clustering, settings, places, regional),
         make_artifacts=_artifacts,
         make_geometry=point_maker(places),
     )

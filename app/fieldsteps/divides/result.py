@@ -12,6 +12,7 @@ from fieldsteps.divides.engine.scores import favourites
 from fieldsteps.divides.inputs.columns import MOSTLY_MISSING
 from fieldsteps.divides.inputs.positions import Places
 from fieldsteps.divides.method import FEWEST_DIVIDES, Clustering
+from fieldsteps.divides.regionalization.findings import Regionalization
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import counted, listing
 
@@ -28,9 +29,17 @@ class DivideResult:
     clustering: Clustering
     settings: DivideSettings
     places: Places | None
+    #: None without gauges or a crosswalk.
+    regional: Regionalization | None
 
     @property
     def headline(self) -> str:
+        return (
+            f"{self._about_the_clusters} {self.regional.headline if self.regional else ''}".strip()
+        )
+
+    @property
+    def _about_the_clusters(self) -> str:
         clustering, count = self.clustering, self.clustering.count
         divides = counted(len(clustering.labels), "divide")
         by = _ALGORITHMS[clustering.model.cut.algorithm]
@@ -58,7 +67,7 @@ class DivideResult:
         }
         if clustering.is_unfamiliar is not None:
             counts["unfamiliar"] = int(clustering.is_unfamiliar.sum())
-        return counts
+        return counts | (self.regional.counts if self.regional else {})
 
     @cached_property
     def results(self) -> dict[str, Any]:
@@ -79,18 +88,29 @@ class DivideResult:
             "scores_are_of": "the training divides" if self.settings.model else "these divides",
             "cluster_sizes": [len(members) for members in clustering.members],
             "features": [attribute.name for attribute in clustering.divides.attributes],
+            **(self.regional.results if self.regional else {}),
         }
 
     @cached_property
     def warnings(self) -> list[str]:
-        return [*self._about_the_table(), *self._about_the_saved_model(), *self._about_k()]
+        about_gauges = self.regional.warnings if self.regional else []
+        return [
+            *self._about_the_table(),
+            *self._about_the_saved_model(),
+            *self._about_k(),
+            *about_gauges,
+        ]
 
     def _about_the_table(self) -> Iterator[str]:
         divides = self.clustering.divides
         if count := int(divides.is_summary.sum()):
             yield f"No cluster for {counted(count, 'row')} of totals or means."
         if some := self._some(~divides.is_usable & ~divides.is_summary):
-            yield f"No cluster for {some}: all or most attributes are missing."
+            like = "most usual" if self.places is None else "nearest"
+            yield (
+                f"No cluster for {some}: all or most attributes are missing. So that none is left "
+                f"without a model, catchment_groups.csv treats each like the {like} divide."
+            )
         if some := self._some(divides.is_usable & (divides.gaps > 0)):
             pairs = zip(divides.attributes, divides.columns, strict=True)
             names = [attribute.title for attribute, values in pairs if np.isnan(values).any()]

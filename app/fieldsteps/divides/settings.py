@@ -6,13 +6,13 @@ from typing import Literal
 from pydantic import Field
 
 from fieldsteps.divides.engine.limits import MOST_CLUSTERS, MOST_EPOCHS, MOST_NEURONS
-from fieldsteps.settings import Encoding, MissingValues, Names, Settings, Whole
+from fieldsteps.settings import Encoding, MissingValues, Names, Settings, Table, Whole
 
 
 class DivideSettings(Settings):
     """How to cluster divides. Hydrofabric files need none of these."""
 
-    main = ("clusters", "features", "exclude", "id_column", "model")
+    main = ("clusters", "features", "exclude", "id_column", "model", "gauges", "crosswalk")
     artifacts = (
         "profiles.csv",
         "scores.csv",
@@ -20,6 +20,11 @@ class DivideSettings(Settings):
         "columns.csv",
         "catchment_groups.csv",
         "model.npz",
+        "formulation_assignment.csv",
+        "pairs.csv",
+        "skill.csv",
+        "cluster_gauges.csv",
+        "gauges_to_calibrate.csv",
     )
 
     clusters: Whole | None = Field(
@@ -101,6 +106,36 @@ class DivideSettings(Settings):
         title="Saved model",
         description="The model.npz of an earlier run. Divides are labelled with it and nothing is "
         "trained; set clusters or algorithm as well to cut its map anew.",
+    )
+    gauges: Table = Field(
+        default=None,
+        title="Gauges",
+        description="A table of model scores, calibrated parameters or flow signatures at gauges, "
+        "to carry to every divide.",
+    )
+    parameters: Table = Field(
+        default=None,
+        title="Parameters",
+        description="Calibrated parameters, if they are in another table than the scores.",
+    )
+    crosswalk: Table = Field(
+        default=None,
+        title="Crosswalk",
+        description="A table of the divides that each gauge drains. If empty, a gauge is the row "
+        "with its id.",
+    )
+    score_column: str | None = Field(
+        default=None,
+        title="Score column",
+        description="The gauges' score, or each model's; * stands for any text. If empty, KGE, "
+        "NSE or NNSE.",
+    )
+    min_score: float | None = Field(
+        default=None,
+        le=1,
+        title="Least score",
+        description="The least KGE or NSE of a donor. If empty, 0.2, and no more than 0.2 below "
+        "the median.",
     )
     encoding: Encoding = None
     missing_values: MissingValues = Field(default=[])

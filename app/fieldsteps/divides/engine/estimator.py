@@ -74,7 +74,9 @@ class Estimator:
             if isinstance(scale := self.scales[n], NumberScale):
                 known = ~np.isnan(values[:, n])
                 self.scales[n] = scale = scale.keeping_ties(values[:, n])
-                misses = np.sort(scale.misses(left_out[known, 0], values[known, n]) / spreads[known])
+                misses = np.sort(
+                    scale.misses(left_out[known, 0], values[known, n]) / spreads[known]
+                )
                 if (needed := ceil(COVERAGE * (len(misses) + 1))) <= len(misses):
                     self._widths[n] = misses[needed - 1]
 

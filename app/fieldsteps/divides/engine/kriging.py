@@ -241,7 +241,9 @@ def _most_likely(gauges: Sites, targets: Floats, attributes: Integers) -> Covari
 
     def cost(logs: Floats) -> tuple[float, Floats]:
         misfit, by_feature, by_others = _misfit(covariance_of(logs), blocks)
-        slopes = np.concatenate([np.bincount(attributes, by_feature), [by_feature.sum()], by_others])
+        slopes = np.concatenate(
+            [np.bincount(attributes, by_feature), [by_feature.sum()], by_others]
+        )
         strayed = (logs - usual) / _PRIOR
         return evidence * misfit + strayed @ strayed / 2, evidence * slopes + strayed / _PRIOR
 
@@ -286,7 +288,9 @@ def _misfit(covariance: Covariance, blocks: list[_Block]) -> tuple[float, Floats
             values = np.nan_to_num(targets[:, columns])
             weights = inverse @ values
             variances = (weights * values).sum(axis=0) / is_known.sum() + 1e-9
-            misfit += (is_known.sum() * np.log(variances).sum() + len(columns) * log_determinant) / 2
+            misfit += (
+                is_known.sum() * np.log(variances).sum() + len(columns) * log_determinant
+            ) / 2
             pull += len(columns) / 2 * inverse - (weights / (2 * variances)) @ weights.T
 
         on_near, on_both = local * pull * near, pull * both

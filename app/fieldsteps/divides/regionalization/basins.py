@@ -36,7 +36,9 @@ class Region:
         x, y, unit = self.positions.x, self.positions.y, self.positions.unit
         if unit == "degree":
             x, y = np.radians(x), np.radians(y)
-            places = _EARTH_RADIUS_KM * np.c_[np.cos(y) * np.cos(x), np.cos(y) * np.sin(x), np.sin(y)]
+            places = (
+                _EARTH_RADIUS_KM * np.c_[np.cos(y) * np.cos(x), np.cos(y) * np.sin(x), np.sin(y)]
+            )
         else:
             places = _KM.get(unit, 1.0) * np.c_[x, y, np.zeros(len(x))]
         places[~np.isfinite(x + y)] = np.nan
@@ -71,7 +73,9 @@ class Region:
         if lacking.any() and known.any():
             from scipy.spatial import KDTree
 
-            tree = KDTree(self.places[known], leafsize=256, balanced_tree=False, compact_nodes=False)
+            tree = KDTree(
+                self.places[known], leafsize=256, balanced_tree=False, compact_nodes=False
+            )
             stand_ins[lacking] = stand_ins[known][tree.query(self.places[lacking])[1]]
         return stand_ins
 
@@ -117,7 +121,9 @@ class Basins:
 
         def weighted_sum(start: int) -> Floats:
             some = gauged[start : start + ROWS_PER_JOB]
-            return weights[:, some] @ clustering.model.recipe.encode(clustering.divides.columns, some)
+            return weights[:, some] @ clustering.model.recipe.encode(
+                clustering.divides.columns, some
+            )
 
         sums = thread_map(weighted_sum, range(0, max(len(gauged), 1), ROWS_PER_JOB))
         return Sites(np.sum(sums, axis=0), _means(self.areas, self.region.places))

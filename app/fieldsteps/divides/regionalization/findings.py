@@ -185,7 +185,9 @@ class Regionalization:
 def regionalize(region: Region, gauged: Gauged, settings: DivideSettings) -> Regionalization:
     used = {str(attribute.column) for attribute in region.clustering.divides.attributes}
     attributes = [name for name in gauged.signatures.columns if name in used]
-    gauged = replace(gauged, signatures=gauged.signatures.drop(columns=attributes).dropna(how="all"))
+    gauged = replace(
+        gauged, signatures=gauged.signatures.drop(columns=attributes).dropna(how="all")
+    )
     tables = [gauged.scores, gauged.parameters, gauged.signatures]
     known = np.array(sorted({gauge for table in tables for gauge, _ in table.index}), np.int64)
     basins, made = Basins(region, *gauged.crosswalk), None

@@ -60,7 +60,9 @@ def choose_formulations(gauged: Gauged, trial: Trial) -> Choice | None:
 
     # A gauge that is easy for every model says nothing about which to choose.
     advantages = scores - scores.mean(axis=1, keepdims=True)
-    lesson = Lesson(trial, merits.index.to_numpy(int), advantages, choice.names, ["amount"] * len(names))
+    lesson = Lesson(
+        trial, merits.index.to_numpy(int), advantages, choice.names, ["amount"] * len(names)
+    )
     guesses = {KRIGING: lesson.held_out[0], **dict(lesson.simpler(scores))}
     guesses[Method("hindsight")] = scores
     each = np.arange(len(scores))

@@ -31,7 +31,9 @@ def formulation_groups(made: Transfer, seed: int) -> tuple[pd.DataFrame, pd.Data
     own = made.own if made.parameters else np.full(len(made.own), -1)
     similar = np.zeros(len(own), np.int64)
     for code, name in enumerate(made.choice.names):
-        if name in made.lessons and len(rows := np.flatnonzero((made.formulations == code) & (own < 0))):
+        if name in made.lessons and len(
+            rows := np.flatnonzero((made.formulations == code) & (own < 0))
+        ):
             similar[rows] = _similar(_scaled(made, name, rows), np.random.default_rng(seed))
     keys = pd.DataFrame({"own": own, "formulation": made.formulations, "similar": similar})
     for n, variable in enumerate(made.parameters.values()):
@@ -105,7 +107,9 @@ def _has_id(region: Region) -> Flags:
     return np.asarray(region.clustering.divides.ids.is_valid())
 
 
-def _with_ids(region: Region, name: str, columns: dict[str, pa.Array | Floats | Integers]) -> pd.DataFrame:
+def _with_ids(
+    region: Region, name: str, columns: dict[str, pa.Array | Floats | Integers]
+) -> pd.DataFrame:
     """A table with a row for every divide that has an id."""
     arrays = {key: pa.array(values, from_pandas=True) for key, values in columns.items()}
     table = pa.table({name: region.clustering.divides.ids, **arrays}).filter(_has_id(region))

@@ -116,7 +116,7 @@ class Lesson:
         return found
 
     def simpler(self, targets: Floats) -> Iterator[tuple[Method, Floats]]:
-        """The simpler methods' held-out estimates of (gauges, columns), whose gaps are whole rows."""
+        """Each simpler method's held-out estimates of (gauges, columns). A gap is a whole row."""
         is_known = ~np.isnan(targets[:, 0])
         targets = np.nan_to_num(targets)
         teaches = (np.arange(self.folds.max() + 1)[:, None] != self.folds) & is_known

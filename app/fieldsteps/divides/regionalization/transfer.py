@@ -179,7 +179,9 @@ def _screened(
             f"No gauge can be a donor{name and ' for '}{name}: none with attributes has a KGE or "
             f"NSE of {to_lend:g} or more. Set min_score lower to use them all the same."
         )
-    return Screening(gauges[~(scores < to_keep)], gauges[is_donor], gauges[scores < to_lend], to_lend)
+    return Screening(
+        gauges[~(scores < to_keep)], gauges[is_donor], gauges[scores < to_lend], to_lend
+    )
 
 
 def _transfer_signatures(made: Transfer, trial: Trial, table: pd.DataFrame, rows: Integers) -> None:

@@ -116,7 +116,9 @@ def _heading(name: str) -> str:
 def _usual(values: Floats, is_class: bool) -> float:
     if not len(values := values[~np.isnan(values)]):
         return np.nan
-    return float(np.bincount(values.astype(int)).argmax() if is_class else f"{np.median(values):.6g}")
+    return float(
+        np.bincount(values.astype(int)).argmax() if is_class else f"{np.median(values):.6g}"
+    )
 
 
 def _next_gauges(found: Regionalization) -> pd.DataFrame:

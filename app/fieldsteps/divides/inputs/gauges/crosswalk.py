@@ -75,7 +75,7 @@ def read_crosswalk(table: Source, divides: Source, ids: pa.Array) -> tuple[Cross
             "area": areas[lines],
         }
     )
-    links = links[links.divide >= 0].drop_duplicates()
+    links = links[links["divide"] >= 0].drop_duplicates()
     if (is_repeat := links.duplicated(["gauge", "divide"])).any():
         line = lines[links.index[is_repeat][0]]
         raise InputError(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldsteps.divides.inputs.gauges.crosswalk import NAMES
+from fieldsteps.divides.inputs.names import which_outcome
 from fieldsteps.files.names import name_key
 from fieldsteps.files.numbers import is_numbers
 from fieldsteps.files.source import Source
@@ -78,7 +79,9 @@ def usual_scores(
 def could_score_models(table: Source, columns: Sequence[Hashable]) -> bool:
     """Whether these are several columns of numbers that are never above 1, as scores are."""
     return len(columns) > 1 and all(
-        is_numbers(table.column(name)) and np.nanmax(table.numbers(name), initial=0) <= 1
+        which_outcome(name) != "a flow signature"
+        and is_numbers(table.column(name))
+        and np.nanmax(table.numbers(name), initial=0) <= 1
         for name in columns
     )
 
@@ -87,4 +90,8 @@ def names_models(table: Source, columns: Sequence[Hashable]) -> bool:
     """Whether a column is named after a model, or the file after a score."""
     said = {word.rstrip("0123456789") for name in columns for word in words(name)}
     said |= {word for name in columns for word in words(name)}
-    return bool(said & set(NAMES["models"])) or bool(ScoreName.of(table.stem).measure)
+    return (
+        any(map(which_outcome, columns))
+        or bool(said & set(NAMES["models"]))
+        or bool(ScoreName.of(table.stem).measure)
+    )

@@ -298,7 +298,9 @@ def _with_lost_zeros(crosswalk: Crosswalk, tables: list[_Table], known: pa.Array
     """Spell each gauge as the table that kept its leading zeros does."""
     gauges = list(crosswalk.gauges)
     for table in tables:
-        for name, position in zip(table.ids.to_pylist(), positions_in(table.ids, known), strict=True):
+        for name, position in zip(
+            table.ids.to_pylist(), positions_in(table.ids, known), strict=True
+        ):
             if position >= 0 and name.startswith("0") and len(name) > len(gauges[position]):
                 gauges[position] = name
     return crosswalk._replace(gauges=gauges)

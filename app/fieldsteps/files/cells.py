@@ -15,6 +15,7 @@ from fieldsteps.files.missing import MISSING
 #: The type of every column read from text or a spreadsheet. Cells stay as they were typed (``007``,
 #: ``NA``), and an app converts only the columns that it needs.
 TEXT = pd.ArrowDtype(pa.large_string())
+_MISSING = pa.array(sorted(MISSING), pa.large_string())
 _NESTED = (list, tuple, dict, np.ndarray)
 
 
@@ -59,7 +60,7 @@ def _as_json(cell: object) -> object:
 def tidy(text: pa.Array) -> pa.Array:
     """Trim the cells, and make every spelling of "missing" null."""
     text = pc.utf8_trim_whitespace(text)
-    missing = pc.is_in(pc.utf8_lower(text), pa.array(sorted(MISSING), text.type))
+    missing = pc.is_in(pc.utf8_lower(text), _MISSING)
     return pc.if_else(missing, pa.scalar(None, text.type), text)
 
 

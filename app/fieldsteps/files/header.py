@@ -13,6 +13,7 @@ Row = Sequence[str]
 SAMPLE_ROWS = 200
 #: More rows than this that look like the data are data, never details in a title block.
 _MOST_DETAILS = 2
+_MOST_COLUMNS_JUDGED = 100
 _KEY_NAME = re.compile(r"(?i)^(date|datum|time)|(^|[-_ ])id$")
 _VALUE = re.compile(r"[-+−]?[.,]?\d[-+\d.,:/ eETZ]*([AaPp][Mm])?")
 #: What a row of units has under a column of text: a rule, brackets, a type, or USGS's ``15s``.
@@ -48,13 +49,14 @@ def find_header(rows: Sequence[Row]) -> int | None:
     width, valued = usual_width(rows), _valued_columns(rows)
     filled = max(_extent(row) for row in _body(rows) if len(row) == width)
 
+    # A first column of dates or row numbers often has no name.
+    wanted = [column for column in valued if column > 0] or valued or range(filled)
+    wanted = wanted[:: len(wanted) // _MOST_COLUMNS_JUDGED + 1]
+
     def could_be_header(row: Row) -> bool:
         # R gives its column of row names no place in the header.
-        shift = len(row) == width - 1
-        named = {column + shift for column, cell in enumerate(row) if _is_name(cell)}
-        # A first column of dates or row numbers often has no name.
-        wanted = [column for column in valued if column > 0] or valued or range(filled)
-        covered = sum(column in named for column in wanted)
+        cells = ["", *row] if len(row) == width - 1 else row
+        covered = sum(column < len(cells) and _is_name(cells[column]) for column in wanted)
         return (
             2 * covered > len(wanted)
             and filled - 1 <= _extent(row) <= width

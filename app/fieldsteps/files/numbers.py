@@ -1,5 +1,7 @@
 """Numbers as people type them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -25,6 +27,7 @@ def _number(decimal: str, grouping: str) -> str:
 WITH_POINT = _number(".", ",")
 WITH_COMMA = _number(",", ".")
 _GROUPED = r"-?[1-9]\d{0,2}\.\d{3}"
+_NO_GROUP = re.compile(r"\.(\d{4}|\d\d?\b)")
 _WHOLE_OR_GROUPED = rf"-?\d{{1,3}}|{_GROUPED}"
 
 
@@ -84,9 +87,9 @@ def settle_spelling(columns: list[pa.Array], separator: str) -> tuple[list[pa.Ar
     comma-separated file or a spreadsheet, whose ``separator`` is empty, every cell stays as typed.
     """
     respells = separator not in (",", "")
-    samples = [tidy(_spread(column)) for column in columns]
-    has_commas = any(any_match(sample, ",") and all_match(sample, WITH_COMMA) for sample in samples)
-    if not has_commas:
+    samples = [_spread(column) for column in columns]
+    with_commas = (tidy(sample) for sample in samples if _has_byte(sample, b","))
+    if not any(all_match(sample, WITH_COMMA) for sample in with_commas):
         doubtful = {n for n, sample in enumerate(samples) if _looks_grouped(sample)}
         return columns, {n for n in doubtful if all_match(tidy(columns[n]), _WHOLE_OR_GROUPED)}
     marked = {n: tidy(column) for n, column in enumerate(columns) if any_match(column, "[.,]")}
@@ -110,6 +113,11 @@ def settle_spelling(columns: list[pa.Array], separator: str) -> tuple[list[pa.Ar
 
 def _looks_grouped(sample: pa.Array) -> bool:
     """Whether a column like 508, 1.392 and 2.338 is likelier to be whole numbers."""
+    if not _has_byte(sample, b".") or _NO_GROUP.search(
+        " ".join(sample[:20].drop_null().to_pylist())
+    ):
+        return False
+    sample = tidy(sample)
     if not (all_match(sample, _WHOLE_OR_GROUPED) and any_match(sample, r"\.")):
         return False
     values = abs(_floats(sample.drop_null()))
@@ -125,6 +133,12 @@ def _spread(column: pa.Array) -> pa.Array:
     step = len(filled) // 2000 + 1
     some = [chunk.take(np.arange(0, len(chunk), step)) if step > 1 else chunk for chunk in chunks]
     return pa.concat_arrays([pa.array([], column.type), *some])
+
+
+def _has_byte(text: pa.Array, byte: bytes) -> bool:
+    """A quick first look, which matters for a table with thousands of columns."""
+    characters = text.buffers()[2]
+    return characters is not None and byte in characters.to_pybytes()
 
 
 def _floats(text: pa.Array) -> Floats:

@@ -1,93 +1,312 @@
+"""Daily runs: against one run over the whole record, and on small planted cases."""
+
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet
 import pytest
 
+from benchmarks.avian_plain import plain_clusters
+from benchmarks.avian_replay import DAY, agreement, replay
+from data.simulate_tracks import CRS, in_degrees, simulate_tracks
 from fieldsteps import InputError, cluster_avian
+from fieldsteps.avian.analysis import analyse
+from fieldsteps.avian.engine import tracking
+from fieldsteps.avian.settings import AvianSettings
+from fieldsteps.files.reading import as_source
+
+SAVED = Path(__file__).with_name("saved")
+
+
+class Daily:
+    """Runs again and again in one folder, each time with the last run's previous.parquet."""
+
+    def __init__(self, folder):
+        self.folder, self.saved = folder, folder / "previous.parquet"
+
+    def ids(self, frame, **settings):
+        settings = {"previous": self.saved if self.saved.exists() else None} | settings
+        return cluster_avian(frame, settings, self.folder)["clust_id"].fillna("")
+
+    def __call__(self, frame, **settings):
+        """The ID of each visit of four fixes."""
+        return self.ids(frame, **settings)[::4].tolist()
+
+    @property
+    def sites(self):
+        return pd.read_csv(self.folder / "clusters.csv", index_col="clust_id")
+
+    @property
+    def birds(self):
+        return pd.read_csv(self.folder / "birds.csv", index_col="bird")
+
+    @property
+    def summary(self):
+        return json.loads((self.folder / "summary.json").read_text())
 
 
 @pytest.fixture
 def run(tmp_path):
-    """Run again and again in one folder, each time with the last run's previous.parquet."""
-
-    def run(frame, **settings):
-        previous = tmp_path / "previous.parquet"
-        settings["previous"] = previous if previous.exists() else None
-        return list(cluster_avian(frame, settings, tmp_path)["clust_id"][::4])
-
-    return run
+    return Daily(tmp_path / "daily")
 
 
-def test_ids_survive_and_changes_are_marked(visits, run, tmp_path):
+@pytest.fixture(scope="module")
+def flock():
+    """Sixty days at roosts narrow enough for one right answer, with each fix's day."""
+    tracks = in_degrees(simulate_tracks(birds=3, days=60, fixes_per_day=24, roost_spread=40))
+    return tracks.assign(day=(tracks["timestamp"] - tracks["timestamp"].min().floor("D")).dt.days)
+
+
+def assert_same_sites(daily, whole):
+    daily, whole = (t.sort_values(["first_time", "lon"]).reset_index() for t in (daily, whole))
+    exact = ["status", "first_time", "last_time", "fixes", "bird_names", "active_days", "kind"]
+    pd.testing.assert_frame_equal(daily[exact], whole[exact])
+    for name in ["visits", "nights", "hours", "daylight_hours"]:
+        assert daily[name].tolist() == pytest.approx(whole[name].tolist(), rel=0.02, abs=0.1), name
+    assert np.abs(daily[["lon", "lat"]] - whole[["lon", "lat"]]).max().max() < 2e-4  # 20 m
+
+
+def test_ids_survive_and_changes_are_marked(visits, run):
     gone, closing, resting, growing = ("a", 0, 0), ("a", 3, 2000), ("a", 9, 4000), ("a", 10, 6000)
     assert run(visits(gone, closing, resting, growing)) == ["A.1", "A.2", "A.3", "A.4"]
     today = visits(("a", 18, 8000), closing, resting, growing, ("b", 17, 6000))
     assert run(today) == ["A.5", "A.2", "A.3", "A.4", "A.4"]
-    changes = pd.read_csv(tmp_path / "clusters.csv", index_col="clust_id")["change"].to_dict()
-    assert changes == {
-        "A.1": "closed",
-        "A.2": "closed",
-        "A.3": "unchanged",
-        "A.4": "grown",
-        "A.5": "new",
-    }
-    assert "A.1" in (tmp_path / "report.html").read_text()
+    changes = ["closed", "closed", "unchanged", "grown", "new"]
+    assert run.sites["change"].sort_index().tolist() == changes
+    assert run(today) == ["A.5", "A.2", "A.3", "A.4", "A.4"]
+    assert set(run.sites["change"]) == {"unchanged"}
+
+
+@pytest.mark.parametrize(("overlap", "infer"), [(0, False), (0, True), (25, True), (60, False)])
+def test_daily_runs_end_with_the_sites_of_one_run(flock, run, tmp_path, overlap, infer):
+    flock = flock.drop(columns="behav") if infer else flock
+    for day in range(0, 60, 10):
+        run(flock[flock["day"].between(day - overlap, day + 9)], infer_behaviour=infer)
+    whole = Daily(tmp_path / "whole")
+    whole(flock, infer_behaviour=infer)
+    assert_same_sites(run.sites, whole.sites)
+    assert "regular" in set(run.sites["kind"])
+
+
+def test_fixes_too_old_to_be_saved_get_their_ids_again_and_count_once(flock, run):
+    first = run.ids(flock[flock["day"] < 58])
+    run(flock[flock["day"] >= 58])
+    before = run.sites
+    assert run.ids(flock)[first.index].equals(first)
+    assert_same_sites(run.sites, before)
+    assert set(run.sites["change"]) == {"unchanged"}
+
+
+@pytest.mark.parametrize("delay", [3, 12, 40])
+def test_a_tag_may_upload_late(flock, run, tmp_path, delay):
+    is_late = (flock["track_id"] == "sim02") & (flock["day"] >= 58 - delay)
+    first = run.ids(flock[~is_late & (flock["day"] < 58)])
+    second = run.ids(flock[is_late | (flock["day"] >= 58)])
+    whole = Daily(tmp_path / "whole")
+    assert agreement(pd.concat([first, second]).sort_index(), whole.ids(flock)) > 0.999
+    assert sorted(run.sites["fixes"]) == sorted(whole.sites["fixes"])
+
+
+def test_a_late_upload_shows_a_site_that_only_that_bird_saw(visits, run):
+    run(visits(("a", 0, 0), ("a", 40, 2000), ("b", 1, 4000)))
+    assert run(visits(("b", 5, 6000), ("b", 35, 8000))) == ["A.4", "A.5"]
+    assert run.sites["change"][["A.4", "A.5"]].tolist() == ["closed", "new"]
+
+
+def test_the_continued_clusters_are_those_of_the_plain_rules_even_at_crowded_roosts(run):
+    tracks = simulate_tracks(birds=3, days=40, fixes_per_day=24, roost_spread=150)
+    settings = AvianSettings(crs=CRS, previous=run.saved)
+    for days in [3.2, 9.5, 10.1, 24, 33.7]:
+        run(tracks[tracks["timestamp"] < tracks["timestamp"][0] + days * DAY], crs=CRS)
+    numbers = analyse(as_source(tracks), settings).result.findings.clustering.numbers
+    continued = np.flatnonzero(numbers)
+    assert len(continued) > 1000
+    expected = plain_clusters(tracks)[continued]
+    continued, expected = continued[expected > 0], expected[expected > 0]
+    assert (pd.factorize(numbers[continued])[0] == pd.factorize(expected)[0]).all()
+
+
+def test_ids_hold_at_crowded_roosts():
+    daily = replay(simulate_tracks(3, 20, fixes_per_day=24, roost_spread=120), 30, crs=CRS)
+    assert daily.kept > 0.98
+    assert daily.moved_back == daily.old_called_new == 0
+
+
+def test_a_daily_replay_of_real_tracks_keeps_ids(reference):
+    tracks = pd.read_csv(reference / "avian" / "inputs" / "etosha_vultures.csv.gz")
+    daily = replay(tracks, 10)
+    assert daily.kept > 0.98
+    assert daily.moved_back == daily.old_called_new == 0
+    assert agreement(daily.ids, cluster_avian(tracks)["clust_id"]) > 0.98
+
+
+def test_what_is_saved_does_not_grow_with_the_history(run, monkeypatch):
+    monkeypatch.setattr(tracking, "LONG_HISTORY", 100)
+    rows = []
+    for days in [100, 1000]:
+        times = pd.date_range("2020-01-01", periods=24 * days, freq="h")
+        place = np.random.default_rng(0).integers(5, size=(len(times), 2)) * 1e-4
+        nest = pd.DataFrame({"timestamp": times, "lon": 16 + place[:, 0], "lat": place[:, 1] - 19})
+        run(nest[:-24], behavsystem=False, previous=None)
+        run(nest[-24:], behavsystem=False)
+        assert run.sites["fixes"].tolist() == [len(nest)]
+        rows.append(pyarrow.parquet.read_metadata(run.saved).num_rows)
+    assert rows[1] <= rows[0] < 600
+
+
+def test_a_part_of_an_old_site_is_not_new(run):
+    hours = [0, 42, 72, 90, 156, 180, 192, 216]
+    north = np.array([0, 0, 450, 450, 100, 0, 450, 450])
+    times = pd.Timestamp("2024-05-01") + pd.to_timedelta(hours, "h")
+    fixes = pd.DataFrame({"timestamp": times, "lon": 31.2, "lat": -22.4 + north / 110_600})
+    monday = run.ids(fixes[:-1], behavsystem=False)
+    last = run.sites["last_time"]
+    assert run.ids(fixes, behavsystem=False)[:-1].equals(monday)
+    assert "new" not in set(run.sites["change"])
+    assert (run.sites["last_time"][last.index] >= last).all()
+
+
+def test_a_fix_downloaded_on_three_days_makes_no_site(visits, run):
+    flight = visits(("a", 0, 0), ("a", 1, 5000), ("a", 2, 10_000))[::4]
+    for day in range(1, 4):
+        assert set(run.ids(flight[:day].round({"lon": 4 + day, "lat": 4 + day}))) == {""}
+    assert run.summary["counts"]["seen_before"] == 2
+
+
+def test_a_site_can_form_from_the_fixes_of_several_runs(visits, run):
+    stay = visits(("a", 0, 0))
+    assert [run.ids(stay[n : n + 1]).item() for n in range(4)] == ["", "", "A.1", "A.1"]
+    assert run.sites["fixes"].tolist() == [4]
+
+
+def test_several_fixes_of_one_time_are_each_known_again(visits, run):
+    nameless = visits(("a", 0, 0), ("b", 0, 3000), ("c", 0, 6000)).drop(columns="track_id")
+    assert run(nameless) == run(nameless) == ["A.1", "A.2", "A.3"]
+    assert run.sites["fixes"].tolist() == [4, 4, 4]
+
+
+def test_alarms_outlast_the_input(visits, run):
+    dead = [("dead", day + 0.35, 0) for day in range(50)]
+    run(visits(*dead[:30], ("lost", 1, 3000), ("lost", 2, 9000)))
+    since = run.birds["since"]
+    run(visits(*dead[30:40]))
+    run(visits(*dead[40:]))
+    assert run.birds["status"].to_dict() == {"dead": "motionless", "lost": "silent"}
+    assert run.birds["since"].equals(since)
+
+
+def test_a_day_without_fixes_changes_nothing(visits, run):
+    frame = visits(("a", 0, 0), ("a", 9, 3000))
+    run(frame)
+    before = run.sites
+    assert run(frame[:0]) == []
+    pd.testing.assert_frame_equal(run.sites[before.columns].dropna(axis=1), before.dropna(axis=1))
+    assert run(visits(("a", 10, 3000))) == ["A.2"]
+
+
+def test_the_first_day_may_have_no_fixes(visits, run):
+    assert run(visits(("a", 0, 0))[:0]) == []
+    assert run(visits(("a", 0, 0))) == ["A.1"]
+    assert run.summary["results"]["start"].startswith("2024-05-01")
+
+
+def test_sites_close_as_time_passes_without_fixes(visits, run):
+    run(visits(("a", 0, 0)))
+    for as_of, change in [("2024-05-20", "closed"), ("2024-05-21", "unchanged")]:
+        run(visits(("a", 0, 0)), as_of=as_of)
+        assert run.sites["change"].tolist() == [change]
+
+
+def test_a_fixed_period_may_reach_beyond_a_days_input(visits, run):
+    assert run(visits(("a", 0, 0), ("a", 2, 3000)), clusterend="2024-05-02") == ["A.1", ""]
+    period = {"clusterstart": "2024-04-01", "clusterend": "2025-01-01"}
+    assert run(visits(("a", 2, 3000)), **period) == ["A.2"]
+    assert run.sites["status"].tolist() == ["active", "active"]
+
+
+def test_a_bird_may_migrate_out_of_the_first_runs_map(visits, run):
+    run(visits(("a", 0, 0)))
+    assert run(visits(("b", 1, 0)).assign(lon=-164.0, lat=60.0)) == ["A.2"]
+    assert run(visits(("a", 2, 20))) == ["A.1"]
 
 
 def test_a_number_is_never_given_twice(visits, run):
     assert run(visits(("a", 0, 0), ("a", 0.5, 3000))) == ["A.1", "A.2"]
     assert run(visits(("a", 0, 0))) == ["A.1"]
-    assert run(visits(("a", 0, 0), ("a", 1, 9000))) == ["A.1", "A.3"]
-    assert run(visits(("a", 0.5, 3000))) == ["A.2"]  # it was only absent
+    assert run(visits(("a", 0, 0), ("a", 1, 9000)), clustercode="B") == ["A.1", "B.3"]
+    assert run(visits(("a", 0.5, 3000))) == ["A.2"]
 
 
-def test_without_shared_fixes_a_site_continues_until_it_expires(visits, run):
-    assert run(visits(("a", 0, 0))) == ["A.1"]
-    assert run(visits(("b", 13, 60))) == ["A.1"]
-    assert run(visits(("b", 28, 60))) == ["A.2"]
+@pytest.mark.parametrize("rules", ["documented", "r-app"])
+def test_a_site_continues_until_it_expires(visits, run, rules):
+    assert run(visits(("a", 0, 0)), rules=rules) == ["A.1"]
+    assert run(visits(("b", 13, 60)), rules=rules) == ["A.1"]
+    assert run(visits(("b", 28, 60)), rules=rules) == ["A.2"]
 
 
-def test_the_larger_part_keeps_the_id_in_a_split_and_a_merge(visits, run, tmp_path):
+def test_a_long_expiry_outlasts_the_saved_fixes(visits, run):
+    for stays in [("a", 0, 0), ("a", 40, 5000), ("a", 80, 9000)]:
+        run(visits(stays), clustexpiration=100)
+    assert run(visits(("b", 90, 30)), clustexpiration=100) == ["A.1"]
+    assert run.sites.loc["A.1", ["fixes", "bird_names"]].tolist() == [8, "a; b"]
+
+
+def test_changed_settings_split_and_merge_sites(visits, run):
     frame = visits(("a", 0, 0), ("b", 0, 300), ("c", 0, 300))
     assert run(frame) == ["A.1"] * 3
     assert run(frame, d=200) == ["A.2", "A.1", "A.1"]
+    assert run.sites.loc["A.2", ["change", "split_from"]].tolist() == ["split", "A.1"]
+    assert any("d changed" in warning for warning in run.summary["warnings"])
     assert run(frame) == ["A.1"] * 3
-    results = json.loads((tmp_path / "summary.json").read_text())["results"]
-    assert results["ended_since_previous"] == {"A.2": "A.1"}
+    assert run.summary["results"]["ended_since_previous"] == {"A.2": "A.1"}
 
 
-def test_an_id_does_not_follow_fixes_to_another_site(visits, run):
+def test_the_r_apps_rules_group_a_days_input_as_without_previous(tracks, run):
+    run(tracks[tracks["timestamp"] < "2024-04-01"], rules="r-app")
+    later = tracks[tracks["timestamp"] > "2024-03-09"]
+    alone = cluster_avian(later, {"rules": "r-app"})["clust_id"].fillna("")
+    assert (pd.factorize(run.ids(later, rules="r-app"))[0] == pd.factorize(alone)[0]).all()
+
+
+def test_an_id_does_not_follow_corrected_fixes_to_another_site(visits, run):
     assert run(visits(("a", 0, 0))) == ["A.1"]
     assert run(visits(("a", 0, 5000))) == ["A.2"]
 
 
 @pytest.mark.parametrize("code", ["A", None])
 def test_an_annotated_output_serves_as_previous(tracks, tmp_path, code):
-    before = cluster_avian(tracks, {"clustercode": code})
+    before = cluster_avian(tracks[tracks["timestamp"] < "2024-04-01"], {"clustercode": code})
     before.to_csv(tmp_path / "before.csv", index=False, na_rep="NA")
     later = tracks[tracks["timestamp"] > "2024-03-09"]
-    now = cluster_avian(later, {"clustercode": code, "previous": tmp_path / "before.csv"})
-    assert now["clust_id"].dropna().equals(before["clust_id"][later.index].dropna())
+    both = later.index.intersection(before.dropna().index)
+    for previous in [tmp_path / "before.csv", before]:
+        now = cluster_avian(later, {"clustercode": code, "previous": previous})["clust_id"]
+        assert now[both].equals(before["clust_id"][both])
+        assert agreement(now, cluster_avian(tracks)["clust_id"][later.index]) == 1
 
 
-def test_damaged_foreign_and_newer_files_are_refused(visits, run, tmp_path):
-    frame, path = visits(("a", 0, 0)), tmp_path / "previous.parquet"
+def test_damaged_foreign_and_newer_files_are_refused(visits, run):
+    frame, path = visits(("a", 0, 0)), run.saved
     run(frame)
     whole, table = path.read_bytes(), pyarrow.parquet.read_table(path)
 
-    def stamped(**changes):
+    def stamped(rows=table, **changes):
         stamp = json.loads(table.schema.metadata[b"fieldsteps"]) | changes
         pyarrow.parquet.write_table(
-            table.replace_schema_metadata({"fieldsteps": json.dumps(stamp)}), path
+            rows.replace_schema_metadata({"fieldsteps": json.dumps(stamp)}), path
         )
 
+    stamped()  # as another program would write it again
+    assert run(frame) == ["A.1"]
     for spoil, words in [
         (lambda: path.write_bytes(whole[:-30]), "cut short"),
         (lambda: frame.to_parquet(path), "no clust_id column"),
         (lambda: stamped(version=3), "Upgrade"),
         (lambda: stamped(format="other"), "not the previous.parquet"),
+        (lambda: stamped(checkpoint=None), "not the previous.parquet"),
+        (lambda: stamped(table.drop_columns("last_time")), "not the previous.parquet"),
     ]:
         spoil()
         with pytest.raises(InputError, match=words):
@@ -96,7 +315,6 @@ def test_damaged_foreign_and_newer_files_are_refused(visits, run, tmp_path):
 
 def test_a_file_of_format_1_still_opens(visits):
     """From a run on sites 0, 3 and 6 km east, then one on the first two. Never remake it."""
-    saved = Path(__file__).with_name("saved") / "previous-1.parquet"
     today = visits(("a", 2, 9000), ("a", 0.5, 3000), ("a", 1, 6000), ("b", 3, 0))
-    found = cluster_avian(today, {"previous": saved})["clust_id"][::4]
+    found = cluster_avian(today, {"previous": SAVED / "previous-1.parquet"})["clust_id"][::4]
     assert found.tolist() == ["A.4", "A.2", "A.3", "A.1"]

@@ -8,7 +8,7 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from fieldsteps.avian.method import shaping_settings
 from fieldsteps.avian.naming import Findings
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.avian.sites import Sites
+from fieldsteps.avian.totals import NOT_SUMS
 from fieldsteps.errors import InputError
 from fieldsteps.files.reading import as_source, reading
 from fieldsteps.files.saved import SavedFormat
@@ -134,35 +135,33 @@ def _widened(rows: pa.Table, kind: str, schema: pa.Schema) -> pa.Table:
 
 def read_previous(source: Source, today: Fixes, settings: AvianSettings) -> Previous | None:
     """Read what ``previous`` names, if anything, for the input ``source`` with its fixes."""
-    path, stamp = settings.previous, {}
+    path = settings.previous
     if path is None:
         return None
     if isinstance(path, Path):
         with reading(path), path.open("rb") as file:
-            if file.read(4) == b"PAR1":
-                parquet = pyarrow.parquet.ParquetFile(file)
-                stamp = _read_stamp(parquet)
-                if stamp.get("version") == 2:
-                    return _read_state(parquet, stamp, today)
-                if stamp:
-                    table = as_source(parquet.read().to_pandas())
-                    return _from_labels(table, AvianSettings(), stamp, settings)
+            if file.read(4) == b"PAR1" and (saved := _read_own(file, today, settings)):
+                return saved
     table = as_source(path, settings)
-    table = replace(table, stated=table.stated or source.stated)
-    return _from_labels(table, settings, stamp, settings)
+    return _from_labels(replace(table, stated=table.stated or source.stated), {}, settings)
 
 
-def _read_stamp(parquet: pyarrow.parquet.ParquetFile) -> dict[str, Any]:
+def _read_own(file: BinaryIO, today: Fixes, settings: AvianSettings) -> Previous | None:
+    """Read a Parquet file, if it is one that a run saved."""
+    parquet = pyarrow.parquet.ParquetFile(file)
     text = (parquet.schema_arrow.metadata or {}).get(_KEY)
     if text is None:
-        return {}
+        return None
     try:
         stamp = json.loads(text)
-        FORMAT.check(stamp["format"], stamp["version"])
-        return stamp | {name: int(stamp[name]) for name in ["highest", "end"]}
-    except InputError:
+        version = FORMAT.check(stamp["format"], stamp["version"])
+        stamp |= {name: int(stamp[name]) for name in ["highest", "end"]}
+        if version == 1:
+            return _from_labels(as_source(parquet.read().to_pandas()), stamp, settings)
+        return _read_state(parquet, stamp, today)
+    except (InputError, pa.ArrowException):
         raise
-    except (KeyError, TypeError, ValueError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         raise FORMAT.foreign() from None
 
 
@@ -182,6 +181,8 @@ def _read_state(
     others = {"kind", "track_id", "timestamp", "behav", "speed"}
     sites = rows(["site"], [name for name in parquet.schema_arrow.names if name not in others])
     sites = sites.drop(columns="kind").astype({"clust_id": object})
+    if not set(NOT_SUMS) <= set(sites):
+        raise FORMAT.foreign()
     sites["bird_names"] = pd.Series([names.tolist() for names in sites["bird_names"]], dtype=object)
 
     old = rows(["history"], _HISTORY_COLUMNS)
@@ -218,9 +219,7 @@ def _read_state(
     )
 
 
-def _from_labels(
-    table: Source, read_with: AvianSettings, stamp: dict[str, Any], settings: AvianSettings
-) -> Previous:
+def _from_labels(table: Source, stamp: dict[str, Any], settings: AvianSettings) -> Previous:
     """Rebuild a run from its labelled fixes: an annotated output, or a file of format 1."""
     column = next(iter(table.named("clust_id")), None)
     if column is None:
@@ -229,7 +228,7 @@ def _from_labels(
             "run's previous.parquet or its annotated output."
         )
     lenient = {"behavsystem": False, "infer_behaviour": False, "as_of": None}
-    fixes = read_fixes(table, read_with.model_copy(update=lenient))
+    fixes = read_fixes(table, (AvianSettings() if stamp else settings).model_copy(update=lenient))
     given = text_labels(table.table[column]).names
     labels = text_labels(table.table[column].iloc[fixes.rows])
     serials = [re.search(r"(?:^|\.)(\d{1,15})$", name) for name in given]

@@ -8,7 +8,8 @@ from fieldsteps.avian.continuity import Record
 from fieldsteps.avian.measures import measure_sites
 from fieldsteps.avian.sites import Sites
 
-_NOT_SUMS = ["lon", "lat", "radius_m", "first_time", "last_time", "bird_names"]
+#: Every other measure is a sum over fixes.
+NOT_SUMS = ["lon", "lat", "radius_m", "first_time", "last_time", "bird_names"]
 
 
 def sites_with_a_past(record: Record) -> Integers:
@@ -34,7 +35,7 @@ def lifetime_measures(sites: Sites, index: Integers, record: Record) -> pd.DataF
     table = pd.concat([part for part in parts if len(part)])
     # A behaviour that only some of the parts have seen has no count in the others.
     kinds = past.dtypes.to_dict() | now.dtypes.to_dict()
-    sums = {name: kinds[name] for name in table if name not in _NOT_SUMS}
+    sums = {name: kinds[name] for name in table if name not in NOT_SUMS}
     return table.fillna(dict.fromkeys(sums, 0)).astype(sums)
 
 
@@ -52,7 +53,7 @@ def _added_up(past: pd.DataFrame, counted: pd.DataFrame, now: pd.DataFrame) -> p
     A visit or a night that is cut by the start of today's fixes is cut in ``counted`` too, and so
     counts once.
     """
-    sums = [name for name in dict.fromkeys([*now, *past]) if name not in _NOT_SUMS]
+    sums = [name for name in dict.fromkeys([*now, *past]) if name not in NOT_SUMS]
     earlier, twice, today = (
         part.filter(sums).reindex(index=now.index, columns=sums, fill_value=0)
         for part in (past, counted, now)

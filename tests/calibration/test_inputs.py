@@ -6,39 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fieldsteps import CalibrationSettings, InputError, calibrate
-from fieldsteps.calibration.inputs.combine import combine, read_file
-from fieldsteps.calibration.inputs.readings import daily_means
-from fieldsteps.calibration.inputs.record import read_record
-from fieldsteps.files.reading import as_source
-
-
-def read(frame, **settings):
-    settings = CalibrationSettings(**settings)
-    return read_record(as_source(frame, settings), settings)
-
-
-def heads_of(record):
-    daily = daily_means(record.heads.readings)
-    return pd.Series(daily.values, daily.dates)
-
-
-def warnings_of(record):
-    return " ".join(record.source.warnings)
-
-
-def read_files(paths, **settings):
-    settings = CalibrationSettings(**settings)
-    sources = [source for path in paths for source in read_file(path, settings)]
-    return read_record(combine(sources, settings), settings)
-
-
-def assert_same(one, other):
-    assert one.forcing.last == other.forcing.last
-    assert one.forcing.series.keys() == other.forcing.series.keys()
-    for name, series in one.forcing.series.items():
-        np.testing.assert_allclose(series, other.forcing.series[name], atol=1e-9)
-    pd.testing.assert_series_equal(heads_of(one), heads_of(other))
+from fieldsteps import InputError, calibrate
+from tests.calibration.tables import assert_same, heads_of, read, read_files, warnings_of
 
 
 def changed(frame, column, date, value):

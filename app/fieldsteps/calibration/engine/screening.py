@@ -16,7 +16,7 @@ _TIMES = np.array([2.0, 10.0, 40.0, 160.0, 640.0])
 #: The most readings in a row that count as one spike.
 _LONGEST_SPIKE = 3
 # These three were set on planted spikes and 63 real wells: python -m benchmarks.calibration_records
-_DEVIATIONS, _DEVIATIONS_WHEN_WET = 6.0, 10.0
+_DEVIATIONS, _DEVIATIONS_WHEN_WET = 5.5, 10.0
 _UPSIDE_DOWN_T = 4.0
 #: The lengths of wet and dry spell to compare, in days.
 _SPELLS = (10, 30, 90)

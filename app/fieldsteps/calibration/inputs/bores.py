@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,14 @@ from fieldsteps.calibration.engine.model.forcing import RESERVED
 from fieldsteps.calibration.inputs.forcing import LONGEST_GAP, WEATHER
 from fieldsteps.calibration.inputs.plausible import require_possible
 from fieldsteps.calibration.inputs.pumping import Pump, daily_pumping
-from fieldsteps.calibration.inputs.readings import DAY, Daily, Readings, when
+from fieldsteps.calibration.inputs.readings import (
+    DAY,
+    Daily,
+    Readings,
+    alternate_series,
+    label_columns,
+    when,
+)
 from fieldsteps.calibration.inputs.table import Table
 from fieldsteps.errors import InputError, did_you_mean, listing
 from fieldsteps.files.names import name_key
@@ -48,17 +56,18 @@ def read_pumps(
         bores = _listed(table, distances, bores)
     if settings.pumping_distance and saved is None:
         if len(bores) > 1:
-            raise InputError(
-                f"pumping_distance is for one bore, but there are {listing(bores)}. Give each "
-                f"its distance in pumps, as in {next(iter(bores))}={settings.pumping_distance:g}."
+            table.warnings.append(
+                f"pumping_distance is taken for each of {listing(bores)}. If they lie at "
+                "different distances, give those in pumps."
             )
         distances = dict.fromkeys(bores, settings.pumping_distance)
     pumps, apart = {}, {}
     for name, (key, readings) in bores.items():
         table.used |= {key, "pump"} if key == "pumping:" else {key}
-        pump = daily_pumping(
-            table.once(readings), table.units(key), settings.pumping_stamp, table.warnings
-        )
+        once, ends = table.once(readings), table.typed.get(f"{key} end")
+        _refuse_several_pumps(once, table)
+        ends = None if ends is None else ends.to_numpy("datetime64[us]")[once.rows]
+        pump = daily_pumping(once, ends, table.units(key), settings.pumping_stamp, table.warnings)
         require_possible("pumping", pump.daily)
         called = "pumping" if len(bores) == 1 else own_name(name, "bore")
         pumps[called], apart[called] = pump, distances.get(name)
@@ -82,13 +91,30 @@ def _bores(table: Table, found: dict[str, Readings]) -> dict[str, _Bore]:
     return bores
 
 
+def _refuse_several_pumps(readings: Readings, table: Table) -> None:
+    """Refuse the rows of several bores that share no time, such as on/off logs in one table."""
+    is_off = readings.values == 0
+    for name, codes, bores in label_columns(table.labels, readings):
+        # One pump's log alternates between on and off. Several pumps' do so only bore by bore.
+        in_turn = [
+            np.diff(is_off[codes == code]).mean() for code in range(2) if (codes == code).sum() > 9
+        ]
+        are_logs = len(in_turn) == 2 and min(in_turn) > 0.95 > np.diff(is_off).mean()
+        if are_logs or (not is_off.any() and alternate_series(readings.values, codes)):
+            raise InputError(
+                f"Column {name!r} names several pumped bores ({listing(bores, 4)}). List them in "
+                "pumps, or call that column bore."
+            )
+
+
 def _listed(table: Table, wanted: Collection[str], bores: dict[str, _Bore]) -> dict[str, _Bore]:
     """The bores that the setting ``pumps`` or the saved model lists, under those names."""
     lister = "the saved model" if table.settings.model else "the setting pumps"
     spellings = {name_key(s): name for name in bores for s in [own_name(name, "bore"), name]}
     for name in wanted:
         if name_key(name) not in spellings:
-            advice = did_you_mean(name, bores or table.source.table.columns)
+            files = [PurePath(item.file).stem for item in table.source.read if item.file]
+            advice = did_you_mean(name, [*bores, *table.labels.columns, *files])
             raise InputError(
                 f"The input has no pumping for {name!r}, which {lister} lists. {advice}"
             )

@@ -1,17 +1,26 @@
 """Which series each column of one file holds, and in what unit."""
 
-import json
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from fieldsteps.arrays import Times
+from fieldsteps.calibration.inputs.roles import (
+    LABELS,
+    USUAL,
+    Earlier,
+    Series,
+    are_rates,
+    chosen_column,
+    setting_of,
+)
 from fieldsteps.calibration.inputs.units import (
     NAMES,
-    TEMPERATURES,
     is_some_unit,
     parse_unit,
     split_unit,
@@ -24,58 +33,13 @@ from fieldsteps.files.names import in_brackets, is_nameless, name_key
 from fieldsteps.files.source import Source
 from fieldsteps.files.times import NUMBER
 
-USUAL: dict[str, dict[str, list[str]]] = NAMES["series"]
-LABELS = {kind: set(map(name_key, names)) for kind, names in NAMES["labels"].items()}
 _KEYS = {
     choice: {role: set(map(name_key, names.get(choice, []))) for role, names in USUAL.items()}
-    for choice in ["usual", "second_choice"]
+    for choice in ["usual", "second_choice", "depth"]
 }
+SWITCH = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 #: The columns that a calibration adds, which come back when an output is used as an input.
 _ADDED = {"head_sim", "head_lower", "head_upper", "residual", "head_filled", "outlier"}
-
-
-class Series(NamedTuple):
-    """A column with a role."""
-
-    #: A series of ``names.toml``, or ``driver``.
-    role: str
-    column: Hashable
-    #: A pump's or a driver's own name. It is empty for a long table of pumps.
-    name: str = ""
-
-    @property
-    def key(self) -> str:
-        """Its column in ``Source.typed``: ``rain``, ``pumping:north`` or ``driver:pressure``."""
-        return f"{self.role}:{self.name}" if self.role in ("pumping", "driver") else self.role
-
-
-class Earlier(NamedTuple):
-    """How the table of a saved model was read, by ``Series.key``."""
-
-    columns: Mapping[str, str]
-    units: Mapping[str, str]
-
-
-def earlier_choices(settings: CalibrationSettings) -> Earlier:
-    """What the saved model, if any, says of its input. Its own reader reports a damaged file."""
-    try:
-        saved = json.loads(settings.model.read_bytes()) if settings.model else {}
-        return Earlier(*({k: str(v) for k, v in saved.get(p, {}).items()} for p in Earlier._fields))
-    except (OSError, ValueError, AttributeError, RecursionError):
-        return Earlier({}, {})
-
-
-def setting_of(role: str, kind: str) -> str:
-    """The name of a series' ``column`` or ``unit`` setting."""
-    return f"{'temperature' if role in TEMPERATURES else role}_{kind}"
-
-
-def chosen_column(settings: CalibrationSettings, role: str) -> str | None:
-    """The column that a setting names for a role. The word ``none`` comes back in lower case."""
-    chosen = getattr(settings, setting_of(role, "column"))
-    if chosen is not None and chosen.lower() == "none":
-        return "none"
-    return None if role in ("tmin", "tmax") else chosen
 
 
 @dataclass
@@ -89,6 +53,7 @@ class Columns:
     source: Source
     settings: CalibrationSettings
     earlier: Earlier
+    times: Times
     #: The columns that hold the time, and then every other that is spoken for.
     taken: set[Hashable]
     series: list[Series] = field(default_factory=list)
@@ -101,10 +66,16 @@ class Columns:
         self.taken.add(self.member)
         self._take_drivers()
         self._take_pumps(self._chosen_pumps())
-        for finder in [self._chosen, self._earlier, self._agency, self._usual]:
-            self._fill(finder)
+        self._fill(self._chosen, when_chosen=True)
+        self._fill(self._earlier)
+        if self.settings.head_is_depth:
+            self._fill(partial(self._usual, choice="depth"))
+        self._fill(self._agency)
+        self._fill(self._usual)
         self._take_by_file_name()
-        self._fill(lambda role: self._usual(role, "second_choice"))
+        self._fill(partial(self._usual, choice="second_choice"))
+        self._fill(partial(self._usual, choice="depth"))
+        self._fill(self._switch)
         self._find_pump_label()
 
     def has(self, role: str) -> bool:
@@ -133,7 +104,7 @@ class Columns:
             return str(unit)
         # No size betrays a wrong unit of pumping, so there any remark is taken for one.
         for note in notes:
-            if note.strip("() ") and (is_some_unit(note) or role == "pumping"):
+            if note.strip("() ") and (is_some_unit(note, role) or role == "pumping"):
                 raise InputError(
                     f"Column {column!r} of {self.source.name} is in {note!r}, which is no known "
                     f"unit of {role}. Convert it, or set {setting_of(role, 'unit')} to the real "
@@ -141,11 +112,10 @@ class Columns:
                 )
         return None
 
-    def _fill(self, finder: Any) -> None:
+    def _fill(self, finder: Callable[[str], list[Hashable]], when_chosen: bool = False) -> None:
         for role in USUAL:
             chosen = chosen_column(self.settings, role)
-            is_open = chosen is None or (chosen != "none" and finder == self._chosen)
-            if is_open and not self.has(role):
+            if chosen != "none" and (chosen is not None) == when_chosen and not self.has(role):
                 self._take(role, [name for name in finder(role) if name not in self.taken])
 
     def _take(self, role: str, found: list[Hashable]) -> None:
@@ -229,11 +199,20 @@ class Columns:
             found = [n for n in found if not self._is_label(n)]
         return found
 
+    def _switch(self, role: str) -> list[Hashable]:
+        """A log of when a pump went on and off serves where there is no rate."""
+        if role != "pumping":
+            return []
+        is_log = self._file_role() == role
+        names = [n for n in self.source.table.columns if is_log or _starts_like_a_pump(n, True)]
+        return [name for name in names if is_switch(self.source.column(name))]
+
     def _take_by_file_name(self) -> None:
         role, free = self._file_role(), self._free()
         if role is None or self.series or chosen_column(self.settings, role) is not None:
             return
-        free = [name for name in free if not self._is_label(name)]
+        if len(free) > 1:
+            free = [name for name in free if not self._is_label(name)]
         if role == "pumping" and len(free) == 1:
             self._add(Series(role, free[0], self.source.stem))
         elif role == "pumping" or len(free) == 1:
@@ -253,31 +232,36 @@ class Columns:
 
     def _find_pump_label(self) -> None:
         """A long table has one column of pumping, and one that says whose each row is."""
-        wanted = set(map(name_key, self.settings.pumps))
         pumps = [series for series in self.series if series.role == "pumping"]
-        only_pumping = len(self.series) == len(pumps)
         if len(pumps) > 1 or chosen_column(self.settings, "pumping") == "none":
             return
         for name in self.source.table.columns:
-            if name in self.taken or not has_values(self.source.column(name)):
-                continue
-            is_listed = bool(wanted) and not wanted.isdisjoint(self._labels(name))
-            is_label = name_key(name) in LABELS["pump"] or (
-                only_pumping and name_key(name) in LABELS["bore"]
-            )
-            values = [pump.column for pump in pumps] or [
+            rates = [pump.column for pump in pumps] or [
                 other for other in self._free() if other != name and not self._is_label(other)
             ]
-            if len(values) == 1 and (is_listed or (is_label and pumps)):
+            if len(rates) == 1 and name not in self.taken and self._names_pumps(name, pumps):
                 self.series = [series for series in self.series if series not in pumps]
-                self._add(Series("pumping", values[0]))
+                self._add(Series("pumping", rates[0]))
                 self.pump = name
                 self.taken.add(name)
                 return
 
-    def _labels(self, name: Hashable) -> Iterator[str]:
-        labels = self.source.column(name).dropna().astype(str).unique()
-        return map(name_key, labels if 2 * len(labels) <= len(self.source) else [])
+    def _names_pumps(self, name: Hashable, pumps: list[Series]) -> bool:
+        """Whether a column has the bores of ``pumps``, or is named or acts like their label."""
+        column, key = self.source.column(name), name_key(name)
+        is_measured = name in self._numeric and key not in LABELS["pump"] | LABELS["bore"]
+        if is_measured or column.dtype.kind == "M" or not has_values(column) or is_switch(column):
+            return False
+        codes, labels = pd.factorize(column.astype("string"))
+        if not set(map(name_key, self.settings.pumps)).isdisjoint(map(name_key, labels[:1000])):
+            return True
+        if len(pumps) < len(self.series) or not pumps:
+            return bool(pumps) and key in LABELS["pump"]
+        if key in LABELS["pump"] | LABELS["bore"]:
+            return True
+        times_repeat = len(np.unique(self.times)) < 0.75 * len(codes)
+        tells_apart = not pd.MultiIndex.from_arrays([self.times, codes]).has_duplicates
+        return times_repeat and tells_apart and len(labels) < len(codes) / 4
 
     def _member(self) -> Hashable | None:
         chosen = self.settings.member_column
@@ -325,11 +309,14 @@ class Columns:
         ]
 
 
-def are_rates(distinct: Any) -> bool:
-    """Whether the values of a column called "well" are pumping, and not a few bores' numbers."""
-    values = pd.to_numeric(pd.Series(distinct, dtype=object), errors="coerce").dropna()
-    are_numbered = len(values) <= 20 and (values % 1 == 0).all() and (values > 0).all()
-    return len(values) > 1 and not are_numbered
+def is_switch(column: pd.Series) -> bool:
+    """Whether a column says on or off."""
+    if column.dtype.kind in "iufM" or column.dtype.name == "geometry":
+        return False
+    return {cell.lower() for cell in sample(column).to_pylist()} in [
+        {"on", "off"},
+        {"true", "false"},
+    ]
 
 
 def _plain(name: Hashable) -> str:
@@ -349,6 +336,6 @@ def _pump_name(column: Hashable) -> str:
     return split_unit(column, "pumping")[0] or str(column)
 
 
-def _starts_like_a_pump(column: Hashable) -> bool:
+def _starts_like_a_pump(column: Hashable, any_ending: bool = False) -> bool:
     first, *others = re.findall(r"[^\W\d_]+|\d+", _pump_name(column).casefold()) or [""]
-    return first in _KEYS["usual"]["pumping"] and LABELS["other"].isdisjoint(others)
+    return first in _KEYS["usual"]["pumping"] and (any_ending or LABELS["other"].isdisjoint(others))

@@ -1,6 +1,6 @@
 """From daily series with gaps and their own spans to the model's forcing."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -11,14 +11,17 @@ from fieldsteps.errors import InputError, counted
 
 MOST_DAYS = 73_050
 WEATHER = ["rain", "evaporation", "temperature"]
-#: Gaps of up to a week are filled, in at most this share of the weather's days.
+#: Gaps of up to a week are filled, in at most this share of the days.
 LONGEST_GAP, MOST_FILLED = 7, 0.05
 #: Forcing this long before the first head is only warm-up, and a long gap there cuts it short.
 _AMPLE_WARM_UP = 3653 * DAY
 
 
 def aligned(
-    daily: Mapping[str, Daily], first_head: np.datetime64 | None, table: Table
+    daily: Mapping[str, Daily],
+    pumps: Collection[str],
+    first_head: np.datetime64 | None,
+    table: Table,
 ) -> tuple[dict[str, Floats], np.datetime64, Daily]:
     """Series without gaps that end together, their last day, and the series that starts last.
 
@@ -37,10 +40,12 @@ def aligned(
             "The forcing must cover the same days."
         )
     weather_start = max(daily[name].dates[0] for name in daily if name in WEATHER)
-    series = {
-        name: _filled(name, x, weather_start if name in WEATHER else x.dates[0], last, table)
-        for name, x in daily.items()
-    }
+    series = {}
+    for name, x in daily.items():
+        first = weather_start if name in WEATHER else x.dates[0]
+        # A level changes slowly, and may well be read only once a week.
+        most_filled = MOST_FILLED if name in WEATHER or name in pumps else 1.0
+        series[name] = _filled(name, x, (first, last), most_filled, table)
     if any(other.dates[-1] > last for other in daily.values()):
         warnings.append(f"{shortest.label} ends on {last}, and so does the simulation.")
     return series, last, latest
@@ -61,16 +66,20 @@ def _after_old_gaps(
 
 
 def _filled(
-    name: str, series: Daily, first: np.datetime64, last: np.datetime64, table: Table
+    name: str,
+    series: Daily,
+    span: tuple[np.datetime64, np.datetime64],
+    most_filled: float,
+    table: Table,
 ) -> Floats:
     """A value for each day. Missing rain is the mean of the weeks around; the rest is linear."""
-    label, dates, values = series
+    (label, dates, values), (first, last) = series, span
     gaps = np.flatnonzero((np.diff(dates) > DAY) & (dates[1:] > first) & (dates[:-1] < last))
     lengths = np.diff(dates)[gaps] // DAY - 1
     days, missing = int((last - first) // DAY) + 1, int(lengths.sum())
     if (lengths > LONGEST_GAP).any():
         raise _gap_error(name, series, gaps[lengths > LONGEST_GAP])
-    if name in WEATHER and missing > max(MOST_FILLED * days, LONGEST_GAP / 2):
+    if missing > max(most_filled * days, LONGEST_GAP / 2):
         raise _gap_error(name, series, gaps)
     if days > MOST_DAYS:
         raise InputError(f"The forcing has {days:,} days; the limit is {MOST_DAYS:,} (200 years).")
@@ -84,7 +93,7 @@ def _filled(
         table.days_filled[name] = missing
         table.warnings.append(
             f"{label} lacks {counted(missing, 'day')} in {counted(len(gaps), 'short gap')}, first "
-            f"{dates[gaps[0]] + DAY}. They were filled from the days around."
+            f"{dates[gaps[0]] + DAY}, filled from the days around."
         )
     return filled
 
@@ -99,7 +108,7 @@ def _gap_error(name: str, series: Daily, gaps: np.ndarray) -> InputError:
         advice = f"Check the stray date {when(dates[0 if gaps[0] == 0 else -1])}"
     elif name in ("temperature", "river"):
         advice += f", or set {name}_column to none"
-    rule = "Forcing must be daily" if name in WEATHER else "Every period needs a value"
+    rule = "Forcing must be daily" if name in WEATHER else "Every period needs a value, if only 0"
     return InputError(
         f"{label} has no value {span}{others}. {rule}, and only a few gaps of up to "
         f"{LONGEST_GAP} days are filled. {advice}."

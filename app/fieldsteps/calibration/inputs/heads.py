@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldsteps.arrays import Floats
-from fieldsteps.calibration.inputs.columns import LABELS, are_rates
-from fieldsteps.calibration.inputs.combine import DEEP
+from fieldsteps.calibration.inputs.one_file import DEEP
 from fieldsteps.calibration.inputs.plausible import require_possible
 from fieldsteps.calibration.inputs.readings import Readings, alternate_series, label_columns, when
+from fieldsteps.calibration.inputs.roles import LABELS, are_rates
 from fieldsteps.calibration.inputs.table import Table
 from fieldsteps.calibration.inputs.units import METRES, is_named_like_depth
 from fieldsteps.errors import InputError, listing

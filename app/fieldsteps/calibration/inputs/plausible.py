@@ -4,7 +4,6 @@ from typing import get_args
 
 import numpy as np
 
-from fieldsteps.calibration.inputs.columns import setting_of
 from fieldsteps.calibration.inputs.readings import (
     Daily,
     Readings,
@@ -13,6 +12,7 @@ from fieldsteps.calibration.inputs.readings import (
     daily_totals,
     when,
 )
+from fieldsteps.calibration.inputs.roles import setting_of
 from fieldsteps.calibration.inputs.units import SUMMED, TEMPERATURES, convert
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError

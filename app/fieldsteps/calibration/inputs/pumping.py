@@ -1,11 +1,12 @@
 """From a bore's totals, mean rates or on/off log to its daily rate, conserving the volume."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fieldsteps.arrays import Flags, Floats, Times
-from fieldsteps.calibration.inputs.readings import DAY, Daily, Readings
+from fieldsteps.calibration.inputs.readings import DAY, Daily, Readings, when
 from fieldsteps.calibration.inputs.units import DAYS
 from fieldsteps.errors import InputError
 
@@ -21,44 +22,100 @@ class Pump(NamedTuple):
     is_log: bool
 
 
-def daily_pumping(readings: Readings, units: list[str], stamp: str, warnings: list[str]) -> Pump:
+def daily_pumping(
+    readings: Readings, ends: Times | None, units: list[str], stamp: str, warnings: list[str]
+) -> Pump:
     """Spread each value over its period.
 
-    The values are in m³/d where their unit is a rate, and otherwise in m³. ``units`` are those
-    that they came in, and ``stamp`` says whether a time starts or ends its period, or is ``auto``.
+    The values are in m³/d where their unit is a rate, and otherwise in m³; ``units`` are those
+    that they came in. Unless the periods' ``ends`` are stated, ``stamp`` says whether a time
+    starts or ends its period, or is ``auto``.
     """
-    label, times, values = readings.label, readings.times, readings.values
+    label, values = readings.label, readings.values
     if values.max() <= 0 > values.min():
         warnings.append(f"{label} is never positive, and is taken as extraction.")
-        values = -values
+        readings = replace(readings, values=-values)
+    if np.isin(values, [0, 1]).all():
+        warnings.append(
+            f"{label} says only when the pump ran. That gives its drawdown, but no true "
+            "transmissivity or storativity."
+        )
     periods = {unit.partition("/")[2] for unit in units}
     if len(periods) > 1 and not periods.isdisjoint(["", *_MONTHS]):
         raise InputError(f"{label} mixes {' and '.join(units)}. Give one bore in one unit.")
-    period, dates = periods.pop(), times.astype("datetime64[D]")
-    steps = np.diff(times) / DAY
+    period = periods.pop()
+    if ends is not None:
+        return _from_periods(readings, ends, period)
     if len(values) < 2:
         raise InputError(f"{label} has one value. Give the dates on which it starts and stops.")
-    if len(values) > 12 and (np.diff(values) >= 0).all() and (np.diff(values) > 0).mean() > 0.8:
+    rises = np.diff(readings.values)
+    if period == "" and len(values) > 12 and (rises >= 0).all() and (rises > 0).mean() > 0.5:
         raise InputError(
             f"{label} only ever grows, like a meter's reading. Give the volume since the last "
-            "reading, with pumping_unit m3 and pumping_stamp end."
+            "reading, and set pumping_stamp to end."
         )
+    dates = readings.times.astype("datetime64[D]")
+    if _is_daily(dates, values):
+        return Pump(Daily(label, dates, readings.values), False)
+    return _from_stamps(readings, period, stamp, warnings)
+
+
+def _is_daily(dates: Times, values: Floats) -> bool:
+    """Whether the rows are days, and not a log of changes or a record that was once monthly."""
+    steps = np.diff(dates) // DAY
+    is_monthly = (steps >= 28) & (steps <= 31)
+    is_log = (steps > 1).mean() > 0.2 and _switches(values)
+    are_days = steps.min() == 1 == np.median(steps)
+    return bool(are_days and not is_log and not (is_monthly[1:] & is_monthly[:-1]).any())
+
+
+def _from_periods(readings: Readings, ends: Times, period: str) -> Pump:
+    """The pump is off between the stated periods."""
+    label, starts = readings.label, readings.times
+    # A period includes the day on which it ends, unless the next ones start on those days.
+    if (ends == ends.astype("datetime64[D]")).all() and not (ends[:-1] == starts[1:]).any():
+        ends = ends + DAY
+    edges = np.column_stack([starts, ends]).ravel()
+    lengths = np.diff(edges) / DAY
+    if (wrong := ~(lengths >= 0)).any():
+        raise InputError(
+            f"{label} has a period from {when(starts[wrong.argmax() // 2])} that has no end, ends "
+            "before it starts or overlaps the next. Correct it, or name each row's bore."
+        )
+    spans = lengths[::2]
+    is_total = period == "" or (period in _MONTHS and np.allclose(spans, DAYS[period], rtol=0.1))
+    volumes = np.zeros(len(lengths))
+    volumes[::2] = readings.values * (DAYS.get(period, 1.0) if is_total else spans)
+    daily = _spread(label, edges, volumes, np.zeros(len(lengths), bool))
+    if (lengths[1::2] > 0).any() or len(starts) == 1:
+        return Pump(_then_off(daily), True)
+    return Pump(daily, False)
+
+
+def _then_off(daily: Daily) -> Daily:
+    return Daily(
+        daily.label, np.append(daily.dates, daily.dates[-1] + DAY), np.append(daily.values, 0)
+    )
+
+
+def _switches(values: Floats) -> bool:
+    """Whether most rows turn the pump on or off."""
+    return bool(np.diff(values == 0).mean() > 0.6)
+
+
+def _from_stamps(readings: Readings, period: str, stamp: str, warnings: list[str]) -> Pump:
+    label, times, values = readings.label, readings.times, readings.values
+    dates, steps = times.astype("datetime64[D]"), np.diff(times) / DAY
     step = float(np.median(steps))
     months = next((n for n, (least, most) in _CALENDAR.items() if least <= step <= most), 0)
     is_regular = np.isclose(steps, step, rtol=0.15)
     if is_regular.mean() < 0.8:
         months, is_regular[:] = 0, False
-    elif (
-        np.isclose(step, 1, rtol=0.15)
-        and (dates[1:] > dates[:-1]).all()
-        and (steps < 27).mean() > 0.999
-    ):
-        return Pump(Daily(label, dates, values), False)
     is_total = period == "" or (months > 0 and _MONTHS.get(period) == months)
     if is_total:
         values = values * DAYS.get(period, 1.0)
     edges = {side: _edges(times, step, months, side) for side in ["start", "end"]}
-    is_log = not is_total and not months and (step < 1 or not is_regular.any())
+    is_log = not is_total and not months
     if stamp == "auto":
         stamp = "start" if is_log else _likely_stamp(dates, values, edges, months, is_total)
     lengths = np.diff(edges[stamp]) / DAY
@@ -72,7 +129,8 @@ def daily_pumping(readings: Readings, units: list[str], stamp: str, warnings: li
         f"{label} is not daily. Each value is taken as {what} the period that its time "
         f"{stamp}s; pumping_unit and pumping_stamp can say otherwise."
     )
-    return Pump(daily, is_log and (values == 0).mean() > 0.2)
+    is_log = is_log and _switches(values)
+    return Pump(_then_off(daily) if is_log and values[-1] == 0 else daily, is_log)
 
 
 def _edges(times: Times, step: float, months: int, side: str) -> Times:
@@ -129,8 +187,9 @@ def _missing(lengths: Floats, values: Floats, step: float, is_regular: Flags) ->
     """The long periods amid regular ones, which hold rows that were left out."""
     is_long = lengths > 1.5 * step
     amid_regular = ~np.append(False, is_long[:-1]) & ~np.append(is_long[1:], False)
+    is_series = is_regular.any() and not _switches(values)
     # A logger may write nothing while the pump is off.
-    return is_long & amid_regular & is_regular.any() & ((values != 0) | (step >= 1))
+    return is_long & amid_regular & is_series & ((values != 0) | (step >= 1))
 
 
 def _spread(label: str, edges: Times, volumes: Floats, is_missing: Flags) -> Daily:

@@ -11,12 +11,12 @@ import pandas as pd
 from fieldsteps.arrays import Integers, Times
 from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.inputs.bores import own_name, read_pumps
-from fieldsteps.calibration.inputs.columns import USUAL, chosen_column, earlier_choices
-from fieldsteps.calibration.inputs.combine import typed
 from fieldsteps.calibration.inputs.forcing import MOST_DAYS, WEATHER, aligned
 from fieldsteps.calibration.inputs.heads import Heads, read_heads
+from fieldsteps.calibration.inputs.one_file import typed
 from fieldsteps.calibration.inputs.plausible import require_possible
 from fieldsteps.calibration.inputs.readings import Daily, daily_means
+from fieldsteps.calibration.inputs.roles import USUAL, chosen_column, earlier_choices
 from fieldsteps.calibration.inputs.table import Table
 from fieldsteps.calibration.inputs.units import SUMMED
 from fieldsteps.calibration.inputs.weather import read_weather
@@ -156,7 +156,7 @@ def _forcing(
     for name in needed:
         if name not in {"head", *daily} and not (name == "pumping" and pumps):
             raise table.absent(name)
-    series, last, latest = aligned(daily, first_head, table)
+    series, last, latest = aligned(daily, pumps, first_head, table)
     return Forcing(series, last, distances, tuple(drivers)), latest
 
 

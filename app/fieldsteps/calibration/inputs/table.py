@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from fieldsteps.arrays import Integers
-from fieldsteps.calibration.inputs.columns import USUAL, Earlier
-from fieldsteps.calibration.inputs.combine import in_model_units, series_keys
+from fieldsteps.calibration.inputs.one_file import in_model_units, series_keys
 from fieldsteps.calibration.inputs.plausible import refuse_codes
 from fieldsteps.calibration.inputs.readings import Readings, without_repeats
+from fieldsteps.calibration.inputs.roles import USUAL, Earlier
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.source import Source

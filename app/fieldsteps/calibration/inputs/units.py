@@ -39,10 +39,13 @@ def parse_unit(text: str, role: str, alone: bool = False) -> str | None:
     Unless it must stand ``alone``, other words may surround it, as in ``cm above the datum``.
     """
     plain = " ".join(word for word in words(text) if word != "per")
-    if role == "pumping" and plain in _SPELLINGS["rates"]:
-        return str(_SPELLINGS["rates"][plain])
+    if role == "pumping":
+        plain, alone = re.sub(r"^(?:in|total|mean) ", "", plain), True
+        if plain in _SPELLINGS["rates"]:
+            return str(_SPELLINGS["rates"][plain])
     found = _pattern(role).fullmatch(plain) if alone else _pattern(role).search(plain)
-    if found is None:
+    # A factor before it, as in 0.01 m, makes it another unit.
+    if found is None or plain[: found.start()].rstrip()[-1:].isdigit():
         return None
     names = [*_SPELLINGS[_DIMENSIONS[role]], *_SPELLINGS["period"]]
     return "/".join(name for name, group in zip(names, found.groups(), strict=False) if group)
@@ -61,10 +64,11 @@ def _pattern(role: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{one_of(_DIMENSIONS[role])}){ending}\b(?! [23]\b)")
 
 
-def is_some_unit(text: str) -> bool:
+def is_some_unit(text: str, role: str) -> bool:
     """Whether a text in a header is meant as a unit, and not as a remark such as ``logger``."""
     plain = " ".join(words(text))
-    is_known = any(parse_unit(text, role, alone=True) for role in ["rain", "pumping"])
+    is_known = any(parse_unit(text, other, alone=True) for other in ["rain", "pumping"])
+    is_known |= _pattern(role).search(plain) is not None
     return is_known or bool(re.search("[/%°]", text) or re.fullmatch(_WORDS["other_units"], plain))
 
 

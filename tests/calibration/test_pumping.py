@@ -1,0 +1,189 @@
+"""Pumping as it is recorded: by bore, by month, by meter reading and by switch."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fieldsteps import InputError
+from tests.calibration.tables import read, read_files, saved, warnings_of
+
+
+@pytest.fixture
+def rate(bore):
+    """In m³/d: constant within each month, and changing slowly from one to the next."""
+    months = bore["date"].dt.year * 12 + bore["date"].dt.month
+    return pd.Series((900 + 60 * np.sin(months / 5)).round().to_numpy(), bore["date"])
+
+
+def pumped(bore, table, **settings):
+    """The daily pumping that a table gives, by date."""
+    forcing = read(pd.concat([bore, table]), **settings).forcing
+    series = forcing.series["pumping"]
+    return pd.Series(series, pd.date_range(end=forcing.last, periods=len(series)))
+
+
+def table_of(series, name):
+    return series.rename(name).rename_axis("date").reset_index()
+
+
+@pytest.mark.parametrize(
+    ("name", "cubic_metres"),
+    [
+        ("pumping (ML)", 1000),
+        ("pumping (gpm)", 5.450992969),
+        ("pumping (cfs)", 2446.575546),
+        ("abstraction_L_s", 86.4),
+        ("pumping (m3/month)", 12 / 365.25),
+    ],
+)
+def test_daily_rates_in_other_units(bore, rate, name, cubic_metres):
+    np.testing.assert_allclose(pumped(bore, table_of(rate / cubic_metres, name)), rate)
+
+
+@pytest.mark.parametrize("name", ["pumping (m3/month)", "pumping (m3)"])
+@pytest.mark.parametrize("stamp", ["first day", "last day", "middle", "first day of the next"])
+def test_monthly_totals_are_spread_over_their_own_month(bore, rate, name, stamp):
+    totals = rate.resample("MS").sum()
+    totals.index += {
+        "first day": pd.Timedelta(0),
+        "last day": pd.offsets.MonthEnd(),
+        "middle": pd.Timedelta(days=14),
+        "first day of the next": pd.offsets.MonthBegin(),
+    }[stamp]
+    np.testing.assert_allclose(pumped(bore, table_of(totals, name)), rate)
+
+
+def test_mean_rates_from_a_meter_show_which_month_they_belong_to(bore, rate):
+    totals = rate.resample("MS").sum() + 7
+    means = totals / totals.index.days_in_month
+    expected = means.reindex(rate.index).ffill()
+    for table in [means, means.shift(freq="MS")]:
+        np.testing.assert_allclose(pumped(bore, table_of(table, "pumping")), expected)
+
+
+def test_a_setting_overrules_the_stamps(bore, rate):
+    totals = table_of(rate.resample("MS").sum(), "pumping")
+    daily = pumped(bore, totals, pumping_unit="m3", pumping_stamp="end")
+    assert daily["2011-12"].sum() == pytest.approx(rate["2012-01"].sum())
+
+
+def test_irregular_totals_end_at_their_readings(bore):
+    days = np.unique([0, *np.random.default_rng(0).choice(len(bore), 40), len(bore) - 1])
+    volumes = pd.Series(np.diff(days, prepend=-30) * (500.0 + days % 300), bore["date"][days])
+    daily = pumped(bore, table_of(volumes, "pumping (m3)"))
+    np.testing.assert_allclose(np.diff(daily.cumsum()[volumes.index]), volumes[1:])
+
+
+def test_a_missing_month_is_not_spread_over(bore, rate):
+    totals = rate.resample("ME").sum().drop(pd.Timestamp("2015-06-30"))
+    with pytest.raises(InputError, match="no value from 2015-06-01"):
+        pumped(bore, table_of(totals, "pumping (m3/month)"))
+
+
+def test_idle_days_that_were_left_out_are_not_filled(bore, rate):
+    with pytest.raises(InputError, match="if only 0"):
+        pumped(bore, table_of(rate[rate.index.day_of_week < 5], "pumping"))
+
+
+def test_a_meters_running_total_is_refused(bore, rate):
+    with pytest.raises(InputError, match="like a meter"):
+        pumped(bore, table_of(rate.cumsum()[::30], "pumping (m3)"))
+
+
+@given(hours=st.lists(st.integers(0, 24 * 40), min_size=4, max_size=30, unique=True))
+def test_an_on_off_log_is_weighted_by_time(hours):
+    hours = sorted(hours)[: len(hours) // 2 * 2]
+    start, running = pd.Timestamp("2020-01-01 00:30"), np.zeros(24 * 42)
+    for on, off in zip(hours[::2], hours[1::2], strict=True):
+        running[on] += 0.5
+        running[on + 1 : off] += 1
+        running[off] += 0.5
+    times = start + pd.to_timedelta(hours, unit="h")
+    log = pd.DataFrame({"date": times, "pumping (m3/h)": np.resize([10, 0], len(hours))})
+    days = pd.DataFrame({"date": pd.date_range("2020-01-01", periods=42)})
+    bore = days.assign(head=1.0, rain=2.0, evaporation=1.0)
+    np.testing.assert_allclose(
+        pumped(bore, log), 10 * running.reshape(-1, 24).sum(axis=1), atol=1e-5
+    )
+
+
+def test_rows_may_state_their_periods(bore, tmp_path):
+    log = "start,end,pumping (m3/h)\n2014-03-01 18:00,2014-03-03 06:00,10\n"
+    log += "2016-01-01 00:00,2016-01-01 12:00,20\n"
+    daily = read_files(saved(tmp_path, {"bore.csv": bore, "log.csv": log})).forcing.series[
+        "pumping"
+    ]
+    assert len(daily) == len(bore)
+    running = dict(zip(bore["date"][daily > 0].astype(str), daily[daily > 0], strict=True))
+    assert running == {"2014-03-01": 60, "2014-03-02": 240, "2014-03-03": 60, "2016-01-01": 240}
+
+
+def test_a_log_of_on_and_off_gives_the_share_of_each_day(bore, tmp_path):
+    log = "time,status\n2014-03-01 18:00,ON\n2014-03-02 12:00,off\n2015-01-01 06:00,on\n"
+    record = read_files(saved(tmp_path, {"b.csv": bore, "pump.csv": log + "2015-01-01 12:00,off"}))
+    assert [share for share in record.forcing.series["pumping"] if share] == [0.25, 0.5, 0.25]
+    assert "no true transmissivity" in warnings_of(record)
+
+
+LAYOUTS = {
+    "columns": lambda a, b: {"p.csv": pd.DataFrame({"north": a, "south": b}).reset_index()},
+    "files": lambda a, b: {
+        "north.csv": table_of(a, "pumping"),
+        "south.csv": table_of(b, "pumping"),
+    },
+    "long": lambda a, b: {
+        "p.csv": pd.concat({"north": a, "south": b}, names=["field"])
+        .rename("pumping")
+        .reset_index()
+    },
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_several_bores_stay_apart(bore, rate, tmp_path, layout):
+    paths = saved(tmp_path, {"bore.csv": bore} | LAYOUTS[layout](rate, 2000 - rate))
+    forcing = read_files(paths, pumps="north=300, south").forcing
+    assert forcing.pumps == {"north": 300, "south": None}
+    np.testing.assert_allclose([forcing.series[n] for n in forcing.pumps], [rate, 2000 - rate])
+    if layout != "columns":
+        assert list(read_files(paths).forcing.pumps) == ["north", "south"]
+    with pytest.raises(InputError, match="no pumping for 'nort'.*Did you mean north"):
+        read_files(paths, pumps="nort, south")
+
+
+def test_a_bore_that_pumps_does_not_list_is_named(bore, rate):
+    record = read(
+        bore.assign(pump_a=rate.to_numpy(), pump_b=1900 - rate.to_numpy()), pumps="pump_b=50"
+    )
+    assert record.forcing.pumps == {"pumping": 50}
+    assert record.source.unused == ("pump_a",)
+
+
+def test_one_bores_years_may_come_in_separate_files(bore, rate, tmp_path):
+    parts = {
+        "early.csv": table_of(rate[:999], "pumping"),
+        "late.csv": table_of(rate[990:], "pumping"),
+    }
+    forcing = read_files(saved(tmp_path, {"bore.csv": bore} | parts)).forcing
+    np.testing.assert_allclose(forcing.series["pumping"], rate)
+
+
+def test_a_new_bore_is_idle_until_its_record_starts(bore, rate):
+    new = rate.where(rate.index >= "2016").to_numpy()
+    record = read(bore.assign(pump_old=rate.to_numpy(), pump_new=new))
+    np.testing.assert_allclose(record.forcing.series["pump_new"], np.nan_to_num(new))
+    assert "starts on 2016-01-01, and is taken as 0 until then" in warnings_of(record)
+
+
+def test_a_real_well_field_loads_from_its_files(reference):
+    folder = reference / "calibration/wellfield"
+    record = read_files(sorted(folder.glob("*.csv")), drivers="Air Pressure")
+    forcing = record.forcing
+    assert list(forcing.pumps) == [f"Extraction {n}" for n in range(1, 5)]
+    assert forcing.drivers == ("Air Pressure",)
+    # Its source says that each rate is stamped at the end of its month.
+    stamped = pd.read_csv(folder / "Extraction 2.csv", index_col=0).iloc[:, 0]
+    february = forcing.until(np.datetime64("2001-02-28")).series["Extraction 2"][-28:]
+    np.testing.assert_allclose(february, stamped["2001-03-01"])

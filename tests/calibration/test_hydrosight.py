@@ -12,7 +12,8 @@ from scipy import integrate, special
 
 from fieldsteps.calibration.engine.model import noise
 from fieldsteps.calibration.engine.model.convolution import convolve
-from fieldsteps.calibration.engine.model.simulation import Forcing, Simulator
+from fieldsteps.calibration.engine.model.fluxes import Fluxes
+from fieldsteps.calibration.engine.model.forcing import Forcing
 
 CASES = """nl_linear nl_soil nl_soil_n_below_1 nl_soil_all_options nl_two_layer se1_soil_long_memory
 se1_soil_et se1_snow pump_theis pump_hantush pump_jacob usa_river se1_best_known de_best_known
@@ -91,8 +92,8 @@ class Case:
             name: np.array([x.sum() / (len(x) + 1 / 3)])
             for name, x in (series | {"rain": capped}).items()
         }
-        simulator = Simulator(frozenset(structure), Forcing(series, np.datetime64("2000-01-01")))
-        found = simulator.fluxes({name: np.array([x], float) for name, x in values.items()}, means)
+        soil = Fluxes(frozenset(structure), Forcing(series, np.datetime64("2000-01-01")))
+        found = soil.from_soil({name: np.array([x], float) for name, x in values.items()}, means)
         return tuple(flux[:, 0].astype(float) for flux in found)
 
     def respond(self, driver, impulse, first=0.0, tail=0.0):

@@ -7,8 +7,9 @@ from scipy import integrate, signal, special, stats
 
 from data.simulate_bore import TRUTH, soil_drainage
 from fieldsteps.calibration.engine.model import noise, responses
-from fieldsteps.calibration.engine.model.bounds import Space, record_scales
-from fieldsteps.calibration.engine.model.simulation import Forcing, Simulator
+from fieldsteps.calibration.engine.model.bounds import Space
+from fieldsteps.calibration.engine.model.forcing import Forcing
+from fieldsteps.calibration.engine.model.simulation import Simulator
 from fieldsteps.calibration.engine.model.structure import parse_structure
 
 DAYS = np.arange(1.0, 2001)[:, None]
@@ -18,17 +19,17 @@ def lanes(*values):
     return [np.array([value], float) for value in values]
 
 
-def set_up(bore, name, count=1, **wishes):
+def set_up(bore, name, count=1, days=None, **constraints):
     """A simulator, and values drawn from the plausible ranges."""
     random, structure = np.random.default_rng(1), parse_structure(name)
     series = {role: bore[role].to_numpy() for role in ["rain", "evaporation"]}
     series["temperature"] = 5 * series["evaporation"] - 6
     series["river"] = signal.lfilter([0.02], [1, -0.9], series["rain"])
     series["pumping"] = 500.0 * (np.arange(len(bore)) // 200 % 2)
-    forcing = Forcing(series, np.datetime64("2020-01-01"))
-    space = Space(structure, record_scales(bore["head"].dropna(), forcing), wishes)
+    forcing = Forcing(series, np.datetime64("2020-01-01"), {"pumping": None})
+    space = Space(structure, forcing, bore["head"].std(), constraints)
     points = random.uniform(*space.plausible.T, (count, len(space.names)))
-    return Simulator(structure, forcing), space.values(points)
+    return Simulator(structure, forcing, days), space.values(points)
 
 
 @pytest.mark.parametrize("shape", [0.3, 0.999, 1, 1.001, 6])
@@ -68,7 +69,7 @@ def test_responses_match_pastas():
 def test_soil_follows_its_differential_equation(bore):
     simulator, values = set_up(bore, "soil", **TRUTH)
     expected = soil_drainage(bore["rain"], bore["evaporation"], TRUTH)
-    misses = (simulator.fluxes(values, {})[0][:, 0] - expected)[365:]
+    misses = (simulator.fluxes.from_soil(values, {})[0][:, 0] - expected)[365:]
     assert np.abs(misses).max() < 0.03 * expected.max()
     assert abs(misses.mean()) < 0.01 * expected.mean()
 
@@ -77,7 +78,7 @@ def test_water_is_conserved_through_snow_bypass_and_runoff(bore):
     simulator, values = set_up(
         bore, "snow+bypass+runoff", 32, runoff_recharge_share=1.0, soil_conductivity=20.0
     )
-    recharge, unmet = simulator.fluxes(values, {})
+    recharge, unmet = simulator.fluxes.from_soil(values, {})
     left = recharge.sum(axis=0) + bore["evaporation"].sum() - unmet.sum(axis=0)
     np.testing.assert_allclose(left, bore["rain"].sum(), rtol=0.04)
 
@@ -85,20 +86,18 @@ def test_water_is_conserved_through_snow_bypass_and_runoff(bore):
 def test_snow_holds_rain_back_until_the_thaw(bore):
     simulator, values = set_up(bore, "snow", melt_temperature=5.0, melt_spread=0.0, **TRUTH)
     month = bore["date"].dt.month
-    with_snow = pd.Series(simulator.fluxes(values, {})[0][:, 0]).groupby(month).mean()
+    with_snow = pd.Series(simulator.fluxes.from_soil(values, {})[0][:, 0]).groupby(month).mean()
     simulator, values = set_up(bore, "soil", **TRUTH)
-    without = pd.Series(simulator.fluxes(values, {})[0][:, 0]).groupby(month).mean()
+    without = pd.Series(simulator.fluxes.from_soil(values, {})[0][:, 0]).groupby(month).mean()
     assert with_snow[1] < 0.2 * without[1]
     assert with_snow[5] > 2 * without[5]
 
 
 def test_drains_cap_the_head(bore):
     def heads(onset):
-        simulator, values = set_up(
-            bore, "linear+drain", drain_onset=onset, drain_time=0.5, aquifer_time=50.0,
-            uptake_share=0.0, recharge_gain=1.0, recharge_time=0.01, recharge_shape=1.0,
-        )  # fmt: skip
-        return simulator.contributions(values, {})["recharge"][365:, 0]
+        drains = {"drain_time": 0.5, "aquifer_time": 50.0, "uptake_share": 0.0}
+        simulator, values = set_up(bore, "linear+drain", drain_onset=onset, **drains)
+        return simulator.fluxes.to_aquifer(values, {})["recharge"][365:, 0]
 
     rate = 1 - np.exp(-1 / 50)
     reservoir = signal.lfilter([rate], [1, rate - 1], bore["rain"])[365:]
@@ -108,31 +107,30 @@ def test_drains_cap_the_head(bore):
 
 @pytest.mark.parametrize("name", ["deep+snow+evaporation+slow+river+hantush", "linear+drain+theis"])
 def test_quick_convolution_matches_the_exact_one(bore, name):
-    simulator, values = set_up(bore, name, 48)
     days = np.arange(0, len(bore), 3)
-    exact = sum(simulator.contributions(values, {}).values())[days]
-    misses = (simulator.heads_on(days, values, {}) - exact).std(axis=0) / exact.std(axis=0)
+    quick, values = set_up(bore, name, 48, days)
+    exact = set_up(bore, name)[0].effects(values, {})[0][:, days]
+    misses = (quick.heads(values) - exact).std(axis=1) / exact.std(axis=1)
     assert np.median(misses) < 0.001
     assert misses.max() < 0.01
 
 
 def test_extreme_parameters_give_finite_fluxes_whatever_shares_the_call(bore):
     simulator, _ = set_up(bore, "deep+snow+crop+runoff+bypass")
-    scales = record_scales(bore["head"].dropna(), simulator.forcing)
-    space = Space(simulator.structure, scales, {"runoff_exponent": (0.0, 5.0)})
+    space = Space(simulator.structure, simulator.forcing, 1.0, {"runoff_exponent": (0.0, 5.0)})
     corners = np.random.default_rng(0).integers(0, 2, (64, len(space.names)))
     points = np.where(corners, *space.physical.T)
-    together = simulator.fluxes(space.values(points), {})[0].copy()
+    together = simulator.fluxes.from_soil(space.values(points), {})[0].copy()
     assert np.isfinite(together).all()
     assert together.min() >= 0
-    alone = simulator.fluxes(space.values(points[:1]), {})[0]
+    alone = simulator.fluxes.from_soil(space.values(points[:1]), {})[0]
     np.testing.assert_allclose(alone[:, 0], together[:, 0], atol=0.01 * together[:, 0].std())
 
 
 def test_budyko_rejects_a_soil_that_hardly_evaporates(bore):
-    def is_valid(**wishes):
-        simulator, values = set_up(bore, "budyko+crop", **TRUTH, **wishes)
-        return np.isfinite(simulator.heads_on(np.arange(5), values, {})).all()
+    def is_valid(**fixed):
+        simulator, values = set_up(bore, "budyko+crop", days=np.arange(5), **TRUTH, **fixed)
+        return np.isfinite(simulator.heads(values)).all()
 
     assert is_valid(evaporation_exponent=0.3, evaporation_factor=1.2)
     assert not is_valid(evaporation_exponent=8.0, evaporation_factor=1.0)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fieldsteps.arrays import Flags, Integers, Times
 from fieldsteps.calibration.engine import screening
-from fieldsteps.calibration.engine.ensemble import FittedModel, Simulation
+from fieldsteps.calibration.engine.ensemble import Simulation
 from fieldsteps.calibration.engine.filling import filled_heads
 from fieldsteps.calibration.engine.forecast import Forecast
 from fieldsteps.calibration.engine.model.forcing import Forcing
@@ -124,10 +124,10 @@ def _fit(
         used.heads,
         settings.parameters,
         settings.objective == "noise-weighted",
-        settings.pumping_distance,
+        tuple(np.array(settings.steps, "datetime64[D]")),
     )
     calibration = run_calibration(task, settings)
-    model = FittedModel(calibration.members, calibration.band, forcing, record.units)
+    model = calibration.model(forcing, record.units, record.columns)
     return Findings(record, model, model.simulate(forcing), sets, calibration), screened
 
 
@@ -136,10 +136,7 @@ def _simulate(
 ) -> tuple[Findings, Screened]:
     assert settings.model is not None
     model = read_model(settings.model)
-    drivers = {role for member in model.members for role in drivers_of(member.structure)}
-    from dataclasses import replace
-
-    record = read_record(source, settings, drivers, replace(model.history, pumps={"pumping": None}))
+    record = read_record(source, settings, model.series, model.history)
     forcing, history = record.forcing, model.history
     if forcing.dates[0] > history.last + DAY:
         cautions.append(
@@ -150,7 +147,7 @@ def _simulate(
     screened = _screen(record, settings, cautions)
     every = np.ones(len(screened.daily.dates), bool)
     sets = _head_sets(screened.daily, forcing, {"evaluation": every}, cautions)
-    simulation = model.simulate(forcing.after(history)).last_days(forcing.days)
+    simulation = model.simulate(forcing.after(history), screened.daily[1:]).last_days(forcing.days)
     return Findings(record, model, simulation, sets, None), screened
 
 
@@ -252,10 +249,10 @@ def _simulate_members(findings: Findings, heads: Daily) -> list[Simulation]:
     if len(spans) > 1:
         covers = (f"{name} covers {first} to {last}" for (first, last), name in spans.items())
         raise InputError(f"The members must cover the same days, but {listing(covers, 2)}.")
-    return [
-        model.simulate(m.forcing.after(model.history)).last_days(m.forcing.days)
-        for m in members.values()
-    ]
+    forcings = [member.forcing for member in members.values()]
+    observed = None if findings.calibration else heads[1:]
+    runs = model.simulate_ensemble([x.after(model.history) for x in forcings], observed)
+    return [run.last_days(forcing.days) for run, forcing in zip(runs, forcings, strict=True)]
 
 
 def _forecast(

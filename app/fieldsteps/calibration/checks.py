@@ -5,42 +5,51 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldsteps.calibration.engine.model.parameters import PARAMETERS
+from fieldsteps.calibration.engine.attribution import Estimate
+from fieldsteps.calibration.engine.ensemble import Verdict
+from fieldsteps.calibration.engine.model.components import PUMPING
+from fieldsteps.calibration.engine.model.parameters import describe
 from fieldsteps.calibration.engine.model.simulation import Simulator
 from fieldsteps.calibration.engine.search.optimise import Minimum
 from fieldsteps.calibration.fitting import Fit
-from fieldsteps.calibration.method import Calibration
+from fieldsteps.calibration.method import SAME_OPTIMUM, Calibration
 from fieldsteps.errors import counted, listing
 
 PASS, CAUTION, FAIL = "pass", "caution", "fail"
-HEADS, VALUES = "heads", "parameters"
+HEADS, CAUSES, VALUES = "heads", "causes", "parameters"
 #: The share of a searched range that counts as being on its bound.
 _ON_BOUND = 0.005
+#: Within the calibration periods of the reference wells, every well that reached this went on to
+#: an NSE of about 0.7 or more. Between 0.7 and this, a quarter fell below 0.5.
+_GOOD_FORWARD_NSE = 0.8
 
 
 class Check(NamedTuple):
     check: str
     result: str
-    #: What a bad result casts doubt on: the simulated heads, or only the parameters.
+    #: What a bad result casts doubt on: the simulated heads, their causes, or only parameters.
     concerns: str
     finding: str
 
 
-def verdict(checks: list[Check]) -> tuple[str, str]:
-    """A word, and a sentence that gives the reasons."""
+def verdict(checks: list[Check]) -> Verdict:
+    """A word, and a sentence that says what to expect and why."""
 
     def named(result: str, concerns: str) -> str:
-        return listing(
-            c.check.lower() for c in checks if (c.result, c.concerns) == (result, concerns)
-        )
+        found = (c.check.lower() for c in checks if (c.result, c.concerns) == (result, concerns))
+        return listing(dict.fromkeys(found))
 
     if failed := named(FAIL, HEADS):
-        return "poor", f"Do not rely on this model (failed: {failed})."
+        return Verdict("poor", f"Do not rely on this model (failed: {failed}).")
+    causes = named(CAUTION, CAUSES)
     if doubted := named(CAUTION, HEADS):
-        return "fair", f"Use the simulated heads with care (see: {doubted})."
+        return Verdict("fair", f"Its forecasts may miss the level for years (see: {doubted}).")
+    sentence = "Expect it to forecast the next few years' heads well"
+    if causes:
+        return Verdict("good", f"{sentence}, but not to tell their causes apart (see: {causes}).")
     if any(check.result != PASS for check in checks):
-        return "good", "The simulated heads can be trusted, but not every parameter's value."
-    return "good", "The model passes every check."
+        return Verdict("good", f"{sentence}, but do not trust every parameter's value.")
+    return Verdict("good", f"{sentence}: it passes every check.")
 
 
 def evaluation_checks(scores: Mapping[str, float]) -> Iterator[Check]:
@@ -54,11 +63,13 @@ def evaluation_checks(scores: Mapping[str, float]) -> Iterator[Check]:
 
 def calibration_checks(calibration: Calibration) -> Iterator[Check]:
     nse, days = calibration.cross_validated_nse, calibration.task.days
-    finding = f"NSE is {nse:.2f} on blocks of the record left out in turn."
-    yield Check("Cross-validation", _grade(nse, 0.7, 0.3), HEADS, finding)
+    finding = f"NSE is {nse:.2f} for forecasts of later calibration heads from earlier ones."
+    yield Check("Cross-validation", _grade(nse, _GOOD_FORWARD_NSE, 0.3), HEADS, finding)
     years = np.ptp(days) / 365.25
     finding = f"The calibration heads span {years:.1f} years; wet and dry ones take 3 or more."
     yield Check("Record length", _grade(years, 2.9, 0), HEADS, finding)
+    yield from _datum(calibration)
+    yield from _causes(calibration)
     yield _memory(calibration)
     stuck = dict.fromkeys(name for fit in calibration.fits for name in on_bounds(fit))
     finding = f"On a bound: {listing(stuck)}." if stuck else "No parameter is on a bound."
@@ -67,7 +78,7 @@ def calibration_checks(calibration: Calibration) -> Iterator[Check]:
         reached = calibration.repeats_at_best
         finding = f"{reached} of {repeats} repeats came within 0.1% of the best objective."
         yield Check("Repeats", PASS if reached >= 0.9 * repeats else CAUTION, VALUES, finding)
-    yield from _search(calibration.fits)
+    yield from _search(calibration.fits[0])
 
 
 def on_bounds(fit: Fit) -> list[str]:
@@ -77,24 +88,74 @@ def on_bounds(fit: Fit) -> list[str]:
     return [
         name
         for name, at, least in zip(fit.space.names, place, low, strict=True)
-        if at > 1 - _ON_BOUND or (at < _ON_BOUND and (least or PARAMETERS[name].logarithmic))
+        if at > 1 - _ON_BOUND or (at < _ON_BOUND and (least or describe(name).logarithmic))
     ]
 
 
-def _memory(calibration: Calibration) -> Check:
-    task, worst = calibration.task, (-np.inf, "recharge", 0.0, 0)
-    for fit, member in zip(calibration.fits, calibration.members, strict=True):
-        parts = member.simulate(task.forcing, draws=1)[1]
-        memories = Simulator(fit.structure, task.forcing).memories(
-            fit.space.values(fit.point[None])
+def _datum(calibration: Calibration) -> Iterator[Check]:
+    """Steps and a trend that were found. Forecasts do not allow for either to recur or go on."""
+    task, sizes = calibration.task, calibration.attribution.sizes
+    for date in sorted(set(task.steps) - set(calibration.asked.steps)):
+        before = task.dates[task.dates < date][-1]
+        when = f"on {date}" if date - before < 2 else f"between {before} and {date}"
+        finding = (
+            f"The heads step by {describe_range(sizes[f'step {date}'])} {when}, as after a new "
+            "survey or logger. The model has that step; if you know its cause, list it in steps."
         )
-        for name, memory in memories.items():
-            series = task.forcing.series.get(name, task.forcing.series["rain"])
-            warm_up = int(task.days[0]) + len(series) - task.forcing.days
-            # Theis drawdown never settles, and a driver that barely moves the head cannot matter.
-            matters = parts[name][task.days].std() > 0.05 * task.heads.std()
-            if matters and not (name == "pumping" and "theis" in fit.structure):
-                worst = max(worst, (memory - warm_up, name, memory, warm_up))
+        yield Check("Step", CAUTION, HEADS, finding)
+    if task.trend and not calibration.asked.trend:
+        finding = (
+            f"The heads have a trend of {describe_range(sizes['trend'])} over the record that no "
+            "driver explains. Unrecorded pumping, land use or a very slow response to climate "
+            "could be the cause. Forecasts hold it at its last value."
+        )
+        yield Check("Trend", CAUTION, HEADS, finding)
+
+
+def _causes(calibration: Calibration) -> Iterator[Check]:
+    forcing, effects = calibration.asked.forcing, calibration.attribution.effects
+    remedies = dict.fromkeys(forcing.pumps, "hantush") | dict.fromkeys(forcing.drivers, "")
+    remedies |= {"river": "river"} if "river" in forcing.series else {}
+    for name, part in remedies.items():
+        what = name if name in {"pumping", "river"} else f"series {name!r}"
+        if not np.ptp(forcing.series[name]):
+            finding = f"The {what} is not used: it is constant, so its effect cannot show."
+            yield Check("Unused series", CAUTION, CAUSES, finding)
+        elif name not in calibration.series:
+            finding = f"The {what} is not used. To use it, add +{part} to the structure."
+            yield Check("Unused series", CAUTION, CAUSES, finding)
+    if PUMPING in effects:
+        mean, _, is_determined = effects[PUMPING]
+        finding = f"Pumping changes the mean head by {describe_range(mean)}."
+        if not is_determined:
+            finding = (
+                "The heads cannot pin the drawdown down: pumping changes the mean head by anything "
+                f"from {mean.lower:+.2f} to {mean.upper:+.2f} m. It takes rates that vary, and not "
+                "in step with the weather or a trend."
+            )
+        yield Check("Drawdown", PASS if is_determined else CAUTION, CAUSES, finding)
+    if np.mean([member.values.get("river_gain", 0) for member in calibration.members]) < 0:
+        finding = "The head falls as the river rises. If it is no river, list it in drivers."
+        yield Check("River", CAUTION, CAUSES, finding)
+
+
+def describe_range(length: Estimate) -> str:
+    return f"{length.value:+.2f} m (90% range {length.lower:+.2f} to {length.upper:+.2f})"
+
+
+def _memory(calibration: Calibration) -> Check:
+    """The response that most outlasts its warm-up, in the best structure."""
+    task, fit, worst = calibration.task, calibration.fits[0], (-np.inf, "recharge", 0.0, 0)
+    simulator = Simulator(fit.structure, task.forcing, task.thinned().days)
+    values = fit.space.values(fit.point[None])
+    effects = simulator.effects(values, {})[1]
+    for name, memory in simulator.response_times(values).items():
+        series = task.forcing.series.get(name, task.forcing.series["rain"])
+        warm_up = int(task.days[0]) + len(series) - task.forcing.days
+        # Theis drawdown never settles, and a driver that barely moves the head cannot matter.
+        matters = name == "recharge" or effects[name].std() > 0.05 * task.heads.std()
+        if matters and not (name in task.forcing.pumps and "theis" in fit.structure):
+            worst = max(worst, (memory - warm_up, name, memory, warm_up))
     excess, name, memory, warm_up = worst
     finding = (
         f"The response to {name} takes {counted(round(memory), 'day')} to reach 95%, and the "
@@ -103,8 +164,8 @@ def _memory(calibration: Calibration) -> Check:
     return Check("Memory and warm-up", CAUTION if excess > 0 else PASS, VALUES, finding)
 
 
-def _search(fits: list[Fit]) -> Iterator[Check]:
-    if (posterior := fits[0].posterior) is not None:
+def _search(fit: Fit) -> Iterator[Check]:
+    if (posterior := fit.posterior) is not None:
         finding = (
             f"Verdict {posterior.verdict}: {len(posterior.samples):,} samples, worth at least "
             f"{posterior.effective_size.min():,.0f} independent ones; the largest R̂ is "
@@ -114,24 +175,22 @@ def _search(fits: list[Fit]) -> Iterator[Check]:
             finding += " Raise generations, or name a simpler structure."
         result = {"success": PASS, "partial": CAUTION, "failed": FAIL}[posterior.verdict]
         yield Check("DREAM", result, HEADS if result == FAIL else VALUES, finding)
-        if held := fits[0].held:
-            finding = (
-                f"The heads do not pin down {listing(held)}. DREAM held them at their best values, "
-                "which narrows the others' ranges. Name a structure to sample all of it."
-            )
-            yield Check("Identifiability", CAUTION, VALUES, finding)
-    elif searches := [fit.search for fit in fits if isinstance(fit.search, Minimum)]:
-        cut = [search.history for search in searches if not search.converged]
-        if not cut:
-            yield Check("Search", PASS, VALUES, "The search converged.")
-        elif any(history[len(history) // 2, 1] > 1.001 * history[-1, 1] for history in cut):
-            finding = "The search was still improving when it reached max_evaluations. Raise that."
-            yield Check("Search", CAUTION, VALUES, finding)
+    elif isinstance(search := fit.search, Minimum):
+        if search.converged:
+            yield Check("Search", PASS, VALUES, scheme_note(fit))
         else:
-            finding = (
-                "The search reached max_evaluations, and gained under 0.1% in its second half."
-            )
-            yield Check("Search", PASS, VALUES, finding)
+            finding = f"The search was cut short by max_evaluations. {scheme_note(fit)}"
+            yield Check("Search", CAUTION, VALUES, finding)
+
+
+def scheme_note(fit: Fit) -> str:
+    """What the scheme added to the local descents."""
+    if fit.search is None:
+        return "Every parameter is fixed, so there was no search."
+    start = f"In {counted(fit.search.nfev, 'evaluation')}, the scheme"
+    if fit.scheme_gain < SAME_OPTIMUM:
+        return f"{start} found nothing better than the local descents had."
+    return f"{start} lowered the objective by {fit.scheme_gain:.1%} from the local descents' best."
 
 
 def _grade(value: float, good: float, usable: float) -> str:

@@ -5,39 +5,46 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fieldsteps.arrays import Floats
-from fieldsteps.calibration.engine.cross_validation import Trial, thinned
+from fieldsteps.calibration.engine.candidates import Trial
+from fieldsteps.calibration.engine.linearised import Linearised
 from fieldsteps.calibration.engine.model.bounds import Space
 from fieldsteps.calibration.engine.model.noise import independent_readings, log_likelihood
 from fieldsteps.calibration.engine.model.structure import Structure
 from fieldsteps.calibration.engine.objective import Misfit, Task
 from fieldsteps.calibration.engine.search.dream import Posterior, sample
-from fieldsteps.calibration.engine.search.levenberg_marquardt import (
-    descend,
-    descend_from_many,
-    identifiable,
-)
+from fieldsteps.calibration.engine.search.levenberg_marquardt import descend, descend_from_many
 from fieldsteps.calibration.engine.search.optimise import Minimum, minimize
 from fieldsteps.calibration.settings import CalibrationSettings
 
-# The schemes need only find the right valley, since Gauss-Newton steps finish the descent.
+# The schemes need only find the right valley, since a descent finishes the search.
 _TOLERANCE = 1e-3
+#: Under ``auto``, a scheme ends after so many evaluations without a gain, for each parameter.
+_PATIENCE = 50
+#: The draws of a posterior that are simulated and saved.
 _DRAWS = 192
 
 
 @dataclass(frozen=True)
 class Fit:
+    #: The heads that it was fitted to, which under ``auto`` are thinned.
+    task: Task
     structure: Structure
     space: Space
     point: Floats
     objective: float
-    #: What the scheme reported. None if every parameter was fixed.
-    search: Minimum | Posterior | None
-    #: Parameters that were calibrated, but held at their best values while DREAM ran.
-    held: tuple[str, ...] = ()
+    #: The objective that the descents reached without the scheme.
+    descended: float
+    #: What the scheme reported, if it ran.
+    search: Minimum | Posterior | None = None
 
     @property
     def posterior(self) -> Posterior | None:
         return self.search if isinstance(self.search, Posterior) else None
+
+    @property
+    def scheme_gain(self) -> float:
+        """The share by which the scheme lowered the objective."""
+        return max(1 - self.objective / max(self.descended, 1e-300), 0)
 
     def draws(self) -> Floats:
         """The points to simulate with: the best one, or some spread through the posterior."""
@@ -46,54 +53,46 @@ class Fit:
         samples = self.posterior.samples
         return samples[np.random.default_rng(0).permutation(len(samples))[:_DRAWS]]
 
+    def linearised(self, task: Task) -> Linearised:
+        return Linearised.about(self.point, task, self.structure, self.space)
+
 
 def fit_structure(
-    task: Task, trial: Trial, settings: CalibrationSettings, repeat: int, evaluations: int
+    task: Task, trial: Trial, settings: CalibrationSettings, repeat: int, leads: bool
 ) -> Fit:
     """Descend from many starts, run the scheme, and keep the better of the two, polished.
 
-    A named structure's scheme knows nothing of the descents. Those of ``auto`` are too large for
-    that, and their schemes start among the valleys found. The first repeat's descents are the same
-    for every seed; later repeats share nothing with it, so that their agreement is evidence.
+    A named structure's scheme knows nothing of the descents. Under ``auto`` the scheme has only to
+    improve on the descents of the structure that ``leads``. The first repeat's descents are the
+    same for every seed; later repeats share nothing with it, so that their agreement is evidence.
     """
-    misfit, is_auto = Misfit(task, trial.structure), settings.structure == "auto"
+    is_auto = settings.structure == "auto"
+    misfit = Misfit(task.thinned() if task.regularised else task, trial.fit.structure)
     space = misfit.space
-    if not space.names:
-        point = np.empty(0)
-        return Fit(trial.structure, space, point, float(misfit.objective(point[None])[0]), None)
     seed = int(np.random.SeedSequence([settings.seed, repeat]).generate_state(1)[0])
-    if is_auto:
-        schedule, spread, heads = [(12, 8), (4, 30)], space.plausible, 1000
-    else:  # one structure can afford more starts, further afield and on more heads
-        schedule = [(int(np.clip(evaluations // 750, 24, 80)), 14), (10, 30)]
-        spread, heads = 0.2 * space.plausible + 0.8 * space.physical, 6000
-    rough = misfit if task.noise_weighted else Misfit(thinned(task, heads), trial.structure, space)
-    best, valleys = descend_from_many(
-        lambda points, _: rough.terms(points),
-        spread,
-        space.physical,
-        np.random.default_rng(seed if repeat else 0),
-        schedule,
-        tolerance=1e-4,
-        known=None if repeat or task.noise_weighted else trial.points,
-    )
-    fit = Fit(trial.structure, space, *_polish(misfit, best), None)
+    if not space.names or (task.regularised and not repeat):
+        point = trial.fit.point
+        objective = float(misfit.objective(point[None])[0])
+    else:
+        known = None if repeat or task.noise_weighted else trial.fit.point[None]
+        best = _descend_from_many(misfit, settings, seed if repeat else 0, known)
+        point, objective = _polish(misfit, best[None])
+    if leads and task.regularised:
+        point, objective = _polish(misfit, point[None])
+    fit = Fit(misfit.task, misfit.structure, space, point, objective, objective)
+    if not leads or not space.names:
+        return fit
     search: Minimum | Posterior
     if settings.scheme == "dream":
-        # Least squares would count correlated residuals as independent evidence. The
-        # noise-weighted objective has the correlation in it already.
-        readings: float = len(task.days)
+        readings: float = len(misfit.task.days)
         if not task.noise_weighted:
-            readings = independent_readings(misfit.terms(fit.point[None])[0], task.days)
-        if is_auto:
-            fit = _hold_the_unidentifiable(misfit, fit, readings)
-            misfit, space = Misfit(task, fit.structure, fit.space), fit.space
+            readings = independent_readings(misfit.residuals(point[None])[0], misfit.task.days)
         search = sample(
             lambda points: log_likelihood(misfit.objective(points), readings),
             space.physical,
             seed,
             vectorized=True,
-            plausible=_around(fit.point[None], space) if is_auto else space.plausible,
+            plausible=space.plausible,
             generations=settings.generations,
         )
     else:
@@ -103,39 +102,46 @@ def fit_structure(
             settings.scheme,
             seed,
             vectorized=True,
-            plausible=_around(np.vstack([valleys, fit.point]), space)
-            if is_auto
-            else space.plausible,
-            start=fit.point if is_auto else None,
-            complexes=settings.complexes,
+            plausible=_around(point, space) if is_auto else space.plausible,
+            start=point if is_auto else None,
+            # Under auto the complexes are counted for eight parameters, however many there are.
+            complexes=settings.complexes * (min(8 / len(point), 1) if is_auto else 1),
             restarts=settings.restarts,
             tolerance=_TOLERANCE,
-            max_evaluations=evaluations,
+            patience=_PATIENCE * len(point) if is_auto else None,
+            max_evaluations=settings.max_evaluations,
         )
-    point, objective = _polish(misfit, np.array([fit.point, search.x]))
+    if not np.array_equal(search.x, point):
+        point, objective = _polish(misfit, np.array([point, search.x]))
     return replace(fit, point=point, objective=objective, search=search)
+
+
+def _descend_from_many(
+    misfit: Misfit, settings: CalibrationSettings, seed: int, known: Floats | None
+) -> Floats:
+    task, space = misfit.task, misfit.space
+    if settings.structure == "auto":
+        schedule, spread = [(12, 8), (4, 30)], space.plausible
+    else:  # one structure can afford more starts, further afield
+        schedule = [(int(np.clip(settings.max_evaluations // 750, 24, 80)), 14), (10, 30)]
+        spread = 0.2 * space.plausible + 0.8 * space.physical
+        if not task.noise_weighted:
+            misfit = Misfit(task.thinned(6000), misfit.structure, space)
+    random = np.random.default_rng(seed)
+    points, _ = descend_from_many(
+        misfit.terms, spread, space.physical, random, schedule, 1e-4, known
+    )
+    return points[0]
 
 
 def _polish(misfit: Misfit, starts: Floats) -> tuple[Floats, float]:
     space = misfit.space
-    scale, starts = np.diff(space.plausible)[:, 0], np.unique(starts, axis=0)
-    points, costs = descend(lambda x, _: misfit.terms(x), starts, space.physical, scale, 60, 1e-5)
+    tolerance = 1e-4 if misfit.task.regularised else 1e-5
+    points, costs = descend(misfit.terms, starts, space.physical, space.width, 60, tolerance)
     return points[costs.argmin()], float(costs.min())
 
 
-def _around(points: Floats, space: Space) -> Floats:
-    """Ranges a little wider than some points span."""
-    span = np.column_stack([points.min(axis=0), points.max(axis=0)])
-    span += 0.05 * np.diff(space.plausible) * [-1, 1]
+def _around(point: Floats, space: Space) -> Floats:
+    """Ranges half as wide as the plausible ones, about a point."""
+    span = point[:, None] + space.width[:, None] * [-0.25, 0.25]
     return np.clip(span, space.physical[:, :1], space.physical[:, 1:])
-
-
-def _hold_the_unidentifiable(misfit: Misfit, fit: Fit, readings: float) -> Fit:
-    """Fix what the heads leave open. Chains would need many minutes to wander those ridges."""
-    space = fit.space
-    scale = np.diff(space.plausible)[:, 0]
-    free = identifiable(misfit.terms, fit.point, space.physical, scale, readings)
-    values = zip(space.names, space.natural(fit.point).tolist(), free, strict=True)
-    held = {name: value for name, value, is_free in values if not is_free}
-    narrower = replace(misfit.task, wishes={**misfit.task.wishes, **held}).space(fit.structure)
-    return replace(fit, space=narrower, point=fit.point[free], held=tuple(held))

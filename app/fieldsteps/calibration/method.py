@@ -1,29 +1,37 @@
-"""A whole calibration: cross-validate, choose, fit, and size the band."""
+"""A whole calibration: try structures, look for steps and a trend, choose, fit and validate."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from fieldsteps.arrays import Floats
-from fieldsteps.calibration.engine import cross_validation
-from fieldsteps.calibration.engine.band import Band, fit_band
-from fieldsteps.calibration.engine.cross_validation import Trial
-from fieldsteps.calibration.engine.ensemble import Member
+from fieldsteps.calibration.engine import candidates, changes
+from fieldsteps.calibration.engine.attribution import Attribution, attribute
+from fieldsteps.calibration.engine.band import fit_band
+from fieldsteps.calibration.engine.candidates import Trial
+from fieldsteps.calibration.engine.cross_validation import Forward, validate_forward
+from fieldsteps.calibration.engine.ensemble import FittedModel, Member, Residuals, needed_series
+from fieldsteps.calibration.engine.linearised import Linearised
+from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.model.structure import Structure
 from fieldsteps.calibration.engine.objective import Misfit, Task
 from fieldsteps.calibration.fitting import Fit, fit_structure
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
 from fieldsteps.progress import stage
-from fieldsteps.threads import thread_map
+from fieldsteps.threads import one_blas_thread, thread_map
 
 #: Repeats within this share of the best objective have reached it.
 SAME_OPTIMUM = 1e-3
+_MOST_CHANGES = 4
 
 
 @dataclass(frozen=True)
 class Calibration:
+    #: As it was given, and with the steps and trend that were found.
+    asked: Task
     task: Task
     trials: list[Trial]
     #: The best repeat for each chosen structure, best structure first.
@@ -31,67 +39,119 @@ class Calibration:
     #: Objectives, chosen structures by repeats.
     objectives: Floats
     members: list[Member]
-    band: Band
-    #: The variance of the heads that were cross-validated, and the chosen average's error on them.
-    variance: float
-    mean_square: float
+    #: The fits again, on the thinned heads.
+    linearised: list[Linearised]
+    forward: Forward
+    attribution: Attribution
 
     @property
     def cross_validated_nse(self) -> float:
-        return 1 - self.mean_square / self.variance
+        return self.forward.nse
 
     @property
     def repeats_at_best(self) -> int:
         """How many repeats reached the best objective, averaged over the chosen structures."""
         means = self.objectives.mean(axis=0)
-        return int((means <= means.min() * (1 + SAME_OPTIMUM) + 1e-9 * self.variance).sum())
+        return int((means <= means.min() * (1 + SAME_OPTIMUM) + 1e-9 * self.task.heads.var()).sum())
+
+    @cached_property
+    def series(self) -> list[str]:
+        """The series that the chosen structures use."""
+        return needed_series([fit.structure for fit in self.fits], self.task.forcing)
+
+    def model(
+        self, forcing: Forcing, units: Mapping[str, str], columns: Mapping[str, str]
+    ) -> FittedModel:
+        """The fitted model. ``forcing`` may run on past the calibration heads."""
+        task, sparse = self.task, self.linearised[0].task
+        runs = [member.simulate(task.forcing, task.datum)[0] for member in self.members]
+        residuals = sparse.heads - np.median(np.array(runs).mean(axis=0), axis=0)[sparse.days]
+        drift = task.datum.drift(residuals, sparse.dates, sparse.dates)
+        left = residuals - drift if task.regularised else residuals
+        # A fit's own residuals are smaller than those of heads that it has not seen.
+        optimism = 1 / max(1 - len(self.fits[0].point) / len(left), 0.5)
+        band = fit_band(self.forward, sparse.heads - left, optimism * left.var(), drift.var())
+        pumps = {name: x for name, x in task.forcing.pumps.items() if name in self.series}
+        used = {name: forcing.series[name] for name in self.series}
+        history = Forcing(used, forcing.last, pumps, task.forcing.drivers)
+        last = Residuals(sparse.dates, residuals)
+        return FittedModel(
+            self.members, task.datum, last, task.regularised, band, history, units, columns
+        )
 
 
-def run_calibration(task: Task, settings: CalibrationSettings) -> Calibration:
-    structures = cross_validation.candidates(task, settings.structure)
-    sparse = cross_validation.thinned(task)
+def run_calibration(asked: Task, settings: CalibrationSettings) -> Calibration:
+    _require_heads_beside_steps(asked)
+    task = candidates.without_steady_series(asked, settings.structure)
+    structures = candidates.candidates(task, settings.structure)
+    is_auto = settings.structure == "auto"
+    asked = replace(asked, trend="trend" in structures[0])
+    task = replace(task, trend=asked.trend, regularised=is_auto)
     # The matrices are small, and BLAS's threads would change their rounding.
-    with threadpool_limits(1):
-        with stage("Cross-validating", len(structures)) as advance:
-
-            def try_out(structure: Structure) -> Trial:
-                trial = cross_validation.cross_validate(task, sparse, structure)
-                advance(1)
-                return trial
-
-            trials = thread_map(try_out, structures)
-        chosen = cross_validation.choose(trials, single=settings.scheme == "dream")
+    with one_blas_thread():
+        task, trials = _try_structures(task, structures)
+        chosen = candidates.choose(trials, single=settings.scheme == "dream")
         _require_surface(task, chosen, settings)
+        task = replace(task, regularised=is_auto and not task.noise_weighted)
         jobs = [(trial, repeat) for trial in chosen for repeat in range(settings.repeats)]
-        evaluations = settings.max_evaluations // len(chosen)
         with stage("Calibrating", len(jobs)) as advance:
 
             def fit_one(job: tuple[Trial, int]) -> Fit:
-                fit = fit_structure(task, job[0], settings, job[1], evaluations)
+                fit = fit_structure(task, job[0], settings, job[1], leads=job[0] is chosen[0])
                 advance(1)
                 return fit
 
             runs = thread_map(fit_one, jobs)
         objectives = np.reshape([run.objective for run in runs], (len(chosen), -1))
         fits = [runs[row * settings.repeats + x.argmin()] for row, x in enumerate(objectives)]
-        members = [Member.anchored(f.structure, f.space.values(f.draws()), task) for f in fits]
-        errors = _honest_errors(sparse, chosen, fits)
-    unseen, seen = np.sum([(trial.mean_square, trial.fitted_square) for trial in chosen], axis=0)
-    band = fit_band(sparse.heads + errors, errors, unseen / max(seen, 1e-12))
-    variance, mean_square = float(sparse.heads.var()), float(np.mean(errors**2))
-    return Calibration(task, trials, fits, objectives, members, band, variance, mean_square)
+        members = [Member.fitted(x.structure, x.space.values(x.draws()), x.task) for x in fits]
+        linear = [fit.linearised(task.thinned()) for fit in fits]
+        found = validate_forward(linear), attribute(linear)
+    return Calibration(asked, task, trials, fits, objectives, members, linear, *found)
 
 
-def _honest_errors(sparse: Task, chosen: list[Trial], fits: list[Fit]) -> Floats:
-    """The held-out errors, unless the final fit's are larger, as noise weighting can make them."""
-    held_out = np.mean([trial.errors for trial in chosen], axis=0)
-    each = [Misfit(sparse, fit.structure, fit.space).errors(fit.point[None])[0] for fit in fits]
-    final = np.mean(each, axis=0) - np.mean(each)
-    return max(held_out, final, key=lambda errors: float(errors @ errors))
+def _try_structures(task: Task, structures: list[Structure]) -> tuple[Task, list[Trial]]:
+    """Fit them all, and again if the best leaves a step or a trend unexplained."""
+
+    def try_all(task: Task, starts: list[Floats | None]) -> list[Trial]:
+        with stage("Trying structures", len(structures)) as advance:
+
+            def try_one(number: int) -> Trial:
+                trial = candidates.try_out(task.thinned(), structures[number], starts[number])
+                advance(1)
+                return trial
+
+            return thread_map(try_one, range(len(structures)))
+
+    trials = try_all(task, [None] * len(structures))
+    best, changed = candidates.best_of(trials).fit, task
+    for _ in range(_MOST_CHANGES):
+        # HydroSight's objective is left as it is, but for a step.
+        if (more := changes.with_one_more_change(best, trend=not task.noise_weighted)) is None:
+            break
+        steps = set(changed.steps)
+        for date in set(more.steps) - steps:
+            left = Misfit(task, best.structure, best.space).unexplained(best.point[None])[0]
+            steps.add(changes.sharpen(date, task, left))
+        changed = replace(task, steps=tuple(sorted(steps)), trend=more.trend)
+        best = candidates.try_out(changed.thinned(), best.structure, best.point).fit
+    if changed is task:
+        return task, trials
+    return changed, try_all(changed, [trial.fit.point for trial in trials])
+
+
+def _require_heads_beside_steps(task: Task) -> None:
+    places = np.searchsorted(task.dates, np.array(task.steps, "datetime64[D]"))
+    for step, place, previous in zip(task.steps, places, [0, *places], strict=False):
+        if place in {previous, len(task.dates)}:
+            raise InputError(
+                f"Setting steps has {step}, but a step needs calibration heads on both sides, and "
+                f"between it and any other step. They run from {task.dates[0]} to {task.dates[-1]}."
+            )
 
 
 def _require_surface(task: Task, chosen: list[Trial], settings: CalibrationSettings) -> None:
-    free = [task.space(trial.structure).names for trial in chosen]
+    free = [task.space(trial.fit.structure).names for trial in chosen]
     if not any(set(settings.surface) <= set(names) for names in free):
         raise InputError(
             f"Setting surface names {' and '.join(settings.surface)}, but the calibrated "

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Flags, Floats
-from fieldsteps.calibration.checks import HEADS, PASS, verdict
 from fieldsteps.calibration.engine.forecast import Forecast
 from fieldsteps.calibration.inputs.readings import Daily, Readings
 from fieldsteps.calibration.result import Findings
@@ -43,10 +42,7 @@ class Run:
 
     @property
     def warnings(self) -> list[str]:
-        doubts = [
-            c.finding for c in self.findings.checks if c.result != PASS and c.concerns == HEADS
-        ]
-        return self.cautions + doubts
+        return self.cautions + self.findings.warnings
 
     @property
     def counts(self) -> dict[str, int]:
@@ -109,8 +105,8 @@ class Run:
     def headline(self) -> str:
         findings = self.findings
         sentences = [self._fit() if findings.calibration else self._simulation(), self.outlook]
-        if findings.checks and findings.calibration:
-            sentences.append(verdict(findings.checks)[1])
+        if findings.verdict:
+            sentences.append(findings.verdict.sentence)
         return " ".join(filter(None, sentences))
 
     @property

@@ -3,7 +3,7 @@
 import json
 from datetime import date
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -11,25 +11,32 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from fieldsteps import __version__
 from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.band import Band
-from fieldsteps.calibration.engine.ensemble import FittedModel, Member
+from fieldsteps.calibration.engine.datum import Datum
+from fieldsteps.calibration.engine.ensemble import FittedModel, Member, Residuals, Verdict
 from fieldsteps.calibration.engine.model.bounds import parameters_of
-from fieldsteps.calibration.engine.model.parameters import PARAMETERS
-from fieldsteps.calibration.engine.model.simulation import Forcing
+from fieldsteps.calibration.engine.model.fluxes import Means
+from fieldsteps.calibration.engine.model.forcing import RESERVED, Forcing
+from fieldsteps.calibration.engine.model.parameters import describe
+from fieldsteps.calibration.engine.model.simulation import Simulator, pick
 from fieldsteps.calibration.engine.model.structure import (
     drivers_of,
     parse_structure,
     structure_name,
 )
-from fieldsteps.calibration.engine.objective import Task
 from fieldsteps.calibration.inputs.record import MOST_DAYS, WEATHER
 from fieldsteps.calibration.inputs.units import METRES, MILLIMETRES
+from fieldsteps.calibration.result import Findings
 from fieldsteps.errors import InputError
 from fieldsteps.files.reading import reading
+from fieldsteps.files.saved import SavedFormat
 from fieldsteps.files.writing import json_bytes
 
-FORMAT, FORMAT_VERSION = "fieldsteps calibration model", 1
+FORMAT = SavedFormat(
+    "fieldsteps calibration model", 2, "a saved calibration model. Use a calibration's model.json"
+)
 _MOST_BYTES = 50_000_000
 _Draws = Annotated[list[float], Field(min_length=1, max_length=1000)]
+_Positive = Annotated[float, Field(ge=0)]
 
 
 class _Part(BaseModel):
@@ -39,31 +46,65 @@ class _Part(BaseModel):
 class _Member(_Part):
     structure: str
     values: dict[str, _Draws]
-    anchors: dict[str, _Draws]
+    means: dict[str, _Draws]
+    #: The size of each of the datum's terms.
+    datum: dict[str, _Draws]
+
+
+class _Verdict(_Part):
+    word: Literal["good", "fair", "poor"]
+    sentence: str
 
 
 class _File(_Part):
     units: dict[str, str]
+    columns: dict[str, str]
+    verdict: _Verdict | None
+    members: Annotated[list[_Member], Field(min_length=1, max_length=20)]
+    first_head: date
+    last_head: date
+    trend: bool
+    steps: list[date]
+    drifts: bool
+    residuals: dict[date, float]
     band_levels: _Draws
     band_half_widths: _Draws
-    members: Annotated[list[_Member], Field(min_length=1, max_length=20)]
+    band_growth: _Positive
+    band_extrapolation: _Positive
+    pumps: dict[str, Annotated[float, Field(gt=0)] | None]
+    drivers: list[str]
     history_end: date
     history: dict[str, Annotated[list[float], Field(min_length=1, max_length=MOST_DAYS)]]
 
 
-def model_bytes(model: FittedModel) -> bytes:
+def model_bytes(findings: Findings) -> bytes:
+    model, datum = findings.model, findings.model.datum
     members = [
-        {"structure": structure_name(m.structure), "values": m.values, "anchors": m.anchors}
-        for m in model.members
+        {
+            "structure": structure_name(member.structure),
+            "values": member.values,
+            "means": member.means,
+            "datum": dict(zip(datum.names, member.datum_sizes.T.tolist(), strict=True)),
+        }
+        for member in model.members
     ]
     content = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
+        "format": FORMAT.name,
+        "format_version": FORMAT.version,
         "fieldsteps_version": __version__,
         "units": model.units,
+        "columns": model.columns,
+        "verdict": findings.verdict and findings.verdict._asdict(),
         "members": members,
-        "band_levels": model.band.levels,
-        "band_half_widths": model.band.half_widths,
+        "first_head": str(datum.first),
+        "last_head": str(datum.last),
+        "trend": datum.trend,
+        "steps": list(map(str, datum.steps)),
+        "drifts": model.drifts,
+        "residuals": {str(day): x for day, x in zip(*model.residuals, strict=True)},
+        **{f"band_{name}": x for name, x in vars(model.band).items()},
+        "pumps": model.history.pumps,
+        "drivers": model.history.drivers,
         "history_end": str(model.history.last),
         "history": model.history.series,
     }
@@ -72,56 +113,89 @@ def model_bytes(model: FittedModel) -> bytes:
 
 def read_model(path: Path) -> FittedModel:
     """Read a saved model. A truncated, foreign or newer file is an ``InputError``."""
-    advice = "Use the model.json among the artifacts of a calibration"
     with reading(path):
         if path.stat().st_size > _MOST_BYTES:
-            raise InputError(f"it is too large to be a saved model. {advice}")
+            raise FORMAT.foreign()
         try:
             content = json.loads(path.read_bytes())
         except (ValueError, RecursionError):
-            raise InputError(f"it is cut short, or not JSON. {advice}") from None
-        if not isinstance(content, dict) or content.get("format") != FORMAT:
-            raise InputError(f"it is not a saved calibration model. {advice}")
-        version = content.get("format_version")
-        if isinstance(version, int) and version > FORMAT_VERSION:
             raise InputError(
-                f"it has the newer format version {version}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade fieldsteps"
-            )
-        _require(version == FORMAT_VERSION, "format_version")
+                "it is cut short, or not JSON. Use a calibration's model.json"
+            ) from None
+        if not isinstance(content, dict):
+            raise FORMAT.foreign()
+        if FORMAT.check(content.get("format"), content.get("format_version")) == 1:
+            content = _from_version_1(content)
         try:
             return _model(_File.model_validate(content))
         except ValidationError as error:
             raise _damaged(".".join(map(str, error.errors()[0]["loc"]))) from None
 
 
+def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 had at most one pump, a constant datum and a band that did not grow."""
+    try:
+        members = []
+        for member in old["members"]:
+            means = dict(member["anchors"])
+            datum = means.pop("datum")
+            means["threshold head"] = [0] * len(datum)
+            members.append(member | {"means": means, "datum": {"datum": datum}})
+        pumps = {"pumping": None} if "pumping" in old["history"] else {}
+        ends = dict.fromkeys(["first_head", "last_head"], old["history_end"])
+    except (KeyError, TypeError, ValueError):
+        raise _damaged("members or history") from None
+    new = {"members": members, "columns": {}, "verdict": None, "pumps": pumps, "drivers": []}
+    new |= {"trend": False, "steps": [], "drifts": False, "residuals": {}}
+    return old | new | ends | {"band_growth": 0, "band_extrapolation": 0.3}
+
+
 def _model(file: _File) -> FittedModel:
     known = {"head": METRES, "rain": MILLIMETRES, "evaporation": MILLIMETRES}
     _require(all(file.units.get(role) in units for role, units in known.items()), "units")
-    band = Band(np.array(file.band_levels), np.array(file.band_half_widths))
-    is_ordered = (np.diff(band.levels) >= 0).all() and (band.half_widths >= 0).all()
-    _require(len(band.levels) == len(band.half_widths) and bool(is_ordered), "band")
-    history = Forcing(_arrays(file.history), np.datetime64(file.history_end, "D"))
+    levels, half_widths = np.array(file.band_levels), np.array(file.band_half_widths)
+    is_ordered = (np.diff(levels) >= 0).all() and (half_widths >= 0).all()
+    _require(len(levels) == len(half_widths) and bool(is_ordered), "band")
+    band = Band(levels, half_widths, file.band_growth, file.band_extrapolation)
+
+    end, first, last, *steps = np.array(
+        [file.history_end, file.first_head, file.last_head, *file.steps], "datetime64[D]"
+    )
+    history = Forcing(_arrays(file.history), end, file.pumps, tuple(file.drivers))
     lengths = {len(x) for role, x in history.series.items() if role in WEATHER}
-    _require(len(lengths) == 1, "history")
-    return FittedModel([_member(m, history) for m in file.members], band, history, file.units)
+    stresses = {*file.pumps, *file.drivers}
+    _require(len(lengths) == 1 and stresses <= history.series.keys() - RESERVED, "history")
+    datum, dates = Datum(first, last, file.trend, tuple(steps)), sorted(file.residuals)
+    _require(bool(dates) or not file.drifts, "residuals")
+    residuals = Residuals(
+        np.array(dates, "datetime64[D]"), np.array([file.residuals[day] for day in dates])
+    )
+    members = [_member(member, history, datum) for member in file.members]
+    verdict = Verdict(file.verdict.word, file.verdict.sentence) if file.verdict else None
+    return FittedModel(
+        members, datum, residuals, file.drifts, band, history, file.units, file.columns, verdict
+    )
 
 
-def _member(saved: _Member, history: Forcing) -> Member:
+def _member(saved: _Member, history: Forcing, datum: Datum) -> Member:
     structure = parse_structure(saved.structure)
-    _require(drivers_of(structure) <= history.series.keys(), "history")
-    values, anchors = _arrays(saved.values), _arrays(saved.anchors)
-    _require(len({len(x) for x in [*values.values(), *anchors.values()]}) == 1, "members")
-    for name in parameters_of(structure):
-        least, most = PARAMETERS[name].possible
+    given = {*history.series, *(["pumping"] if history.pumps else [])}
+    _require(drivers_of(structure) <= given, "history")
+    values, means, sizes = map(_arrays, [saved.values, saved.means, saved.datum])
+    _require(sizes.keys() == set(datum.names), "datum")
+    _require(
+        len({len(x) for part in [values, means, sizes] for x in part.values()}) == 1, "members"
+    )
+    for name in parameters_of(structure, history):
+        least, most = describe(name).possible
         _require(name in values, name)
         # A value on a bound may have passed it by a rounding error.
         _require(np.allclose(values[name], np.clip(values[name], least, most), atol=0), name)
-    # Anchoring one draw afresh tells which anchors the structure needs.
-    task = Task(history, np.zeros(1, int), np.zeros(1), {})
-    probe = Member.anchored(structure, {name: x[:1] for name, x in values.items()}, task)
-    _require(probe.anchors.keys() <= anchors.keys(), "anchors")
-    return Member(structure, values, anchors)
+    # Simulating one draw afresh tells which means the structure needs.
+    needed = Means()
+    Simulator(structure, history).effects(pick(values, np.zeros(1, int)), needed)
+    _require(needed.keys() <= means.keys(), "means")
+    return Member(structure, values, means, np.column_stack([sizes[x] for x in datum.names]))
 
 
 def _arrays(lists: dict[str, list[float]]) -> dict[str, Floats]:

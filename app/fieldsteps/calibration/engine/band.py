@@ -1,16 +1,19 @@
-"""The 95% band, sized by errors on heads that the model had not seen."""
+"""The 95% band: as wide as the residuals within the record, and widening after it.
+
+Its constants gave about the best interval score in forward validation within the calibration
+periods of the 63 reference wells.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from fieldsteps.arrays import Floats
+from fieldsteps.arrays import Floats, Integers
+from fieldsteps.calibration.engine.cross_validation import HORIZON, Forward
+from fieldsteps.calibration.engine.datum import YEAR
 
 _Z = 1.96
 _LEVELS = 9
-_USUAL_OPTIMISM = 1.5
-#: Beyond the heads that were tested, this share of the excess adds to the half-width.
-_EXTRAPOLATION = 0.3
 
 
 @dataclass(frozen=True)
@@ -19,27 +22,32 @@ class Band:
 
     levels: Floats
     half_widths: Floats
+    #: The share by which the variance grows in each year after the last head.
+    growth: float
+    #: Beyond the heads that were tested, this multiple of the excess adds to the half-width.
+    extrapolation: float = 1.5
 
-    def half_width(self, heads: Floats, spread: Floats) -> Floats:
+    def half_width(self, heads: Floats, spread: Floats, leads: Integers) -> Floats:
         """``spread`` is the standard deviation among the structures or the posterior's draws."""
         beyond = np.abs(heads - np.clip(heads, self.levels[0], self.levels[-1]))
-        usual = np.interp(heads, self.levels, self.half_widths) + _EXTRAPOLATION * beyond
-        # The held-out errors have some of the spread in them already, so half its variance counts.
-        return np.hypot(usual, _Z * spread / np.sqrt(2))
+        usual = np.interp(heads, self.levels, self.half_widths)
+        usual *= np.sqrt(1 + self.growth * np.minimum(leads, HORIZON) / YEAR)
+        # The errors have some of the spread in them already, so half its variance counts.
+        return np.hypot(usual + self.extrapolation * beyond, _Z * spread / np.sqrt(2))
 
 
-def fit_band(simulated: Floats, errors: Floats, optimism: float) -> Band:
-    """Size the band from held-out errors.
+def fit_band(forward: Forward, simulated: Floats, variance: float, drift_variance: float) -> Band:
+    """Size the band from the variance of the residuals and of their drift, and forecasts' errors.
 
-    Errors are often larger at one end of the range, so their variance is smoothed along the rank
-    of the simulated head, and shrunk towards the overall one. ``optimism`` is the held-out over the
-    fitted mean square. A large one means that the bore behaves differently from one period to the
-    next, so that the future may well be worse still.
+    Errors are often larger at one end of the range, so the forecasts' squared errors are smoothed
+    along the simulated head, and shrunk halfway to their mean.
     """
-    squares = errors**2 + 1e-12
-    ranks = simulated.argsort().argsort() / (len(simulated) - 1)
-    marks = np.linspace(0, 1, _LEVELS)
-    nearness = np.exp(-0.5 * ((ranks - marks[:, None]) / 0.12) ** 2)
-    variances = 0.7 * nearness @ squares / nearness.sum(axis=1) + 0.3 * squares.mean()
-    levels = np.quantile(simulated, 0.01 + 0.98 * marks)
-    return Band(levels, _Z * np.sqrt(variances * np.clip(optimism / _USUAL_OPTIMISM, 1, 2)))
+    squares, variance = forward.errors**2 + 1e-12, variance + 1e-12
+    levels = np.quantile(simulated, np.linspace(0.01, 0.99, _LEVELS))
+    ranks = np.searchsorted(np.sort(simulated), forward.heads - forward.errors) / len(simulated)
+    nearness = np.exp(-0.5 * ((ranks - np.linspace(0, 1, _LEVELS)[:, None]) / 0.12) ** 2)
+    # Levels that few forecasts came near get the mean.
+    shape = (nearness @ squares / squares.mean() + 3) / (nearness.sum(axis=1) + 3)
+    excess = max(squares.mean() - variance, 0) / (forward.leads.mean() / YEAR)
+    growth = (0.4 * excess + 0.5 * drift_variance) / variance + 0.05
+    return Band(levels, _Z * np.sqrt(variance * (1 + shape) / 2), float(growth))

@@ -1,118 +1,210 @@
 """A calibrated model: all that is needed to simulate, with or without heads."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fieldsteps.arrays import Floats
+from fieldsteps.arrays import Floats, Integers, Times
 from fieldsteps.calibration.engine.band import Band
-from fieldsteps.calibration.engine.model.simulation import (
-    Anchors,
-    Forcing,
-    Simulator,
-    Values,
-    lane_groups,
-)
-from fieldsteps.calibration.engine.model.structure import Structure
+from fieldsteps.calibration.engine.datum import Datum
+from fieldsteps.calibration.engine.model.components import Values, components
+from fieldsteps.calibration.engine.model.fluxes import Means
+from fieldsteps.calibration.engine.model.forcing import Forcing
+from fieldsteps.calibration.engine.model.kalman import FORECAST
+from fieldsteps.calibration.engine.model.simulation import Simulator, lane_groups, pick
+from fieldsteps.calibration.engine.model.structure import Structure, drivers_of
 from fieldsteps.calibration.engine.objective import Task
+
+#: A posterior runs a weather ensemble with only so many of its draws.
+_ENSEMBLE_DRAWS = 8
+#: Dates, and the heads in metres on them.
+Observed = tuple[Times, Floats]
+
+
+class Residuals(NamedTuple):
+    """Observed less simulated heads in metres, on rising dates."""
+
+    dates: Times
+    values: Floats
+
+
+class Verdict(NamedTuple):
+    #: good, fair or poor.
+    word: str
+    sentence: str
 
 
 @dataclass(frozen=True)
 class Member:
-    """A structure with its parameters and anchors, which have a value for each draw."""
+    """A structure with its parameters and means, which have a value for each draw."""
 
     structure: Structure
     values: Values
-    anchors: Anchors
+    means: Means
+    #: Draws by terms of the datum, in metres.
+    datum_sizes: Floats
 
     @classmethod
-    def anchored(cls, structure: Structure, values: Values, task: Task) -> "Member":
-        """Work out the anchors that the calibration heads imply."""
-        simulator, groups = Simulator(structure, task.forcing), []
+    def fitted(cls, structure: Structure, values: Values, task: Task) -> "Member":
+        """Work out the means and the datum that the calibration heads imply."""
+        simulator, groups, sizes = Simulator(structure, task.forcing), [], []
         for lanes, count in lane_groups(len(values["recharge_gain"])):
-            anchors: Anchors = {}
-            some = {name: x[lanes] for name, x in values.items()}
-            parts = simulator.contributions(some, anchors)
-            anchors |= {f"{name} head": x[task.days].mean(axis=0) for name, x in parts.items()}
-            anchors["datum"] = np.zeros(len(lanes))
-            heads = _combine(simulator, parts, some, anchors)
-            anchors["datum"] = task.heads.mean() - heads[task.days].mean(axis=0)
-            groups.append({name: x[:count] for name, x in anchors.items()})
+            means = Means()
+            heads = simulator.effects(pick(values, lanes), means, task.days)[0]
+            sizes.append(task.datum_sizes(task.heads - heads[:count, task.days]))
+            groups.append(pick(means, np.arange(count)))
         joined = {name: np.concatenate([group[name] for group in groups]) for name in groups[0]}
-        return cls(structure, values, joined)
+        return cls(structure, values, joined, np.vstack(sizes))
 
-    def simulate(self, forcing: Forcing, draws: int = 0) -> tuple[Floats, dict[str, Floats]]:
-        """Heads, days by draws (all, by default), and each driver's mean contribution."""
-        draws = draws or len(self.anchors["datum"])
-        simulator, heads, totals = Simulator(self.structure, forcing), [], dict[str, Floats]()
+    def simulate(self, forcing: Forcing, datum: Datum) -> tuple[Floats, dict[str, Floats], Floats]:
+        """Heads, draws by days; and the mean over the draws of each effect and of recharge."""
+        simulator, draws = Simulator(self.structure, forcing), len(self.datum_sizes)
+        heads, totals, recharge = [], dict[str, Floats](), np.zeros(forcing.days)
         for lanes, count in lane_groups(draws):
-            values, anchors = (
-                {name: x[lanes] for name, x in group.items()}
-                for group in [self.values, self.anchors]
-            )
-            parts = simulator.contributions(values, anchors)
-            heads.append(_combine(simulator, parts, values, anchors)[:, :count])
-            for name, part in parts.items():
-                totals[name] = totals.get(name, 0) + part[:, :count].sum(axis=1) / draws
-        return np.hstack(heads), totals
+            values, means = pick(self.values, lanes), pick(self.means, lanes)
+            some, effects = simulator.effects(values, means)
+            heads.append(some[:count])
+            for name, effect in effects.items():
+                totals[name] = totals.get(name, 0) + effect[:count].sum(axis=0) / draws
+            recharge += simulator.fluxes.recharge(values, means)[:count, -forcing.days :].sum(0)
+        levels = self.datum_sizes @ datum.shapes(forcing.dates)
+        totals["unexplained"] = levels.mean(axis=0) - self.datum_sizes[:, 0].mean()
+        return np.vstack(heads) + levels, totals, recharge / draws
+
+    def simulate_side_by_side(self, forcing: Forcing, datum: Datum) -> Floats:
+        """Heads under forcing that has a column for each lane: draws by lanes by days."""
+        simulator, found = Simulator(self.structure, forcing), []
+        for draw, sizes in enumerate(self.datum_sizes[:_ENSEMBLE_DRAWS]):
+            lanes = np.full(forcing.series["rain"].shape[1], draw)
+            heads = simulator.effects(pick(self.values, lanes), pick(self.means, lanes))[0]
+            found.append(heads + sizes @ datum.shapes(forcing.dates))
+        return np.array(found)
 
 
-def _combine(
-    simulator: Simulator, parts: dict[str, Floats], values: Values, anchors: Anchors
-) -> Floats:
-    """The heads that the parts add up to. The parts become departures from their usual size.
-
-    Pumping stays the whole drawdown, and the threshold's effect becomes one more part.
-    """
-    departures = {name: part - anchors[f"{name} head"] for name, part in parts.items()}
-    parts |= {name: part for name, part in departures.items() if name != "pumping"}
-    heads = np.ascontiguousarray(sum(departures.values()))
-    if "threshold" in simulator.structure:
-        straight = heads.copy()
-        simulator.bend(heads, np.zeros(heads.shape[1]), values)
-        parts["threshold"] = heads - straight
-    return heads + anchors["datum"]
+def recharge_weights(structures: Sequence[Structure]) -> Floats:
+    """Recharge is averaged over the structures that keep a soil's water balance, if any do."""
+    has_soil = np.array(["soil" in structure for structure in structures])
+    return has_soil / has_soil.sum() if has_soil.any() else ~has_soil / len(structures)
 
 
 class Simulation(NamedTuple):
     """Daily series in metres."""
 
-    dates: np.ndarray
+    dates: Times
     head: Floats
     lower: Floats
     upper: Floats
     #: The posterior's 5th and 95th percentiles, after DREAM.
-    percentiles: Floats | None
-    contributions: dict[str, Floats]
+    percentiles: Floats | None = None
+    contributions: Mapping[str, Floats] = {}
+    #: In mm/d.
+    recharge: Floats | None = None
 
     def last_days(self, days: int) -> "Simulation":
         dates, head, lower, upper = (x[-days:] for x in self[:4])
         percentiles = None if self.percentiles is None else self.percentiles[:, -days:]
         parts = {name: part[-days:] for name, part in self.contributions.items()}
-        return Simulation(dates, head, lower, upper, percentiles, parts)
+        recharge = None if self.recharge is None else self.recharge[-days:]
+        return Simulation(dates, head, lower, upper, percentiles, parts, recharge)
 
 
 @dataclass(frozen=True)
 class FittedModel:
     #: Several members are averaged. A lone one with many draws is a posterior.
     members: list[Member]
+    datum: Datum
+    #: What the members' average left of the calibration heads. Forecasts start from these.
+    residuals: Residuals
+    #: Whether the simulated head follows the residuals' slow drift through the record.
+    drifts: bool
     band: Band
     #: The forcing that came with the heads. It warms up any later forcing that joins on to it.
     history: Forcing
-    #: The units that the heads, rain and evaporation came in.
+    #: The units that the series came in, and the columns that held them.
     units: Mapping[str, str]
+    columns: Mapping[str, str]
+    verdict: Verdict | None = None
 
-    def simulate(self, forcing: Forcing) -> Simulation:
-        runs = [member.simulate(forcing) for member in self.members]
-        heads = np.hstack([heads for heads, _ in runs])
+    @property
+    def series(self) -> list[str]:
+        """The series that a simulation needs."""
+        return needed_series([member.structure for member in self.members], self.history)
+
+    def simulate(self, forcing: Forcing, observed: Observed | None = None) -> Simulation:
+        """Days after the calibration heads start from them, or from later ``observed`` ones.
+
+        An observed head changes only the days after the last of them, so all can test the model.
+        """
+        forcing = replace(self.history, series=forcing.series, last=forcing.last)
+        runs = [member.simulate(forcing, self.datum) for member in self.members]
+        heads = np.vstack([run[0] for run in runs])
         contributions: dict[str, Floats] = {}
-        for name, part in (item for _, parts in runs for item in parts.items()):
+        for name, part in (item for run in runs for item in run[1].items()):
             contributions[name] = contributions.get(name, 0) + part / len(runs)
-        head, percentiles = heads.mean(axis=1), None
-        if heads.shape[1] > len(runs):
-            quantiles = np.percentile(heads, [5, 50, 95], axis=1)
+        simulation, carried = self._summarise(heads, forcing.dates, observed)
+        if self.drifts:
+            carried = carried - self.datum.drift(*self.residuals[::-1], self.residuals.dates[:1])
+        contributions["unexplained"] = contributions.pop("unexplained") + carried
+        weights = recharge_weights([member.structure for member in self.members])
+        recharge = weights @ np.array([run[2] for run in runs])
+        return simulation._replace(contributions=contributions, recharge=recharge)
+
+    def simulate_ensemble(
+        self, forcings: Sequence[Forcing], observed: Observed | None = None
+    ) -> list[Simulation]:
+        """Heads and bands alone, for several forcings that cover the same days."""
+        simulations = []
+        for lanes, count in lane_groups(len(forcings)):
+            series = {
+                name: np.column_stack([forcings[lane].series[name] for lane in lanes])
+                for name in forcings[0].series
+            }
+            forcing = replace(self.history, series=series, last=forcings[0].last)
+            heads = np.vstack([x.simulate_side_by_side(forcing, self.datum) for x in self.members])
+            simulations += [
+                self._summarise(heads[:, lane], forcing.dates, observed)[0] for lane in range(count)
+            ]
+        return simulations
+
+    def _summarise(
+        self, heads: Floats, dates: Times, observed: Observed | None
+    ) -> tuple[Simulation, Floats]:
+        """One simulation from the members' or draws' heads, and the residual that it expects."""
+        head, percentiles = heads.mean(axis=0), None
+        if len(heads) > len(self.members):
+            quantiles = np.percentile(heads, [5, 50, 95], axis=0)
             head, percentiles = quantiles[1], quantiles[::2]
-        half = self.band.half_width(head, heads.std(axis=1))
-        return Simulation(forcing.dates, head, head - half, head + half, percentiles, contributions)
+        carried, leads = self._expected_residuals(head, dates, observed)
+        half = self.band.half_width(head + carried, heads.std(axis=0), leads)
+        head, percentiles = head + carried, None if percentiles is None else percentiles + carried
+        return Simulation(dates, head, head - half, head + half, percentiles), carried
+
+    def _expected_residuals(
+        self, head: Floats, dates: Times, observed: Observed | None
+    ) -> tuple[Floats, Integers]:
+        """The residual to expect on each day, and the days since a head that the model has seen."""
+        expected, (read, residuals) = np.zeros(len(dates)), self.residuals
+        leads = np.maximum(self.datum.first - dates, 0).astype(int)
+        if self.drifts:
+            expected = self.datum.drift(residuals, read, dates)
+            expected *= np.exp(-leads / FORECAST.slow_time)
+        starts = [self.residuals] if len(read) else []
+        if observed is not None:
+            days = (np.asarray(observed[0], "datetime64[D]") - dates[0]).astype(int)
+            new = (days >= 0) & (days < len(dates))
+            new[new] = dates[days[new]] > self.datum.last
+            later = dates[days[new]], np.asarray(observed[1])[new] - head[days[new]]
+            starts += [Residuals(*map(np.append, self.residuals, later))] * bool(new.any())
+        for read, residuals in starts:
+            after = dates > read[-1]
+            leads[after] = (dates[after] - read[-1]).astype(int)
+            expected[after] = FORECAST.forecast(residuals, read.astype(int), leads[after])
+        return expected, leads
+
+
+def needed_series(structures: Sequence[Structure], forcing: Forcing) -> list[str]:
+    names = {name for structure in structures for name in drivers_of(structure) - {"pumping"}}
+    names |= {one.name for structure in structures for one in components(structure, forcing)}
+    return sorted(names - {"recharge"})

@@ -56,7 +56,8 @@ def make_artifacts(findings: Findings, outcome: Outcome) -> dict[str, bytes]:
         parameters, fit = findings.parameters(), calibration.fits[0]
         files |= {
             "parameters.csv": csv_bytes(parameters),
-            "model.json": model_bytes(findings.model),
+            "model.json": model_bytes(findings),
+            "contributions.csv": csv_bytes(findings.contributions()),
         }
         if fit.posterior is not None:
             samples = pd.DataFrame(

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from fieldsteps.calibration.engine.model.noise import variogram
-from fieldsteps.calibration.engine.model.parameters import PARAMETERS
+from fieldsteps.calibration.engine.model.parameters import describe
 from fieldsteps.calibration.engine.objective import Misfit
 from fieldsteps.calibration.engine.search.chains import CONVERGED_BELOW
 from fieldsteps.calibration.fitting import Fit
@@ -112,9 +112,7 @@ def surface(calibration: Calibration, asked: list[str]) -> str:
         reach = 0.25 * np.ptp(space.plausible[column])
         low, high = np.clip(fit.point[column] + np.array([-reach, reach]), *space.physical[column])
         points[..., column] = np.expand_dims(np.linspace(low, high, _GRID), axis)
-    objective = Misfit(calibration.task, fit.structure, space).objective(
-        points.reshape(_GRID**2, -1)
-    )
+    objective = Misfit(fit.task, fit.structure, space).objective(points.reshape(_GRID**2, -1))
     ratio = objective.reshape(_GRID, _GRID) / max(fit.objective, 1e-12)
     largest = max(np.nan_to_num(ratio).max(), 1.1)
     levels = np.unique((1 + np.geomspace(min(0.05, (largest - 1) / 100), largest - 1, 8)).round(3))
@@ -175,4 +173,4 @@ def _dots(axes: Axes, dates: np.ndarray, values: np.ndarray, name: str) -> None:
 
 
 def _with_unit(name: str) -> str:
-    return f"{name} ({unit})" if (unit := PARAMETERS[name].unit) else name
+    return f"{name} ({unit})" if (unit := describe(name).unit) else name

@@ -42,6 +42,12 @@ def spline(days: int) -> tuple[Integers, Floats, Floats]:
     return np.array(knots), times, np.linalg.pinv(ramps / size) / size[:, None]
 
 
+def ramp_responses(driver: Floats, days: Integers) -> Floats:
+    """Knots by days: the response to each knot's ramp, for a driver that all lanes share."""
+    summed = np.append(driver.cumsum().cumsum(), 0)
+    return summed[np.maximum(days - spline(len(driver))[0][:, None], -1)]
+
+
 @kernel(fastmath=True)
 def add_response(
     driver: Singles,

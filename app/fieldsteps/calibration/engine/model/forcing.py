@@ -45,7 +45,7 @@ class Forcing:
         """This forcing, preceded by an earlier one wherever that reaches its start."""
         series = {}
         for name, own in self.series.items():
-            earlier = history.series[name]
+            earlier = history.series.get(name, own[:0])
             overlap = len(own) - int((self.last - history.last).astype(int))
             kept = len(earlier) - overlap if 0 <= overlap < len(earlier) else 0
             series[name] = np.concatenate([earlier[:kept], own])

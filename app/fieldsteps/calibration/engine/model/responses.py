@@ -21,6 +21,16 @@ def exponential(times: Floats, gain: Floats, mean_delay: Floats) -> Floats:
     return -gain * np.expm1(-times / mean_delay)
 
 
+def partly_instant(
+    times: Floats, gain: Floats, mean_delay: Floats, instant: Floats, shape: Floats | None = None
+) -> Floats:
+    """The share ``instant`` comes the same day, and the rest as Pearson's or exponentially."""
+    rest = (1 - instant) * gain
+    if shape is None:
+        return instant * gain + exponential(times, rest, mean_delay)
+    return instant * gain + pearson(times, rest, mean_delay, shape)
+
+
 def theis(times: Floats, transmissivity: Floats, arrival: Floats) -> Floats:
     """Theis (1935), in m for each m³/d pumped. ``arrival`` is r²S/4T."""
     return -exp1(arrival / times) / (4 * np.pi * transmissivity)

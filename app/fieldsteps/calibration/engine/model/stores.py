@@ -197,11 +197,21 @@ def settle(given: Layer, water: Singles, demand: Singles) -> None:
             given.wetness[j] = layer[WET + j]
 
 
+@kernel(forceinline=True, **_INNER)
+def _spread_over_lanes(weather: Singles, day: int, today: Singles) -> None:
+    for row in range(weather.shape[1]):
+        if weather.shape[2] == 1:
+            value = weather[day, row, 0]
+            for j in range(today.shape[1]):
+                today[row, j] = value
+        else:
+            for j in range(today.shape[1]):
+                today[row, j] = weather[day, row, j]
+
+
 @kernel(**_FAST)
 def run_stores(
-    rain: Singles,
-    evaporation: Singles,
-    temperature: Singles,
+    weather: Singles,
     surface: Surface,
     top_layer: Layer,
     deep_layer: Layer,
@@ -210,7 +220,8 @@ def run_stores(
 ) -> None:
     """Fill ``recharge`` and ``unmet`` (evaporation that the top layer left), days by lanes, mm/d.
 
-    Without temperatures there is no snow, and a deep layer without lanes is left out.
+    ``weather`` is days by series (rain, evaporation, and temperature if there is snow) by lanes,
+    or with one column for all lanes. A deep layer without lanes is left out.
     """
     lanes, has_deep = recharge.shape[1], len(deep_layer.capacity) > 0
     top, deep = _fill(top_layer), _fill(deep_layer)
@@ -222,27 +233,29 @@ def run_stores(
     _soak(top, lanes, curved)
     liquid, thaw, pack = np.zeros(lanes, f32), np.zeros(lanes, f32), np.zeros(lanes, f32)
     passed, drained, dried = np.zeros(lanes, f32), np.zeros(lanes, f32), np.zeros(lanes, f32)
-    for day in range(len(rain)):
-        fallen, demand = rain[day], evaporation[day]
+    today = np.zeros((3, lanes), f32)
+    fallen, demand, temperature = today[0], today[1], today[2]
+    for day in range(len(weather)):
+        _spread_over_lanes(weather, day, today)
         for j in range(lanes):
-            liquid[j], passed[j] = fallen, ZERO
-            top[DEMAND + j] = demand * surface.evaporation_factor[j]
+            liquid[j], passed[j] = fallen[j], ZERO
+            top[DEMAND + j] = demand[j] * surface.evaporation_factor[j]
             # Simpson's 3/8 rule averages the fluxes over the day's four nodes.
             drained[j], dried[j] = lowest[DRAINING + j], top[DRYING + j]
-        if limited and fallen > 0:
+        if limited:
             for j in range(lanes):
                 limit = surface.infiltration_limit[j]
-                above = f32(5 / np.log(2)) * (fallen / limit - ONE)
+                above = f32(5 / np.log(2)) * (fallen[j] / limit - ONE)
                 rounded = _log2(ONE + _exp2(-abs(above))) + max(above, ZERO)
-                liquid[j] = max(ZERO, fallen - f32(0.2 * np.log(2)) * limit * rounded)
-        if len(temperature):
+                liquid[j] = max(ZERO, fallen[j] - f32(0.2 * np.log(2)) * limit * rounded)
+        if weather.shape[1] > 2:
             for j in range(lanes):
                 # The day's temperatures are spread evenly about their mean.
-                warmth = temperature[day] - surface.melt_temperature[j]
+                warmth = temperature[j] - surface.melt_temperature[j]
                 spread = max(surface.melt_spread[j], f32(1e-6))
                 warm = min(max(HALF + HALF * warmth / spread, ZERO), ONE)
                 thaw[j] = surface.melt_rate[j] * max(warmth, spread * warm * warm)
-                thaw[j] += surface.sun_melt[j] * demand * warm
+                thaw[j] += surface.sun_melt[j] * demand[j] * warm
                 pack[j] += (ONE - warm) * liquid[j] * surface.snow_factor[j]
                 liquid[j] *= warm
         for node in range(3):

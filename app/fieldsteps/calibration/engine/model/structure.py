@@ -22,6 +22,7 @@ PARTS = {
     "theis": "pumping from a confined aquifer",
     "hantush": "pumping from a leaky aquifer",
     "threshold": "the response bends at some head, as at a drain",
+    "trend": "a steady rise or fall that no driver explains",
 }
 _NEEDS = dict.fromkeys(["deep", "snow", "crop", "runoff", "bypass", "budyko"], "soil")
 _NEEDS["undercatch"] = "snow"

@@ -1,0 +1,115 @@
+"""A fitted structure as a linear model about its optimum.
+
+Refitting that to part of the record, or with one more term, costs no further simulation.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from fieldsteps.arrays import Floats
+from fieldsteps.calibration.engine.model.bounds import Space
+from fieldsteps.calibration.engine.model.kalman import FORECAST, USUAL, Noise
+from fieldsteps.calibration.engine.model.parameters import kind_of
+from fieldsteps.calibration.engine.model.structure import Structure
+from fieldsteps.calibration.engine.objective import PRIOR_WIDTH, Misfit, Task
+from fieldsteps.calibration.engine.search.levenberg_marquardt import nudges
+
+#: These set the size of an effect. Its range must come from the heads alone, not from a prior.
+_GAINS = {"transmissivity", "river_gain", "driver_gain"}
+#: Keeps the equations solvable where the heads say nothing.
+_TINY = 1e-9
+#: The kinds of residual that are tried, from white noise to nearly pure drift.
+_NOISES = [
+    Noise(reading, 1 - reading, slow, time, USUAL.slow_time)
+    for reading, slow, time in product([0.01, 0.1, 0.4, 0.9], [0.01, 0.15, 1, 6], [5, 20, 60, 150])
+]
+
+
+class Regression(NamedTuple):
+    """Generalised least squares for the datum's terms, and then changes to the parameters."""
+
+    coefficients: Floats
+    covariance: Floats
+    #: With its variances in m².
+    noise: Noise
+    #: Twice the negative restricted log-likelihood, less a constant.
+    deviance: float
+
+
+@dataclass(frozen=True)
+class Linearised:
+    task: Task
+    structure: Structure
+    space: Space
+    point: Floats
+    #: Observed heads less the components.
+    unexplained: Floats
+    #: Parameters by heads: the rise in head as each crosses its plausible range.
+    slopes: Floats
+
+    @classmethod
+    def about(cls, point: Floats, task: Task, structure: Structure, space: Space) -> "Linearised":
+        sizes, nudged = nudges(point[None], space.physical[:, 1], space.width)
+        rows = Misfit(task, structure, space).unexplained(np.vstack([point, nudged[0]]))
+        slopes = np.nan_to_num(rows[0] - rows[1:]) / sizes.T
+        return cls(task, structure, space, point, rows[0], slopes)
+
+    @property
+    def residuals(self) -> Floats:
+        sizes = self.task.datum_sizes(self.unexplained[None])[0]
+        return self.unexplained - sizes @ self.task.datum.shapes(self.task.dates)
+
+    @property
+    def design(self) -> Floats:
+        return np.vstack([self.task.datum.shapes(self.task.dates), self.slopes])
+
+    def regress(self, noise: Noise | None = None) -> Regression:
+        """Fit under some kind of noise, whose size is estimated, or under the likeliest kind."""
+        if noise is None:
+            return min(map(self.regress, _NOISES), key=lambda found: found.deviance)
+        kalman, terms = noise.filter(self.task.days), len(self.task.datum.names)
+        rows = kalman.whiten(np.vstack([self.design, self.unexplained]))
+        design, target = rows[:-1], rows[-1]
+        priors = [_TINY if kind_of(x) in _GAINS else PRIOR_WIDTH**-2 for x in self.space.names]
+        precision, products = np.diag([_TINY] * terms + priors), design @ design.T
+        count = max(len(target) - len(design), len(target) / 2)
+        variance = kalman.whiten(self.residuals[None]).var() + 1e-14
+        for _ in range(2):  # the priors' weight depends on the variance, and the variance on them
+            covariance = np.linalg.inv(products / variance + precision)
+            coefficients = covariance @ (design @ target) / variance
+            variance = np.sum((target - coefficients @ design) ** 2) / count + 1e-14
+        deviance = len(target) * np.log(variance) + kalman.log_determinant
+        deviance += coefficients @ precision @ coefficients - np.linalg.slogdet(covariance)[1]
+        scaled = Noise(*(variance * x for x in noise[:3]), *noise[3:])
+        return Regression(coefficients, covariance, scaled, float(deviance))
+
+    def forecast_errors(self, seen: int, until: int) -> Floats:
+        """Refit to the first ``seen`` heads, and give the errors of a forecast of the next ones."""
+        task, space = self.task, self.space
+        datum = replace(task.datum, last=task.dates[seen - 1], steps=())
+        # No forecast can foresee a step, so the steps are taken as known.
+        steps = slice(len(datum.names), None)
+        sizes = task.datum_sizes(self.unexplained[None])[0]
+        target = self.unexplained - sizes[steps] @ task.datum.shapes(task.dates)[steps]
+        free = (space.physical[:, 0] < self.point) & (self.point < space.physical[:, 1])
+        design = np.vstack([datum.shapes(task.dates), self.slopes[free]])
+
+        whiten = task.noise.filter(task.days).whiten
+        rows = whiten(np.vstack([design, target]))[:, :seen]
+        weight = np.sum(whiten(self.residuals[None]) ** 2) / task.independent_heads
+        precision = np.full(len(design), weight / PRIOR_WIDTH**2 + _TINY)
+        precision[: len(datum.names)] = 0
+        # Without priors, the same weight holds the parameters where the linear model is valid.
+        to_prior = np.zeros(len(design))
+        if task.regularised:
+            to_prior[len(datum.names) :] = ((space.middle - self.point) / space.width)[free]
+        coefficients = np.linalg.solve(
+            rows[:-1] @ rows[:-1].T + np.diag(precision),
+            rows[:-1] @ rows[-1] + precision * to_prior,
+        )
+        errors, days = target - coefficients @ design, task.days
+        carried = FORECAST.forecast(errors[:seen], days[:seen], days[seen:until] - days[seen - 1])
+        return errors[seen:until] - carried

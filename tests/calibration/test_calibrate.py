@@ -13,7 +13,7 @@ from fieldsteps.files.source import Source
 from fieldsteps.runners.command import main
 
 QUICK = {"structure": "soil", "complexes": 1}
-ADDED = ["head_sim", "head_lower", "head_upper", "residual"]
+ADDED = ["head_sim", "head_lower", "head_upper", "residual", "outlier", "head_filled"]
 
 
 def run(frame, **settings):
@@ -21,7 +21,7 @@ def run(frame, **settings):
 
 
 def parameters(outcome):
-    return outcome.make_artifacts.args[0].parameters().set_index("parameter")
+    return outcome.result.findings.parameters().set_index("parameter")
 
 
 def checks(outcome):
@@ -85,9 +85,9 @@ def test_evaluation_heads_and_threads_change_nothing(bore, monkeypatch):
     pd.testing.assert_frame_equal(
         honest.frame[ADDED[:3]], shifted.frame[ADDED[:3]], check_exact=True
     )
-    assert honest.results["repeats_at_best"] == 2
-    assert (honest.results["verdict"], shifted.results["verdict"]) == ("good", "poor")
-    statistics = shifted.results["statistics"]["evaluation"]
+    assert honest.result.results["repeats_at_best"] == 2
+    assert (honest.result.results["verdict"], shifted.result.results["verdict"]) == ("good", "poor")
+    statistics = shifted.result.results["statistics"]["evaluation"]
     assert statistics["mean_error"] == pytest.approx(1, abs=0.03)
     assert statistics["nse"] < 0 < 0.9 < statistics["nse_unbiased"]
 
@@ -120,8 +120,8 @@ def test_parameters_can_be_fixed_bounded_and_freed(bore):
 
 def test_the_budyko_constraint_binds_and_still_allows_a_fit(bore):
     free, bound = (run(bore, structure=s, max_evaluations=1000) for s in ["crop", "crop+budyko"])
-    assert bound.results["objective"] > 1.001 * free.results["objective"]
-    assert bound.results["nse_calibration"] > 0.9
+    assert bound.result.results["objective"] > 1.001 * free.result.results["objective"]
+    assert bound.result.results["nse_calibration"] > 0.9
 
 
 def test_every_parameter_can_be_fixed(bore, tmp_path):

@@ -125,9 +125,7 @@ class Findings:
         found: dict[str, Any] = {}
         if calibration.asked.forcing.pumps:
             (value, lower, upper), _, is_determined = effects[PUMPING]
-            found |= _with_range(
-                "drawdown", Estimate(0 - value, 0 - upper, 0 - lower), is_determined
-            )
+            found |= _with_range("drawdown", Estimate(-value, -upper, -lower), is_determined)
         found |= _with_range("unexplained_change", *effects[UNEXPLAINED][1:])
         times = [
             Simulator(fit.structure, fit.task.forcing).response_times(_best_values(fit))["recharge"]
@@ -189,9 +187,7 @@ class Findings:
         rain = pd.Series(forcing.series["rain"][-forcing.days :]).groupby(years)
         _, yearly = self._recharge_ranges
         table = pd.DataFrame({"year": years.unique(), "rain": rain.sum().to_numpy()})
-        table[["recharge", "recharge_lower", "recharge_upper"]] = np.transpose(
-            self._recharge_ranges[1]
-        )
+        table["recharge"], table["recharge_lower"], table["recharge_upper"] = yearly
         return table[rain.size().to_numpy() >= 365].round(1).reset_index(drop=True)
 
     @property
@@ -277,9 +273,8 @@ def _parameter_rows(fit: Fit) -> dict[str, dict[str, Any]]:
     space, stuck, values = fit.space, checks.on_bounds(fit), _best_values(fit)
     bounds = dict(zip(space.names, space.natural(space.physical.T).T, strict=True))
     rows: dict[str, dict[str, Any]] = {}
-    for name in filter(
-        values.__contains__, parameters_of(fit.structure | {"noise"}, fit.task.forcing)
-    ):
+    names = parameters_of(fit.structure | {"noise"}, fit.task.forcing)
+    for name in filter(values.__contains__, names):
         status = "on a bound" if name in stuck else "calibrated" if name in bounds else "fixed"
         rows[name] = {"value": values[name][0], "unit": describe(name).unit, "status": status}
         rows[name] |= dict(zip(["lower_bound", "upper_bound"], bounds.get(name, ()), strict=False))

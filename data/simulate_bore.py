@@ -18,6 +18,7 @@ TRUTH = {
     "recharge_shape": 1.5,
 }
 PUMPING = {"transmissivity": 300.0, "pumping_time": 3.0}
+DISTANCES = {"north": 600, "south": 1200}
 _STEPS_A_DAY = 24
 
 
@@ -72,5 +73,43 @@ def simulate_bore(years=10, every=7, noise=0.04, pumping=False, seed=0, truth=TR
     return bore
 
 
+def simulate_well_field(seed=1):
+    """A bore near two pumped ones, with two bad readings; and their monthly totals.
+
+    The totals run on for a year after the heads, as a plan. Also gives the true drawdown.
+    """
+    random, bore = np.random.default_rng(seed), simulate_bore(seed=seed)
+    days = pd.date_range(bore["date"].iloc[0], "2022-12-31")
+    months = days.to_period("M")
+    summer = np.maximum(-np.cos(2 * np.pi * (months.month.to_numpy() - 1) / 12), 0)
+    usual = {"north": 150 + 600 * summer, "south": 900.0 * (days.year >= 2017)}
+    totals, drawdown = {}, np.zeros(len(days))
+    for name, distance in DISTANCES.items():
+        rate = (
+            usual[name] * random.uniform(0.7, 1.3, months.nunique())[months.factorize()[0]]
+        ).round()
+        totals[name] = pd.Series(rate, days).resample("ME").sum().astype(int)
+        # Hantush's leaky aquifer, with a storativity of 0.005 and a leakage time of 150 days.
+        lags = np.arange(len(days)) + 0.5
+        time = distance**2 * 0.005 / (4 * PUMPING["transmissivity"])
+        step_response = np.cumsum(np.exp(-time / lags - lags / 150) / lags)
+        well_function = respond(rate, lambda _, values=step_response: values)
+        drawdown += well_function / (4 * np.pi * PUMPING["transmissivity"])
+    bore["head"] = (bore["head"] - drawdown[: len(bore)]).round(3)
+    bore.loc[bore["head"].dropna().index[[90, 260]], "head"] += [2.0, -3.0]
+    pumping = pd.concat(totals, names=["bore", "date"]).rename("pumping (m3/month)").reset_index()
+    return bore, pumping, pd.Series(drawdown, days)
+
+
+def simulate_ensemble(members=21, days=270, start="2022-01-01", seed=2):
+    """Equally likely weather for the months after the samples end."""
+    random = np.random.default_rng(seed)
+    weather = {number + 1: simulate_weather(days, random, start) for number in range(members)}
+    return pd.concat(weather, names=["member"]).reset_index("member").reset_index(drop=True)
+
+
 if __name__ == "__main__":
-    simulate_bore().to_csv(Path(__file__).with_name("bore.csv"), index=False)
+    pumped, totals, _ = simulate_well_field()
+    samples = {"bore": simulate_bore(), "pumped_bore": pumped, "pumping": totals}
+    for stem, table in (samples | {"weather_ensemble": simulate_ensemble()}).items():
+        table.to_csv(Path(__file__).with_name(f"{stem}.csv"), index=False)

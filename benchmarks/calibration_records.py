@@ -1,0 +1,109 @@
+"""Screening and filling real records: ``python -m benchmarks.calibration_records [PART]``."""
+
+import logging
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.timing import print_table, reference_folder, run_sections, time_call
+from data.simulate_bore import simulate_bore, simulate_ensemble
+from fieldsteps import CalibrationSettings, calibrate
+from fieldsteps.calibration.engine.screening import looks_upside_down, spikes
+from fieldsteps.calibration.inputs.readings import daily_means
+from fieldsteps.calibration.inputs.record import read_record
+from fieldsteps.files.reading import as_source
+
+#: In standard deviations of a well's heads.
+SPIKE_SIZES = [1, 2, 4, 8]
+GAP_DAYS = [30, 180]
+
+
+def real_wells():
+    reference = reference_folder()
+    paths = sorted((reference / "calibration/wells").glob("*.parquet")) if reference else []
+    return [
+        well for path in paths for _, well in pd.read_parquet(path).groupby("well", observed=True)
+    ]
+
+
+def screening():
+    random, counts = np.random.default_rng(1), []
+    for well in real_wells():
+        record = read_record(as_source(well), CalibrationSettings())
+        forcing, (_, dates, heads) = record.forcing, daily_means(record.heads.readings)
+        days = (dates - forcing.dates[0]).astype(int)
+        count = {"wells": 1, "heads": len(heads)}
+        count["heads flagged as they are"] = spikes(forcing, days, heads).sum()
+        count["wells called upside down as they are"] = looks_upside_down(forcing, days, heads)
+        count["wells called upside down once turned"] = looks_upside_down(forcing, days, -heads)
+        count["spikes planted of each size"] = 6
+        for size in SPIKE_SIZES:
+            planted, spoilt = random.choice(len(heads), 6, replace=False), heads.copy()
+            spoilt[planted] += size * heads.std() * random.choice([-1, 1], 6)
+            count[f"found, of {size} standard deviations"] = spikes(forcing, days, spoilt)[
+                planted
+            ].sum()
+        counts.append(count)
+    totals = pd.DataFrame(counts).sum()
+    print_table("Screening real wells", ["", "Count"], [(n, int(x)) for n, x in totals.items()])
+
+
+def filling():
+    """Gaps of 30 days are cut from even years and of 180 from odd ones, before a quick fit."""
+    errors = []
+    for well in real_wells():
+        year, day = well["date"].dt.year, well["date"].dt.day_of_year
+        length = np.where(year % 2, GAP_DAYS[1], GAP_DAYS[0])
+        since = day - year * 37 % 180
+        kept = well["head"].mask((since >= 0) & (since < length))
+        settings = {"structure": "soil", "max_evaluations": 1000}
+        fitted = calibrate(well.assign(head=kept), settings)
+        residual = (kept - fitted["head_sim"]).interpolate(limit_area="inside")
+        guesses = {
+            "straight line": kept.interpolate(limit_area="inside"),
+            "head_sim": fitted["head_sim"],
+            "head_sim plus interpolated residuals": fitted["head_sim"] + residual,
+            "head_filled": fitted["head_filled"],
+        }
+        for days in GAP_DAYS:
+            tested = kept.isna() & residual.notna() & (length == days)
+            misses = pd.DataFrame(guesses)[tested].sub(well["head"][tested], axis=0)
+            errors.append({"days": days, **(misses**2).mean() ** 0.5})
+
+    def rows():
+        for days, table in pd.DataFrame(errors).dropna().groupby("days"):
+            line = table["straight line"]
+            for name, rmse in table.drop(columns="days").items():
+                yield (
+                    days,
+                    name,
+                    rmse.median(),
+                    (rmse / line).median(),
+                    f"{(rmse < line).sum()} of {len(line)}",
+                )
+
+    header = [
+        "Gap (d)",
+        "Filled by",
+        "Median RMSE (m)",
+        "Median ratio to the line",
+        "Beats the line",
+    ]
+    print_table("Filling gaps in real wells", header, rows() if errors else [])
+
+
+def ensemble():
+    with TemporaryDirectory() as folder:
+        calibrate(simulate_bore(), artifacts=folder)
+        settings = {"model": f"{folder}/model.json", "trigger_level": 41.5}
+        rows = []
+        for members, days in [(51, 365), (510, 365)]:
+            weather = simulate_ensemble(members, days)
+            rows.append((members, days, time_call(lambda w=weather: calibrate(w, settings), 2).cpu))
+    print_table("A forecast ensemble with the default model", ["Members", "Days", "CPU s"], rows)
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    run_sections([screening, filling, ensemble])

@@ -187,27 +187,27 @@ def alarms(reference):
     )
 
 
-def cost(_):
-    def rows():
-        tracks = {
-            "Every 10 minutes": in_degrees(simulate_tracks(30, 230, seed=3)),
-            "Hourly": in_degrees(simulate_tracks(120, 350, fixes_per_day=24, seed=4)),
-        }
-        for name, frame in tracks.items():
-            raw = frame.drop(columns="behav")
-            labelled = run(raw).frame.drop(columns="clust_id")
-            fixes = read_fixes(as_source(raw), INFER)
-            plain = time_call(lambda: run(labelled, AvianSettings()), 3)  # noqa: B023
-            inferring = time_call(lambda: infer_behaviour(fixes, INFER), 3)  # noqa: B023
-            result = plain.result.result
-            centres = time_call(lambda: result.findings.sites.centres)  # noqa: B023
-            ranking = time_call(lambda: (result.sites, result.birds))  # noqa: B023
-            added = (inferring.cpu + ranking.cpu) / (plain.cpu + centres.cpu)
-            yield name, len(frame), plain.cpu + centres.cpu, inferring.cpu, ranking.cpu, 100 * added
+def added_cost(frame):
+    """CPU seconds for clusters and their centres, for inferring and for ranking, and the share."""
+    raw = frame.drop(columns="behav")
+    fixes = read_fixes(as_source(raw), INFER)
+    inferring = time_call(lambda: infer_behaviour(fixes, INFER), 3)
+    labelled = raw.iloc[fixes.rows].assign(behav=inferring.result.behaviours.categorical())
+    plain = time_call(lambda: run(labelled, AvianSettings()).result)
+    clustering = plain.cpu + time_call(lambda: plain.result.findings.sites.centres).cpu
+    ranking = time_call(lambda: plain.result.sites)
+    return clustering, inferring.cpu, ranking.cpu, 100 * (inferring.cpu + ranking.cpu) / clustering
 
+
+def cost(_):
     assert len(run(simulate_flock(0)[0]).result.sites)  # loads the compiled loops
+    tracks = {
+        "Every 10 minutes": in_degrees(simulate_tracks(30, 230, seed=3)),
+        "Hourly": in_degrees(simulate_tracks(120, 350, fixes_per_day=24, seed=4)),
+    }
+    rows = ((name, len(frame), *added_cost(frame)) for name, frame in tracks.items())
     header = ["Fixes", "Number", "Clusters and centres", "Inferring", "Ranking", "Added, %"]
-    print_table("CPU seconds", header, rows())
+    print_table("CPU seconds", header, rows)
 
 
 def ten_million(_):

@@ -92,7 +92,7 @@ def test_failed_fixes_at_zero_are_no_site(visits):
 
 @pytest.mark.parametrize("rows", [0, 1, 2])
 def test_too_few_rows_come_back_unlabelled(visits, rows, tmp_path):
-    result = cluster_avian(visits(("a", 0, 0))[:rows], artifacts=tmp_path)
+    result = cluster_avian(visits(("a", 0, 0))[:rows], {"infer_behaviour": True}, tmp_path)
     assert result["clust_id"].isna().tolist() == [True] * rows
     assert "No cluster was found" in (tmp_path / "report.html").read_text()
     assert json.loads((tmp_path / "clusters.geojson").read_text())["features"] == []

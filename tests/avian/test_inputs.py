@@ -153,3 +153,10 @@ def test_degrees_win_over_eastings_of_several_zones(visits, tmp_path, chosen):
 def test_behaviours_in_other_words_are_refused(visits):
     with pytest.raises(InputError, match="holds 'Travelling', and none of"):
         cluster_avian(visits(("a", 0, 0)).assign(behav="Travelling"))
+
+
+def test_a_behaviour_has_one_share_however_it_is_spelt(visits, tmp_path, caplog):
+    words = ["SFEEDING", "SFeeding.", "caf\u00e9", "cafe\u0301"]
+    cluster_avian(visits(("a", 0, 0)).assign(behav=words), artifacts=tmp_path)
+    assert pd.read_csv(tmp_path / "clusters.csv")["share_SFeeding"].tolist() == [0.5]
+    assert "also holds" in caplog.text

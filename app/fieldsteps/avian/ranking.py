@@ -11,6 +11,7 @@ import pandas as pd
 from fieldsteps.avian.engine.projection import earth_centred
 from fieldsteps.avian.inputs.known_sites import KnownSites
 from fieldsteps.avian.inputs.times import DAY, ticks_of
+from fieldsteps.avian.measures import BEHAVIOUR
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import counted, listing
 
@@ -53,7 +54,9 @@ def rank_sites(
     priority = np.log2(sites["birds"] * hours) - age / _HALF_LIFE
     order = np.lexsort([-priority, kind, sites["status"] == "closed"])
     sites = sites.assign(kind=np.array(KINDS)[kind], rank=np.argsort(order) + 1)
-    return sites.assign(reason=[_reason(site) for site in sites.itertuples()])
+    # Users' own words for behaviours need not be names that a tuple can have.
+    rows = sites.loc[:, ~sites.columns.str.startswith(BEHAVIOUR)].itertuples()
+    return sites.assign(reason=[_reason(site) for site in rows])
 
 
 def _known_names(measures: pd.DataFrame, known: KnownSites | None, d: int) -> np.ndarray:

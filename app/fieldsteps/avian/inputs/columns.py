@@ -13,7 +13,7 @@ from fieldsteps.avian.inputs.times import DAY
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.cells import sample
-from fieldsteps.files.names import load_names
+from fieldsteps.files.names import load_names, name_key
 from fieldsteps.files.source import Source
 from fieldsteps.files.time_columns import find_times
 
@@ -56,7 +56,13 @@ def type_columns(source: Source, settings: AvianSettings) -> Source:
     typed["mark"] = _marks(source, settings, found.times, birds)
 
     if (name := behaviour_column(source)) is not None:
-        typed["behav"] = _behaviours(source, name, settings).categorical()
+        behaviours = _behaviours(source, name, settings)
+        typed["behav"] = behaviours.categorical()
+        if settings.behavsystem and (others := sorted({*behaviours.names} - {*BEHAVIOURS})):
+            warnings.append(
+                f"Column {name!r} also holds {listing(map(repr, others), 5)}. Those fixes take "
+                "part; only STravelling and Unknown are left out."
+            )
         read.append(source.reading("behaviour", name))
     elif settings.behavsystem and not settings.infer_behaviour and len(source):
         raise InputError(
@@ -103,7 +109,11 @@ def _bird_column(source: Source, settings: AvianSettings, times: Times) -> Hasha
 
 
 def _behaviours(source: Source, name: Hashable, settings: AvianSettings) -> Labels:
-    behaviours = text_labels(source.column(name))
+    """The labels, with the documented ones in their documented case and punctuation."""
+    written = text_labels(source.column(name))
+    usual = {name_key(word): word for word in BEHAVIOURS}
+    words = text_labels(pd.Series([*(usual.get(name_key(w), w) for w in written.names), None]))
+    behaviours = words.take(written.codes)
     if settings.behavsystem and behaviours.names and not behaviours.among(*BEHAVIOURS).any():
         raise InputError(
             f"Column {name!r} of {source.name} holds {listing(map(repr, behaviours.names), 5)}, "

@@ -17,6 +17,7 @@ _COLUMNS = [
 ]
 _DECIMALS = {"lon": 7, "lat": 7, "radius_m": 1, "days_since_last_fix": 2}
 _DECIMALS |= {name: 2 for name in _COLUMNS if name.endswith("hours")}
+_WAYPOINT = ["clust_id", "lon", "lat", "rank", "reason", "kind", "last_time"]
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -46,7 +47,7 @@ def as_gpx(patrol: pd.DataFrame) -> bytes:
     """A waypoint for each site, in GPX 1.1. It is named by its ID, which holds from day to day."""
     about = {"xmlns": "http://www.topografix.com/GPX/1/1", "version": "1.1"}
     root = ElementTree.Element("gpx", about, creator="fieldsteps")
-    for site in patrol.itertuples():
+    for site in patrol[_WAYPOINT].itertuples():
         point = ElementTree.SubElement(root, "wpt", lat=f"{site.lat:.7f}", lon=f"{site.lon:.7f}")
         # Handheld units show the comment, and phones the description.
         text = _description(site.rank, site.reason, site.last_time)
@@ -60,7 +61,7 @@ def as_kml(patrol: pd.DataFrame) -> bytes:
     root = ElementTree.Element("kml", xmlns="http://www.opengis.net/kml/2.2")
     document = ElementTree.SubElement(root, "Document")
     _add(document, name="Active sites")
-    for site in patrol.itertuples():
+    for site in patrol[_WAYPOINT].itertuples():
         mark = ElementTree.SubElement(document, "Placemark")
         # Viewers take a description for HTML, and it may hold a known site's name.
         text = escape(_description(site.rank, site.reason, site.last_time), quote=False)

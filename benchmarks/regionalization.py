@@ -44,7 +44,7 @@ def signatures(reference):
 
     def measure():
         for name, attributes, gauges, exclude in cases:
-            found = _run(_read(reference, attributes), _read(reference, gauges), exclude=exclude)
+            found = _run(_read(reference, attributes), _ranks(reference, gauges), exclude=exclude)
             skill = _by_method(found)
             yield name, *skill[[*PEERS, "kriging"]], f"{found.skill.coverage.mean():.0%}"
         yield "US, a fifth gauged", *[None] * len(PEERS), *_a_fifth_gauged(reference)
@@ -55,16 +55,15 @@ def signatures(reference):
 
 def _a_fifth_gauged(reference):
     """Each fifth of the gauges in turn estimates the rest, through the public function."""
-    table, truth = _read(reference, "us_attributes"), _read(reference, "us_signatures")
+    table, truth = _read(reference, "us_attributes"), _ranks(reference, "us_signatures")
     fifths = np.random.default_rng(0).permutation(len(table)) % 5
     skills, covered = [], []
     for fifth in range(5):
         found = cluster_divides(table, {"gauges": truth[fifths == fifth]})
         for name, values in truth.drop(columns="gauge_id").items():
-            ranks, tested = values.rank(), values.notna() & (fifths != fifth)
-            ladder = pd.DataFrame({"value": values, "rank": ranks}).dropna().sort_values("value")
-            estimates = np.interp(found[f"{name}_estimate"], ladder.value, ladder["rank"])
-            skills.append(1 - ((estimates - ranks)[tested] ** 2).mean() / ranks[tested].var(ddof=0))
+            tested = values.notna() & (fifths != fifth)
+            errors = found[f"{name}_estimate"] - values
+            skills.append(1 - (errors[tested] ** 2).mean() / values[tested].var(ddof=0))
             covered.append(values.between(found[f"{name}_lower"], found[f"{name}_upper"])[tested])
     return f"{np.mean(skills):.3f}", f"{pd.concat(covered).mean():.0%}"
 
@@ -156,6 +155,11 @@ def _national_gauges(table, count=1500, basin=60):
 
 def _read(reference, name):
     return pd.read_csv(reference / "divides" / "gauges" / f"{name}.csv", dtype={"gauge_id": str})
+
+
+def _ranks(reference, name):
+    """Every method is given the ranks. From raw values, ties make each score a little lower."""
+    return _read(reference, name).set_index("gauge_id").rank().reset_index()
 
 
 def _run(table, gauges, **settings):

@@ -98,16 +98,19 @@ def analyse(source: Source, settings: DivideSettings) -> Outcome[DivideResult]:
     settings = _completed(settings, saved)
     if source.typed is None:
         source = with_ids(source, settings.id_column)
-    gauged, source = read_gauged(source, settings)
+    gauged = read_gauged(source, settings)
     places = find_places(source)
     # BLAS may round differently with each number of threads.
     with one_blas_thread():
         clustering = train(source, settings) if saved is None else apply(source, saved, settings)
         regional = gauged and regionalize(Region(clustering, places), gauged, settings)
+    source = _with_readings(source, clustering.divides, places)
+    for table in gauged.sources if gauged else []:
+        source = source.noting(*table.warnings, read=table.read, unused=table.unused)
     return Outcome(
         app="divides",
         settings=settings,
-        source=_with_readings(source, clustering.divides, places),
+        source=source,
         added=_added(clustering, source) | (regional.columns if regional else {}),
         result=DivideResult(clustering, settings, places, regional),
         make_artifacts=_artifacts,

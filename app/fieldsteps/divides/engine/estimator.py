@@ -14,9 +14,10 @@ from fieldsteps.divides.engine.scales import Kind, NumberScale, fit_scale
 COVERAGE = 0.9
 #: NOAA's regionalization tools keep this many donors for each divide.
 DONORS = 3
-#: The forest finds thresholds that kriging smooths over. At this share it added a little skill on
-#: every set of basins in benchmarks/regionalization.py.
-_FOREST_SHARE, _TREES = 0.2, 30
+#: The forest finds thresholds that kriging smooths over, and is steadier on noisy targets. Its
+#: share is this times the variance that kriging leaves unexplained. That added skill on every set
+#: of basins in benchmarks/regionalization.py.
+_FOREST_SHARE, _TREES = 0.6, 40
 
 
 class Estimates(NamedTuple):
@@ -59,7 +60,10 @@ class Estimator:
         self.scales = [fit_scale(*pair) for pair in zip(values.T, kinds, strict=True)]
         parts = [scale.forward(v) for scale, v in zip(self.scales, values.T, strict=True)]
         self._starts = np.cumsum([part.shape[1] for part in parts])[:-1]
-        self.kriging = Kriging.fit(gauges, np.hstack(parts), attributes, families)
+        given = np.hstack(parts)
+        self.kriging = Kriging.fit(gauges, given, attributes, families)
+        unexplained = np.nanmean((given - self.kriging.left_out) ** 2, axis=0)
+        self._shares = _FOREST_SHARE * (unexplained / (np.nanvar(given, axis=0) + 1e-9)).clip(0, 1)
         self._forest = ExtraTreesRegressor(
             _TREES, max_features=0.3, min_samples_leaf=2, random_state=seed % 2**32
         )
@@ -95,7 +99,7 @@ class Estimator:
                 donors[rows, rank] = best = merits.argmax(axis=1)
                 likeness[rows, rank], merits[each, best] = covariances[each, best], -np.inf
         by_forest = self._forest.predict(_for_forest(sites)).reshape(positions.shape)
-        positions += _FOREST_SHARE * (by_forest - positions)
+        positions += self._shares * (by_forest - positions)
 
         spreads = kriging.spread(closest)[:, None]
         values, lower, upper = np.full((3, len(self.scales), count), np.nan)

@@ -132,12 +132,14 @@ class Lesson:
                 estimates[self.folds == fold] = shares[self.folds == fold] @ by_cluster
             yield Method("cluster_means", count), estimates
 
-        for name, count, order in self._neighbours:
+        for name, count, order, distances in self._neighbours:
             is_donor = teaches[self.folds[:, None], order]
             is_donor &= is_donor.cumsum(axis=1) <= count
-            sums = np.einsum("gn,gnc->gc", is_donor, targets[order])
-            found = is_donor.sum(axis=1, keepdims=True)
-            yield Method(name), np.where(found, sums / found.clip(1), means[self.folds])
+            # On CAMELS, inverse squares serve ten donors better than equal or inverse weights.
+            weights = is_donor / distances.clip(1e-9, 1e9) ** 2
+            sums = np.einsum("gn,gnc->gc", weights, targets[order])
+            total = weights.sum(axis=1, keepdims=True)
+            yield Method(name), np.where(total, sums / total.clip(1e-300), means[self.folds])
 
     def skill(self, formulation: str) -> pd.DataFrame:
         """R² on each variable's own scale, or the share of right classes, for every method."""
@@ -162,22 +164,23 @@ class Lesson:
         return pd.DataFrame(rows, columns=COLUMNS)
 
     @cached_property
-    def _neighbours(self) -> list[tuple[str, int, Integers]]:
+    def _neighbours(self) -> list[tuple[str, int, Integers, Floats]]:
         """Each donor method, its number of donors, and each gauge's nearest in other folds."""
         from scipy.spatial.distance import cdist  # slow to import
 
         basins, is_same_fold = self.trial.basins, self.folds[:, None] == self.folds
 
-        def nearest(points: Floats, metric: str) -> Integers:
+        def nearest(points: Floats, metric: str) -> tuple[Integers, Floats]:
             distances = np.nan_to_num(cdist(points, points, metric), nan=1e300)
             distances[is_same_fold] = np.inf
             # A hundred leave room for neighbours that lack a variable.
-            return np.argsort(distances, axis=1, kind="stable")[:, :100].copy()
+            order = np.argsort(distances, axis=1, kind="stable")[:, :100].copy()
+            return order, np.take_along_axis(distances, order, axis=1)
 
         by_gower = nearest(basins.gower_features[self.gauges], "cityblock")
-        methods = [("gower_1_donor", 1, by_gower), ("gower_10_donors", 10, by_gower)]
+        methods = [("gower_1_donor", 1, *by_gower), ("gower_10_donors", 10, *by_gower)]
         if not np.isnan(places := basins.sites.places[self.gauges]).all():
-            methods.insert(0, ("nearest_gauge", 1, nearest(places, "euclidean")))
+            methods.insert(0, ("nearest_gauge", 1, *nearest(places, "euclidean")))
         return methods
 
     def _fit(self, rows: Integers, columns: Integers) -> Estimator:

@@ -5,7 +5,8 @@ import pandas as pd
 from matplotlib.colors import to_hex
 
 from fieldsteps.divides.method import Clustering
-from fieldsteps.divides.report import figures, tables
+from fieldsteps.divides.regionalization.basins import Region
+from fieldsteps.divides.report import figures, regionalization, tables
 from fieldsteps.divides.report.maps import draw_maps
 from fieldsteps.divides.report.palette import cluster_colours
 from fieldsteps.divides.result import DivideResult
@@ -21,7 +22,7 @@ def make_artifacts(outcome: Outcome[DivideResult]) -> dict[str, bytes]:
     clustering = outcome.result.clustering
     profiles = tables.profile_clusters(clustering)
     typical, columns = tables.typical_table(clustering), tables.column_table(clustering)
-    places = outcome.result.places
+    places, regional = outcome.result.places, outcome.result.regional
     labels = clustering.divides.spread(clustering.labels, -1)
     whole_map, small_maps = draw_maps(places, labels, clustering.count) if places else ("", "")
     page = render_page(
@@ -32,6 +33,7 @@ def make_artifacts(outcome: Outcome[DivideResult]) -> dict[str, bytes]:
         clusters=_describe_clusters(clustering, profiles, typical),
         outcomes=tables.outcome_tables(clustering),
         figures=_figures(clustering, profiles) if clustering.count > 1 else None,
+        regional=regional and regionalization.sections(regional),
         used=tables.used_table(profiles),
         unused=tables.unused_table(clustering),
     )
@@ -41,8 +43,7 @@ def make_artifacts(outcome: Outcome[DivideResult]) -> dict[str, bytes]:
         "scores.csv": csv_bytes(clustering.model.scores),
         "typical_divides.csv": csv_bytes(typical),
         "columns.csv": csv_bytes(columns),
-        # A program reads this one, and needs the ids exactly.
-        "catchment_groups.csv": csv_bytes(tables.group_table(clustering), for_spreadsheets=False),
+        **regionalization.hand_off(Region(clustering, places), regional),
     }
     if clustering.count > 1:
         artifacts["model.npz"] = model_bytes(clustering.model)

@@ -141,13 +141,6 @@ def typical_table(clustering: Clustering) -> pd.DataFrame:
     return pd.DataFrame(table, columns=["cluster", "rank", "divide_id", "distance"])
 
 
-def group_table(clustering: Clustering) -> pd.DataFrame:
-    """nwm-msw-mgr's ``catchment_groups.csv``, whose ``gage_id`` is the key of a group."""
-    ids = clustering.divides.ids.filter(clustering.divides.is_usable)
-    table = {"gage_id": clustering.labels + 1, "div_id": pd.arrays.ArrowExtensionArray(ids)}
-    return pd.DataFrame(table).dropna()
-
-
 def column_table(clustering: Clustering) -> pd.DataFrame:
     """What was done to each column, and why the others were not used."""
     divides = clustering.divides

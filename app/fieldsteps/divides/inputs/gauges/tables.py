@@ -56,6 +56,8 @@ class Gauged:
     efficiencies: pd.Series
     parameters: pd.DataFrame
     signatures: pd.DataFrame
+    #: The tables, each with a record of what was read.
+    sources: list[Source]
 
 
 class _Table(NamedTuple):
@@ -70,14 +72,14 @@ class _Table(NamedTuple):
     has_parameters: bool
 
 
-def read_gauged(divides: Source, settings: DivideSettings) -> tuple[Gauged | None, Source]:
-    """The tables that the settings name, and the input with a record of what was read."""
+def read_gauged(divides: Source, settings: DivideSettings) -> Gauged | None:
+    """The tables that the settings name, if any. ``divides`` is the typed input."""
     given = {"gauges": settings.gauges, "parameters": settings.parameters}
     given = {setting: table for setting, table in given.items() if table is not None}
     if not given and settings.crosswalk is None:
         if settings.score_column is not None:
             raise InputError("Setting score_column needs a table of scores. Set gauges as well.")
-        return None, divides
+        return None
     assert divides.typed is not None
     ids = as_arrow_text(divides.typed["id"])
     own_id = [] if id_column(divides) is None else [str(id_column(divides))]
@@ -103,9 +105,7 @@ def read_gauged(divides: Source, settings: DivideSettings) -> tuple[Gauged | Non
     known = pa.array(crosswalk.gauges, pa.large_string())
     tables = [_matched(table, known, known if has_crosswalk else ids) for table in tables]
     crosswalk = _with_lost_zeros(crosswalk, tables, known) if has_crosswalk else crosswalk
-    for source in [*(table.source for table in tables), *sources]:
-        divides = divides.noting(*source.warnings, read=source.read, unused=source.unused)
-    return _merged(crosswalk, tables, settings), divides
+    return _merged(crosswalk, tables, [*(table.source for table in tables), *sources], settings)
 
 
 def _read(
@@ -306,7 +306,9 @@ def _with_lost_zeros(crosswalk: Crosswalk, tables: list[_Table], known: pa.Array
     return crosswalk._replace(gauges=gauges)
 
 
-def _merged(crosswalk: Crosswalk, tables: list[_Table], settings: DivideSettings) -> Gauged:
+def _merged(
+    crosswalk: Crosswalk, tables: list[_Table], sources: list[Source], settings: DivideSettings
+) -> Gauged:
     def one_row_each(parts: list[pd.DataFrame]) -> pd.DataFrame:
         grouped = pd.concat(parts or [pd.DataFrame(columns=_KEY)]).groupby(_KEY)
         differs = grouped.nunique() > 1
@@ -338,6 +340,7 @@ def _merged(crosswalk: Crosswalk, tables: list[_Table], settings: DivideSettings
         first_scores([table.efficiencies for table in tables]),
         parameters,
         signatures,
+        sources,
     )
     _check(gauged)
     return gauged

@@ -174,7 +174,7 @@ def test_two_bores_are_refused_under_any_column_name(heads, weather, tmp_path, d
     both = pd.concat([heads.assign(peilbuis="P1"), other.assign(peilbuis="P2")])
     with pytest.raises(InputError, match=r"'peilbuis'.*P1, P2"):
         read_files(saved(tmp_path, {"h.csv": both, "w.csv": weather}))
-    with pytest.raises(InputError, match="a.csv, b.csv each give the head"):
+    with pytest.raises(InputError, match=r"a.csv, b.csv each give the head"):
         read_files(saved(tmp_path, {"a.csv": heads, "b.csv": other, "w.csv": weather}))
 
 

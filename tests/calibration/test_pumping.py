@@ -149,7 +149,7 @@ def test_several_bores_stay_apart(bore, rate, tmp_path, layout):
     np.testing.assert_allclose([forcing.series[n] for n in forcing.pumps], [rate, 2000 - rate])
     if layout != "columns":
         assert list(read_files(paths).forcing.pumps) == ["north", "south"]
-    with pytest.raises(InputError, match="no pumping for 'nort'.*Did you mean north"):
+    with pytest.raises(InputError, match=r"no pumping for 'nort'.*Did you mean north"):
         read_files(paths, pumps="nort, south")
 
 

@@ -66,7 +66,7 @@ def test_only_depths_look_upside_down(every):
 
 def test_depths_stop_the_run_until_they_are_declared_and_come_back_as_depths(bore):
     depths = bore.assign(head=50 - bore["head"])
-    with pytest.raises(InputError, match="upside down.*head_is_depth"):
+    with pytest.raises(InputError, match=r"upside down.*head_is_depth"):
         calibrate(depths, QUICK)
     with pytest.raises(InputError, match="Turn head_is_depth off"):
         calibrate(bore, QUICK | {"head_is_depth": True})

@@ -26,9 +26,14 @@ EFFECTS = [
 ]
 
 
-def true_value(effect, measure):
+def true_value(bore, cause, measure):
     """An effect's mean, or its last year's mean less its first year's."""
-    return effect.mean() if measure == "mean" else effect[-365:].mean() - effect[:365].mean()
+    effect = bore.truth[cause].to_numpy()
+    if measure == "mean":
+        return effect.mean()
+    if cause == "climate":  # single years are wet or dry, so its change is a straight line's rise
+        return np.polyfit(np.linspace(0, 1, len(effect)), effect, 1)[0]
+    return effect[-365:].mean() - effect[:365].mean()
 
 
 def estimates(bore):
@@ -41,7 +46,7 @@ def estimates(bore):
         row = table.loc[cause]
         yield {
             "effect": f"{cause} {measure}",
-            "truth": true_value(bore.truth[cause].to_numpy(), measure),
+            "truth": true_value(bore, cause, measure),
             "estimate": row[measure],
             "lower": row[f"{measure}_lower"],
             "upper": row[f"{measure}_upper"],

@@ -3,12 +3,15 @@
 Run as ``python -m benchmarks.calibration_search [SECTION]...``.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from benchmarks.calibration_data import WELLS, pastas_model, read_well
 from benchmarks.timing import print_table, reference_folder, run_sections, time_call
 from fieldsteps import CalibrationSettings
-from fieldsteps.calibration import minimize
+from fieldsteps.calibration import minimize, sample
 from fieldsteps.calibration.analysis import analyse
 from fieldsteps.calibration.engine.search.chains import effective_size
 
@@ -32,6 +35,79 @@ def shifted_and_rotated(function, reach, seed):
     rotation = np.linalg.qr(random.normal(size=(8, 8)))[0]
     optimum = random.uniform(-reach / 2, reach / 2, 8)
     return lambda points: function((points - optimum) @ rotation), optimum
+
+
+class Density(NamedTuple):
+    """One of the three test cases of Vrugt (2016), with its true moments."""
+
+    log_density: Callable
+    plausible: list
+    mean: np.ndarray
+    deviation: np.ndarray
+
+    def sample(self, seed, **options):
+        bounds = [(-np.inf, np.inf)] * len(self.mean)
+        options |= {"vectorized": True, "plausible": self.plausible}
+        return sample(self.log_density, bounds, seed, **options)
+
+    def errors(self, samples):
+        """The worst errors of a mean and of a standard deviation, in true deviations."""
+        means, deviations = samples.mean(axis=0) - self.mean, samples.std(axis=0) - self.deviation
+        return [float(np.abs(error / self.deviation).max()) for error in [means, deviations]]
+
+
+def twisted_gaussian(size=10, twist=0.1):
+    def log_density(x):
+        straightened = x[:, 1] + twist * (x[:, 0] ** 2 - 100)
+        return -0.5 * (x[:, 0] ** 2 / 100 + straightened**2 + (x[:, 2:] ** 2).sum(axis=1))
+
+    deviation = np.r_[10, np.sqrt(1 + 2 * (100 * twist) ** 2), np.ones(size - 2)]
+    return Density(log_density, [(-10, 10)] * size, np.zeros(size), deviation)
+
+
+def two_modes(size=10):
+    """Unit normals at -5 and 5, with weights of a third and two thirds."""
+
+    def log_density(x):
+        low, high = (-0.5 * ((x - centre) ** 2).sum(axis=1) for centre in [-5, 5])
+        return np.logaddexp(low, high + np.log(2))
+
+    mean = np.full(size, 5 / 3)
+    return Density(log_density, [(-10, 10)] * size, mean, np.sqrt(26 - mean**2))
+
+
+def correlated_gaussian(size=100):
+    """Variances of 1, 2, 3 and so on, with every correlation 0.5."""
+    deviation = np.sqrt(np.arange(1, size + 1))
+
+    def log_density(x):
+        z = x / deviation
+        return z.sum(axis=1) ** 2 / (size + 1) - (z**2).sum(axis=1)
+
+    return Density(log_density, [(-5, 15)] * size, np.zeros(size), deviation)
+
+
+def densities(_):
+    def row(case, seeds):
+        density, runs = case(), []
+        for seed in range(seeds):
+            cost = time_call(lambda seed=seed: density.sample(seed))
+            found = cost.result
+            figures = found.effective_size.min(), found.nfev, cost.cpu
+            runs.append([found.verdict == "success", *density.errors(found.samples), *figures])
+        runs = np.array(runs)
+        successes = f"{runs[:, 0].sum():.0f} of {seeds}"
+        return case.__name__, successes, *runs[:, 1:3].max(axis=0), *np.median(runs[:, 3:], axis=0)
+
+    errors = ["Worst error of a mean, in deviations", "Worst error of a deviation, as a share"]
+    print_table(
+        "DREAM on the cases of Vrugt (2016)",
+        ["Density", "Successes", *errors, "Effective size", "Evaluations", "CPU s"],
+        (
+            row(*case)
+            for case in [(twisted_gaussian, 10), (two_modes, 10), (correlated_gaussian, 2)]
+        ),
+    )
 
 
 def functions(_):
@@ -119,4 +195,4 @@ def dream(reference):
 
 
 if __name__ == "__main__":
-    run_sections([functions, seeds, dream], reference_folder())
+    run_sections([functions, densities, seeds, dream], reference_folder())

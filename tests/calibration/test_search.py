@@ -4,11 +4,20 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from benchmarks.calibration_search import ackley, rosenbrock, shifted_and_rotated
+from benchmarks.calibration_search import (
+    ackley,
+    correlated_gaussian,
+    rosenbrock,
+    shifted_and_rotated,
+    twisted_gaussian,
+    two_modes,
+)
 from fieldsteps import InputError
 from fieldsteps.calibration import minimize, sample
-from fieldsteps.calibration.engine.search import dream, sp_uci
+from fieldsteps.calibration.engine.search import dream, jumps, sp_uci
 from fieldsteps.calibration.engine.search.chains import effective_size, minimum_samples
+from fieldsteps.calibration.engine.search.emulator import EmulatorGuide
+from fieldsteps.calibration.engine.search.jumps import Chains
 from fieldsteps.calibration.engine.search.problem import Problem
 
 SCHEMES = ["sp-uci", "cma-es"]
@@ -149,9 +158,68 @@ def test_dream_recovers_a_correlated_gaussian():
     np.testing.assert_allclose(np.cov(scaled.T), correlation, atol=0.1)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_dream_reaches_the_ends_of_the_twisted_gaussian(seed):
+    density = twisted_gaussian()
+    found = density.sample(seed)
+    assert found.verdict == "success"
+    assert max(density.errors(found.samples)) < 0.2
+
+
+def test_dream_weighs_two_distant_modes():
+    found = two_modes().sample(0)
+    assert found.verdict == "success"
+    assert (found.samples.mean(axis=1) > 0).mean() == pytest.approx(2 / 3, abs=0.06)
+
+
+def test_dream_recovers_a_gaussian_in_a_hundred_dimensions():
+    density = correlated_gaussian()
+    found = density.sample(0, chains=16, generations=1.5)
+    assert found.verdict == "partial"  # success takes a million samples, as the benchmark does
+    assert max(density.errors(found.samples)) < 0.25
+
+
+def test_snooker_jumps_alone_keep_the_density(monkeypatch):
+    monkeypatch.setattr(jumps, "_SNOOKER_SHARE", 1)
+    found = sample(normal, [(-9, 9)] * 5, vectorized=True)
+    np.testing.assert_allclose(found.samples.std(axis=0), 1, atol=0.1)
+
+
+def test_emulated_jumps_cross_a_thin_curved_posterior():
+    """The truth is the posterior on a fine grid. No parabola in either parameter is the arc."""
+
+    def residuals(points):
+        x, y = points.T
+        return np.column_stack([30 * (np.hypot(x, y) - 1), x - 1, np.full(len(x), 10)])
+
+    random = np.random.default_rng(0)
+    guide = EmulatorGuide(residuals, 100, random)
+    grid = np.mgrid[-2:2:0.005, -2:2:0.005].reshape(2, -1).T
+    weights = (residuals(grid) ** 2).sum(axis=1) ** -50 * np.exp(normal(grid))
+    problem = Problem(guide.cost, [(-6, 6)] * 2, None, None, True)
+    starts = random.normal(size=(32, 2))
+    chains = Chains(problem, random, starts, problem(starts))
+    found = dream.run_chains(chains, starts.copy(), 0.2, guide)
+    assert found.verdict == "success"
+    mean = np.average(grid, axis=0, weights=weights)
+    np.testing.assert_allclose(found.samples.mean(axis=0), mean, atol=0.06)
+    np.testing.assert_allclose(np.cov(found.samples.T), np.cov(grid.T, aweights=weights), atol=0.04)
+    trial, log_ratio = guide.propose(found.samples)
+    odds = np.exp(np.minimum(problem(found.samples) + log_ratio - problem(trial), 0))
+    assert np.mean(odds * np.linalg.norm(trial - found.samples, axis=1)) > 0.3
+
+
+def test_a_count_of_correlated_samples_is_not_success():
+    found = two_modes().sample(0, generations=0.4)
+    assert (found.history[-10:, 1] < 1.2).all()
+    assert len(found.samples) >= minimum_samples(10)
+    assert found.effective_size.min() < 400
+    assert found.verdict == "partial"
+
+
 def test_dream_is_unbiased_at_a_bound():
     runs = [sample(lambda x: -x[0], [(0, 30)], seed).samples for seed in range(10)]
-    assert np.mean(runs) == pytest.approx(1, abs=0.08)
+    assert np.vstack(runs).mean() == pytest.approx(1, abs=0.08)
 
 
 def test_dream_verdicts_follow_the_converged_count():

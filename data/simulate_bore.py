@@ -101,7 +101,7 @@ def simulate_well_field(seed=1):
     return bore, pumping, pd.Series(drawdown, days)
 
 
-def simulate_ensemble(members=21, days=270, start="2022-01-01", seed=2):
+def simulate_ensemble(members=21, days=274, start="2021-12-31", seed=2):
     """Equally likely weather for the months after the samples end."""
     random = np.random.default_rng(seed)
     weather = {number + 1: simulate_weather(days, random, start) for number in range(members)}

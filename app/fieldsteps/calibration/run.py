@@ -9,19 +9,11 @@ import pandas as pd
 
 from fieldsteps.arrays import Flags, Floats
 from fieldsteps.calibration.engine.forecast import Forecast
-from fieldsteps.calibration.inputs.readings import Daily, Readings
+from fieldsteps.calibration.inputs.screen import Screened
 from fieldsteps.calibration.result import Findings
 from fieldsteps.errors import counted
 
 _PERCENTILES = [5, 25, 50, 75, 95]
-
-
-class Screened(NamedTuple):
-    """The heads, in metres, sorted into those to use and the spikes."""
-
-    #: Each day's mean of the readings that are used.
-    daily: Daily
-    outliers: Readings
 
 
 class Trigger(NamedTuple):
@@ -104,13 +96,19 @@ class Run:
     @property
     def headline(self) -> str:
         findings = self.findings
-        sentences = [self._fit() if findings.calibration else self._simulation(), self.outlook]
+        sentences = [self._fit() if findings.calibration else self._simulation()]
+        sentences += [self._drawdown(), self._outlook()]
         if findings.verdict:
-            sentences.append(findings.verdict.sentence)
+            sentences.append(f"Verdict: {findings.verdict.word}. {findings.verdict.sentence}")
         return " ".join(filter(None, sentences))
 
-    @property
-    def outlook(self) -> str:
+    def _drawdown(self) -> str:
+        mean, lower, upper = (self.results.get(f"drawdown{x}") for x in ["", "_lower", "_upper"])
+        if mean is None:
+            return ""
+        return f"The mean drawdown is {mean:.2f} m (90% range {lower:.2f} to {upper:.2f})."
+
+    def _outlook(self) -> str:
         """What the forecast says of the trigger level, if there is one."""
         if self.forecast is None or self.trigger is None:
             return ""

@@ -173,7 +173,8 @@ class CalibrationSettings(Settings):
     drivers: Names = Field(
         default_factory=list,
         title="Other drivers",
-        description="Columns that may raise or lower the head, such as air pressure or irrigation.",
+        description="Columns that may raise or lower the head, such as irrigation. By default, "
+        "air pressure if it is there; none leaves that out.",
     )
     steps: Names = Field(
         default_factory=list,

@@ -6,7 +6,7 @@ from fieldsteps.arrays import Floats, Integers
 
 #: The lengths of gap, in days, for which the weights are learnt.
 _SPANS = np.array([4, 12, 36, 108, 324, 972])
-#: How long, in days, the residual of the first or last reading takes to fade by 63%.
+#: How long, in days, the first residual takes to fade by 63%, going back in time.
 _FADING = 90.0
 
 
@@ -16,13 +16,14 @@ def filled_heads(simulated: Floats, days: Integers, heads: Floats) -> Floats:
     In a gap it is the straight line between the readings, plus a share of the model's departure
     from its own straight line, less a share of the residual, which fades towards the middle. Both
     shares are learnt from the record, by leaving out gaps of about that length. A perfect model
-    gets the shares 1 and 0: the model plus interpolated residuals.
+    gets the shares 1 and 0: the model plus interpolated residuals. The days after the last reading
+    stay as simulated, since a forecast already starts from it.
     """
-    every = np.arange(len(simulated))
     residuals = heads - simulated[days]
-    beyond = abs(every - every.clip(days[0], days[-1]))
-    filled = simulated + np.interp(every, days, residuals) * np.exp(-beyond / _FADING)
-    inside = np.setdiff1d(every[beyond == 0], days)
+    filled = simulated.copy()
+    filled[: days[0]] += residuals[0] * np.exp(np.arange(-days[0], 0) / _FADING)
+    filled[days] = heads
+    inside = np.setdiff1d(np.arange(days[0], days[-1]), days)
     if len(inside):
         after = np.searchsorted(days, inside)
         line, terms = _terms(simulated, days, heads, after - 1, inside, after)

@@ -73,6 +73,12 @@ def read_pumps(
         pumps[called], apart[called] = pump, distances.get(name)
         if key == "pumping:":
             table.choices[key + name] = name
+    for how in dict.fromkeys(pump.how for pump in pumps.values() if pump.how):
+        whose = listing(name for name, pump in pumps.items() if pump.how == how)
+        table.warnings.append(
+            f"The pumping{f' of {whose}' if len(pumps) > 1 else ''} is not daily. Each value is "
+            f"taken as {how}; pumping_unit and pumping_stamp can say otherwise."
+        )
     return _with_idle_days(pumps, rain, table.warnings), apart
 
 
@@ -131,7 +137,7 @@ def _with_idle_days(pumps: dict[str, Pump], rain: Daily, warnings: list[str]) ->
     It stays off after a closing 0, if that ends a log or another bore's record goes on.
     """
     padded = {}
-    for name, ((label, dates, values), is_log) in pumps.items():
+    for name, ((label, dates, values), is_log, _) in pumps.items():
         start = min(pump.daily.dates[0] for pump in pumps.values())
         end = max(pump.daily.dates[-1] for pump in pumps.values())
         if is_log:

@@ -11,12 +11,14 @@ import pandas as pd
 
 from fieldsteps.arrays import Times
 from fieldsteps.calibration.inputs.roles import (
+    AIR_PRESSURE,
     LABELS,
     USUAL,
     Earlier,
     Series,
     are_rates,
     chosen_column,
+    chosen_drivers,
     setting_of,
 )
 from fieldsteps.calibration.inputs.units import (
@@ -77,6 +79,7 @@ class Columns:
         self._fill(partial(self._usual, choice="depth"))
         self._fill(self._switch)
         self._find_pump_label()
+        self._take_air_pressure()
 
     def has(self, role: str) -> bool:
         return any(series.role == role for series in self.series)
@@ -147,12 +150,29 @@ class Columns:
 
     def _take_drivers(self) -> None:
         saved = {key[7:]: c for key, c in self.earlier.columns.items() if key.startswith("driver:")}
-        for name in self.settings.drivers or saved:
+        for name in chosen_drivers(self.settings) or saved.keys() - {AIR_PRESSURE}:
             found = self._called(name) or self._called(saved.get(name, name))
             if not found and name_key(self.source.stem) == name_key(name):
                 found = self._free()
             if len(found) == 1:
                 self._add(Series("driver", found[0], name))
+
+    def _take_air_pressure(self) -> None:
+        is_open = (
+            not (self.settings.drivers or self.settings.model) and self.settings.structure == "auto"
+        )
+        if not is_open and f"driver:{AIR_PRESSURE}" not in self.earlier.columns:
+            return
+        names = NAMES["air_pressure"]
+        usual = names["usual"] + (names["second_choice"] if self.has("rain") else [])
+        heads = [self.source.numbers(x.column) for x in self.series if x.role == "head"]
+        for column in (c for name in usual for c in self.source.named(name) if c in self._free()):
+            pressure = pd.Series(self.source.numbers(column))
+            # The air's pressure varies by about 1%, and the water's follows the head.
+            is_air = 0 < pressure.std() < 0.03 * pressure.mean()
+            if is_air and not any(pressure.corr(pd.Series(x)) > 0.5 for x in heads):
+                self._add(Series("driver", column, AIR_PRESSURE))
+                return
 
     def _chosen_pumps(self) -> list[Series]:
         if chosen_column(self.settings, "pumping") == "none":

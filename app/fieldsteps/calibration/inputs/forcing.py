@@ -1,10 +1,12 @@
 """From daily series with gaps and their own spans to the model's forcing."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from fieldsteps.arrays import Floats
+from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.inputs.readings import DAY, Daily, when
 from fieldsteps.calibration.inputs.table import Table
 from fieldsteps.errors import InputError, counted
@@ -46,9 +48,26 @@ def aligned(
         # A level changes slowly, and may well be read only once a week.
         most_filled = MOST_FILLED if name in WEATHER or name in pumps else 1.0
         series[name] = _filled(name, x, (first, last), most_filled, table)
-    if any(other.dates[-1] > last for other in daily.values()):
+    if any(daily[name].dates[-1] > last for name in daily if name in WEATHER):
         warnings.append(f"{shortest.label} ends on {last}, and so does the simulation.")
     return series, last, latest
+
+
+def bridged(history: Forcing, first: np.datetime64, warnings: list[str]) -> Forcing:
+    """A saved model's forcing, carried on to meet a later one if the gap between them is short."""
+    gap = int((first - history.last) // DAY) - 1
+    if gap <= 0:
+        return history
+    dates = f"The forcing starts on {first}, and the saved model's ends on {history.last}."
+    if gap > LONGEST_GAP:
+        warnings.append(
+            f"{dates} So the simulation starts from average conditions; fill the gap, or give it "
+            "time to warm up."
+        )
+        return history
+    warnings.append(f"{dates} The gap was filled with the mean of the month before.")
+    series = {n: np.append(x, np.full(gap, x[-30:].mean())) for n, x in history.series.items()}
+    return replace(history, series=series, last=first - DAY)
 
 
 def _after_old_gaps(

@@ -20,6 +20,8 @@ class Pump(NamedTuple):
     daily: Daily
     #: Whether the rows are the times at which the pump went on and off.
     is_log: bool
+    #: What each value was taken as, if the times left that open.
+    how: str = ""
 
 
 def daily_pumping(
@@ -57,7 +59,7 @@ def daily_pumping(
     dates = readings.times.astype("datetime64[D]")
     if _is_daily(dates, values):
         return Pump(Daily(label, dates, readings.values), False)
-    return _from_stamps(readings, period, stamp, warnings)
+    return _from_stamps(readings, period, stamp)
 
 
 def _is_daily(dates: Times, values: Floats) -> bool:
@@ -103,7 +105,7 @@ def _switches(values: Floats) -> bool:
     return bool(np.diff(values == 0).mean() > 0.6)
 
 
-def _from_stamps(readings: Readings, period: str, stamp: str, warnings: list[str]) -> Pump:
+def _from_stamps(readings: Readings, period: str, stamp: str) -> Pump:
     label, times, values = readings.label, readings.times, readings.values
     dates, steps = times.astype("datetime64[D]"), np.diff(times) / DAY
     step = float(np.median(steps))
@@ -124,13 +126,9 @@ def _from_stamps(readings: Readings, period: str, stamp: str, warnings: list[str
         lengths[-1] = (edges[stamp][-1] - edges[stamp][-2]) / DAY
     volumes = values if is_total else values * lengths
     daily = _spread(label, edges[stamp], volumes, _missing(lengths, values, step, is_regular))
-    what = "the total of" if is_total else "the rate over"
-    warnings.append(
-        f"{label} is not daily. Each value is taken as {what} the period that its time "
-        f"{stamp}s; pumping_unit and pumping_stamp can say otherwise."
-    )
+    how = f"the {'total of' if is_total else 'rate over'} the period that its time {stamp}s"
     is_log = is_log and _switches(values)
-    return Pump(_then_off(daily) if is_log and values[-1] == 0 else daily, is_log)
+    return Pump(_then_off(daily) if is_log and values[-1] == 0 else daily, is_log, how)
 
 
 def _edges(times: Times, step: float, months: int, side: str) -> Times:

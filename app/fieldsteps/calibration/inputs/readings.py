@@ -159,3 +159,11 @@ def daily_totals(readings: Readings) -> tuple[Daily, str]:
     usual = pd.Series(days.sizes).rolling(7, center=True, min_periods=1).median().to_numpy()
     whole = days.sizes >= 0.9 * usual
     return Daily(readings.label, dates[days.starts[whole]], days.sums[whole]), "summed"
+
+
+def completed(series: Daily | None, stand_in: Daily) -> Daily:
+    """A series, with another's values on the days that it lacks."""
+    if series is None:
+        return stand_in
+    dates, first = np.unique(np.append(series.dates, stand_in.dates), return_index=True)
+    return Daily(series.label, dates, np.append(series.values, stand_in.values)[first])

@@ -1,6 +1,7 @@
 """From a typed table to one bore's heads and daily forcing."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,18 +11,24 @@ import pandas as pd
 
 from fieldsteps.arrays import Integers, Times
 from fieldsteps.calibration.engine.model.forcing import Forcing
-from fieldsteps.calibration.inputs.bores import own_name, read_pumps
+from fieldsteps.calibration.inputs.bores import Distances, own_name, read_pumps
 from fieldsteps.calibration.inputs.forcing import MOST_DAYS, WEATHER, aligned
 from fieldsteps.calibration.inputs.heads import Heads, read_heads
 from fieldsteps.calibration.inputs.one_file import typed
 from fieldsteps.calibration.inputs.plausible import require_possible
-from fieldsteps.calibration.inputs.readings import Daily, daily_means
-from fieldsteps.calibration.inputs.roles import USUAL, chosen_column, earlier_choices
+from fieldsteps.calibration.inputs.readings import Daily, Readings, completed, daily_means
+from fieldsteps.calibration.inputs.roles import (
+    AIR_PRESSURE,
+    USUAL,
+    chosen_column,
+    chosen_drivers,
+    earlier_choices,
+)
 from fieldsteps.calibration.inputs.table import Table
 from fieldsteps.calibration.inputs.units import SUMMED
 from fieldsteps.calibration.inputs.weather import read_weather
 from fieldsteps.calibration.settings import CalibrationSettings
-from fieldsteps.errors import InputError, did_you_mean
+from fieldsteps.errors import InputError, counted, did_you_mean, listing
 from fieldsteps.files.source import Source
 
 __all__ = ["MOST_DAYS", "WEATHER", "Record", "read_record"]
@@ -41,12 +48,13 @@ class Record:
     #: Each row's time.
     times: Times
     heads: Heads
-    #: From the rows that belong to no member of an ensemble or, if those have no weather, from
-    #: the first member.
+    #: From the rows that belong to no member of an ensemble. If those have no weather, the table
+    #: ``is_only_ensemble`` and this is the first member's.
     forcing: Forcing
     #: The series of that forcing which starts last, and so decides its first day.
     latest: Daily
     members: dict[str, EnsembleMember]
+    is_only_ensemble: bool
     #: What a saved model keeps, so that a later table is read in the same way.
     columns: dict[str, str]
     units: dict[str, str]
@@ -82,7 +90,8 @@ def read_record(
             found[name] = _forcing(table, rows, shared, needed, history, first_head)
         except InputError as error:
             raise InputError(f"In member {name}: {error}") from None
-    if not own or not np.isnan(table.values["rain"][shared]).all():
+    is_only_ensemble = bool(own) and bool(np.isnan(table.values["rain"][shared]).all())
+    if not is_only_ensemble:
         forcing, latest = _forcing(table, shared, shared[:0], needed, history, first_head)
     elif history is None:
         raise InputError(
@@ -92,10 +101,20 @@ def read_record(
     else:
         forcing, latest = next(iter(found.values()))
     members = {name: EnsembleMember(found[name][0], rows) for name, rows in own.items()}
+    _require_same_days(members, table.times)
     columns, units = _choices(table)
     units["head"], filled = heads.scale.unit, sum(table.days_filled.values())
     return Record(
-        table.told(), table.times, heads, forcing, latest, members, columns, units, filled
+        table.told(),
+        table.times,
+        heads,
+        forcing,
+        latest,
+        members,
+        is_only_ensemble,
+        columns,
+        units,
+        filled,
     )
 
 
@@ -104,7 +123,9 @@ def _require_chosen_columns(table: Table) -> None:
     found = {item.role.partition(":")[0] for item in source.read}
     chosen = [(f"{r}_column", chosen_column(settings, r)) for r in USUAL if r not in found]
     chosen += [("member_column", settings.member_column)] if "member" not in found else []
-    chosen += [("drivers", name) for name in settings.drivers if f"driver:{name}" not in table.keys]
+    chosen += [
+        ("drivers", name) for name in chosen_drivers(settings) if f"driver:{name}" not in table.keys
+    ]
     for setting, name in chosen:
         if name not in (None, "none"):
             advice = did_you_mean(name, source.table.columns, "Set it to one of those.")
@@ -137,27 +158,93 @@ def _forcing(
         earlier = shared[table.times[shared] < table.times[own].min()] if len(own) else shared
         if key != "head" and len(readings := table.readings(key, np.append(earlier, own))):
             found[key] = readings
-    is_open = history is None
-    may_snow = "temperature" in needed or (is_open and table.settings.structure == "auto")
-    daily = read_weather(table, found, may_snow)
-    if "river" in found and (is_open or "river" in needed):
-        require_possible("river", found["river"])
-        daily["river"] = daily_means(table.once(found["river"]))
-        table.used.add("river")
+    is_auto = history is None and table.settings.structure == "auto"
+    daily = read_weather(table, found, is_auto or "temperature" in needed)
+    rain, drivers = daily["rain"], _drivers(table, found, daily["rain"], needed, history)
+    pumps: dict[str, Daily] = {}
+    distances: Distances = {}
+    # A named structure may leave the river or the pumps out. The model still gets them, to say
+    # so, unless they would stop or shorten the run.
+    if "river" in found and (history is None or "river" in needed):
+        with _unless_needed(table, "river", is_auto or "river" in needed) as require_cover:
+            require_possible("river", found["river"])
+            river = daily_means(table.once(found["river"]))
+            require_cover([river], rain)
+            daily["river"] = river
+            table.used.add("river")
     saved = None if history is None else {n: d for n, d in history.pumps.items() if n in needed}
-    pumps, distances = read_pumps(table, found, daily["rain"], saved)
-    drivers = {}
-    for key in found:
-        name = own_name(key.removeprefix("driver:"), "driver")
-        if key.startswith("driver:") and (is_open or name in needed):
-            drivers[name] = daily_means(table.once(found[key]))
-            table.used.add(key)
+    with _unless_needed(
+        table, "pumping", is_auto or bool(saved) or "pumping" in needed
+    ) as require_cover:
+        pumping, apart = read_pumps(table, found, rain, saved)
+        require_cover(pumping.values(), rain)
+        pumps, distances = pumping, apart
     daily |= pumps | drivers
     for name in needed:
         if name not in {"head", *daily} and not (name == "pumping" and pumps):
             raise table.absent(name)
     series, last, latest = aligned(daily, pumps, first_head, table)
     return Forcing(series, last, distances, tuple(drivers)), latest
+
+
+@contextmanager
+def _unless_needed(table: Table, role: str, is_needed: bool) -> Iterator[Callable[..., None]]:
+    """Leave a series unused, and go on, if it is not needed and has a fault or lacks some days."""
+
+    def require_cover(series: Iterable[Daily], rain: Daily) -> None:
+        if not is_needed and not all(np.isin(rain.dates, x.dates).all() for x in series):
+            raise InputError(f"The {role} lacks some days.")
+
+    used, warned = set(table.used), len(table.warnings)
+    try:
+        yield require_cover
+    except InputError:
+        if is_needed:
+            raise
+        table.used = used
+        part = "hantush" if role == "pumping" else role
+        table.warnings[warned:] = [
+            f"The {role} is not used. To use it, add +{part} to the structure."
+        ]
+
+
+def _drivers(
+    table: Table,
+    found: dict[str, Readings],
+    rain: Daily,
+    needed: Collection[str],
+    history: Forcing | None,
+) -> dict[str, Daily]:
+    drivers = {}
+    for key in found:
+        name = own_name(key.removeprefix("driver:"), "driver")
+        if key.startswith("driver:") and (history is None or name in needed):
+            drivers[name] = daily_means(table.once(found[key]))
+            table.used.add(key)
+    if AIR_PRESSURE in {*drivers, *needed} and not table.settings.drivers:
+        # Nobody asked for it, and forecasts seldom have it, so its gaps must not stop a run.
+        _, dates, values = drivers.get(AIR_PRESSURE, Daily("", rain.dates[:0], np.zeros(0)))
+        usual = (values if history is None else history.series[AIR_PRESSURE]).mean()
+        means = Daily("The air pressure", rain.dates, np.full(len(rain.dates), usual))
+        drivers[AIR_PRESSURE] = completed(Daily(means.label, dates, values), means)
+        if lacking := len(drivers[AIR_PRESSURE].dates) - len(dates):
+            table.warnings.append(
+                f"The air pressure is taken at its mean on {counted(lacking, 'day')} without one."
+            )
+    return drivers
+
+
+def _require_same_days(members: dict[str, EnsembleMember], times: Times) -> None:
+    spans = {(str(m.forcing.dates[0]), str(m.forcing.last)): name for name, m in members.items()}
+    if len(spans) > 1:
+        covers = (f"{name} covers {first} to {last}" for (first, last), name in spans.items())
+        raise InputError(f"The members must cover the same days, but {listing(covers, 2)}.")
+    for forcing, rows in members.values():
+        if forcing.last < times[rows].min().astype("datetime64[D]"):
+            raise InputError(
+                f"Some of the forcing ({listing(forcing.series)}) ends on {forcing.last}, before "
+                "the members start. Give each series for the days to come, too."
+            )
 
 
 def _choices(table: Table) -> tuple[dict[str, str], dict[str, str]]:

@@ -14,6 +14,9 @@ USUAL: dict[str, dict[str, list[str]]] = NAMES["series"]
 LABELS = {kind: set(map(name_key, names)) for kind, names in NAMES["labels"].items()}
 
 
+AIR_PRESSURE = "air pressure"
+
+
 class Series(NamedTuple):
     """A column with a role."""
 
@@ -56,6 +59,10 @@ def chosen_column(settings: CalibrationSettings, role: str) -> str | None:
     if chosen is not None and chosen.lower() == "none":
         return "none"
     return None if role in ("tmin", "tmax") else chosen
+
+
+def chosen_drivers(settings: CalibrationSettings) -> list[str]:
+    return [name for name in settings.drivers if name.lower() != "none"]
 
 
 def are_rates(distinct: Any) -> bool:

@@ -4,7 +4,14 @@ import numpy as np
 
 from fieldsteps.calibration.engine.evaporation import hargreaves, oudin
 from fieldsteps.calibration.inputs.plausible import require_possible
-from fieldsteps.calibration.inputs.readings import DAY, Daily, Readings, daily_means, daily_totals
+from fieldsteps.calibration.inputs.readings import (
+    DAY,
+    Daily,
+    Readings,
+    completed,
+    daily_means,
+    daily_totals,
+)
 from fieldsteps.calibration.inputs.table import Table
 from fieldsteps.calibration.inputs.units import SUMMED, TEMPERATURES
 from fieldsteps.errors import InputError, counted, listing
@@ -33,7 +40,7 @@ def read_weather(
         columns = listing(map(repr, table.columns("tmin") + table.columns("tmax")))
         middle = (least.values[low] + most.values[high]) / 2
         between = Daily(f"The temperature (columns {columns})", dates, middle)
-        degrees["temperature"] = _completed(degrees.get("temperature"), between)
+        degrees["temperature"] = completed(degrees.get("temperature"), between)
     if "evaporation" not in weather:
         weather["evaporation"] = _evaporation(table, degrees)
     if needs_temperature and "temperature" in degrees:
@@ -62,14 +69,6 @@ def _amounts(table: Table, role: str, readings: Readings) -> Daily:
             f"{negative[0]}, and counts as 0 there."
         )
     return daily._replace(values=daily.values.clip(0))
-
-
-def _completed(series: Daily | None, stand_in: Daily) -> Daily:
-    """A series, with another's values on the days that it lacks."""
-    if series is None:
-        return stand_in
-    dates, first = np.unique(np.append(series.dates, stand_in.dates), return_index=True)
-    return Daily(series.label, dates, np.append(series.values, stand_in.values)[first])
 
 
 def _evaporation(table: Table, degrees: dict[str, Daily]) -> Daily:

@@ -1,7 +1,10 @@
 """The report's plots, each as HTML."""
 
+from itertools import cycle
+
 import numpy as np
-from matplotlib.axes import Axes
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
 
 from fieldsteps.calibration.engine.model.noise import variogram
 from fieldsteps.calibration.engine.model.parameters import describe
@@ -9,56 +12,52 @@ from fieldsteps.calibration.engine.objective import Misfit
 from fieldsteps.calibration.engine.search.chains import CONVERGED_BELOW
 from fieldsteps.calibration.fitting import Fit
 from fieldsteps.calibration.method import Calibration
+from fieldsteps.calibration.report.hydrograph import SET_COLOURS, Marks, dots, shown_days
 from fieldsteps.calibration.result import Findings
-from fieldsteps.report.plots import BLUE, COLOURS, GREY, INK, ORANGE, SKY, VERMILION, plot
+from fieldsteps.calibration.run import Run
+from fieldsteps.report.plots import COLOURS, GREY, INK, PALE, SKY, plot
 
-_SET_COLOURS = {"calibration": INK, "evaluation": ORANGE}
+_MOST_PUMPS = 5
 _GRID = 24
 
 
-def hydrograph(findings: Findings) -> str:
-    simulation, shown = findings.simulation, _shown(findings)
-    dates = simulation.dates[shown]
-    with plot("Observed and simulated heads, with the 95% band", height=3.8) as made:
-        axes = made.figure.subplots()
-        bands = {"95% band": (simulation.lower, simulation.upper, SKY, 0.3)}
-        if simulation.percentiles is not None:
-            bands["posterior, 5–95%"] = (
-                simulation.percentiles[0],
-                simulation.percentiles[1],
-                BLUE,
-                0.35,
-            )
-        for name, (low, high, colour, alpha) in bands.items():
-            axes.fill_between(
-                dates, low[shown], high[shown], color=colour, alpha=alpha, lw=0, label=name,
-                rasterized=True,
-            )  # fmt: skip
-        for name, heads in findings.head_sets.items():
-            _dots(axes, simulation.dates[heads.days], heads.heads, name)
-        axes.plot(dates, simulation.head[shown], c=BLUE, lw=0.9, label="simulated", rasterized=True)
-        if findings.calibration is None and findings.head_sets:
-            heads = findings.head_sets["evaluation"]
-            missed = heads.outside_band(simulation)
-            axes.plot(
-                simulation.dates[heads.days[missed]], heads.heads[missed], "x", c=VERMILION, ms=6,
-                label="outside the band", rasterized=True,
-            )  # fmt: skip
-        axes.set(xlabel="Date", ylabel="Head (m)", xmargin=0.01)
-        made.figure.legend(loc="outside upper left", ncols=5, markerscale=2)
+def contributions(run: Run) -> str:
+    """Each cause's effect on one scale. With many pumps, only the largest have their own row."""
+    simulation, shown = run.findings.simulation, shown_days(run)
+    parts = {name: x[shown] for name, x in simulation.contributions.items() if abs(x).max() > 5e-4}
+    pumps = [name for name in parts if name in run.findings.model.history.pumps]
+    smaller = sorted(pumps, key=lambda name: -abs(parts[name]).mean())[_MOST_PUMPS - 1 :]
+    if len(smaller) > 1:
+        parts[f"{len(smaller)} other bores"] = sum(parts.pop(name) for name in smaller)
+    if not parts:
+        return ""
+    # Rows are as tall as their ranges, within reason, and a metre is as long in each.
+    spans = np.array([np.ptp(np.append(part, 0)) for part in parts.values()])
+    spans = 1.15 * np.maximum(spans, spans.max() / 3)
+    height = 0.5 + (0.25 + 1.3 * spans / spans.max()).sum()
+    with plot("Each cause's contribution to the head", height=height) as made:
+        rows = made.figure.subplots(len(parts), sharex=True, squeeze=False, height_ratios=spans)
+        for axes, (name, part), span, colour in zip(
+            rows[:, 0], parts.items(), spans, cycle(COLOURS)
+        ):
+            middle = (max(part.max(), 0) + min(part.min(), 0)) / 2
+            axes.axhline(0, c=GREY, lw=0.5)
+            axes.plot(simulation.dates[shown], part, c=colour, lw=0.9, rasterized=True)
+            axes.set(ylabel="m", xmargin=0.01, ylim=(middle - span / 2, middle + span / 2))
+            axes.set_title(name, pad=2)
     return made.html
 
 
-def contributions(findings: Findings) -> str:
-    simulation, shown = findings.simulation, _shown(findings)
-    parts = simulation.contributions
-    with plot("Each driver's contribution to the head", height=0.6 + 1.15 * len(parts)) as made:
-        rows = made.figure.subplots(len(parts), sharex=True, sharey=True, squeeze=False)[:, 0]
-        for axes, (name, part), colour in zip(rows, parts.items(), COLOURS, strict=False):
-            axes.axhline(0, c=GREY, lw=0.5)
-            axes.plot(simulation.dates[shown], part[shown], c=colour, lw=0.9, rasterized=True)
-            axes.set(ylabel=f"{name.capitalize()}\n(m)", xmargin=0.01)
-        rows[-1].set_xlabel("Date")
+def recharge(years: pd.DataFrame) -> str:
+    with plot("Rain and recharge in each year, with the recharge's 90% range", height=2.6) as made:
+        axes = made.figure.subplots()
+        for name, colour in [("rain", PALE), ("recharge", SKY)]:
+            axes.bar(years["year"], years[name], color=colour, label=name)
+        ranges = ["year", "recharge_lower", "recharge_upper"]
+        axes.vlines(*ranges, data=years, color=INK, lw=1, label="90% range")
+        axes.set(ylabel="mm a year", xmargin=0.01)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+        made.figure.legend(loc="outside upper left", ncols=3)
     return made.html
 
 
@@ -68,12 +67,12 @@ def residuals(findings: Findings) -> str:
         over_time, by_lag = made.figure.subplots(1, 2, width_ratios=[5, 2])
         over_time.axhline(0, c=GREY, lw=0.5)
         for name, heads in findings.head_sets.items():
-            errors, colour = heads.residuals(simulation), _SET_COLOURS[name]
-            _dots(over_time, simulation.dates[heads.days], errors, name)
+            errors, colour = heads.residuals(simulation), SET_COLOURS[name]
+            dots(over_time, Marks(f"{name} heads", simulation.dates[heads.days], errors, colour))
             found, lags = variogram(errors, heads.days), np.arange(366.0)
             by_lag.plot(found.lags, found.semivariances, "o", c=colour, ms=3)
             by_lag.plot(lags, found.model(lags), c=colour, lw=0.9)
-        over_time.set(xlabel="Date", ylabel="Observed less simulated (m)", xmargin=0.01)
+        over_time.set(ylabel="Observed less simulated (m)", xmargin=0.01)
         by_lag.set(xlabel="Lag (d)", ylabel="Semivariance (m²)", ylim=(0, None))
         made.figure.legend(loc="outside upper left", ncols=2, markerscale=2)
     return made.html
@@ -92,7 +91,7 @@ def convergence(calibration: Calibration) -> str:
                 (line,) = axes.plot(evaluations, median, label=f"structure {number}")
                 axes.plot(evaluations, best, c=line.get_color(), ls="--", lw=0.9)
                 axes.set(xlabel="Evaluations", ylabel="Objective (m²)", yscale="log")
-                axes.set_title("Population's median, and best so far (dashed)")
+                axes.set_title("Median, and best so far (dashed)")
         if len(axes.lines) > 2 or calibration.fits[0].posterior:
             axes.legend()
     return made.html if axes.lines else ""
@@ -120,9 +119,13 @@ def surface(calibration: Calibration, asked: list[str]) -> str:
     with plot("The objective over two parameters", 4.6, 3.4) as made:
         axes = made.figure.subplots()
         filled = axes.contourf(
-            *(grid[..., column] for column in columns), ratio, levels, cmap="viridis_r",
-            norm="log", extend="both",
-        )  # fmt: skip
+            *(grid[..., column] for column in columns),
+            ratio,
+            levels,
+            cmap="viridis_r",
+            norm="log",
+            extend="both",
+        )
         bar = made.figure.colorbar(filled, ticks=levels, format="{x:.3g}")
         bar.set_label("Objective, as a multiple of the best")
         bar.minorticks_off()
@@ -147,29 +150,6 @@ def posterior(fit: Fit) -> str:
             axes.set_xlabel(_with_unit(name), fontsize=8)
             axes.set(yticks=[], ylabel="" if column % 4 else "Density")
     return made.html
-
-
-def _shown(findings: Findings) -> slice:
-    """The days to plot: a calibration's warm-up is left out."""
-    if findings.calibration is None:
-        return slice(None)
-    return slice(min(heads.days[0] for heads in findings.head_sets.values()), None)
-
-
-def _dots(axes: Axes, dates: np.ndarray, values: np.ndarray, name: str) -> None:
-    size = 2.2 if len(dates) > 1500 else 4.5
-    colour = _SET_COLOURS[name]
-    axes.plot(
-        dates,
-        values,
-        ".",
-        c=colour,
-        ms=size,
-        mew=0,
-        zorder=3,
-        label=f"{name} heads",
-        rasterized=True,
-    )
 
 
 def _with_unit(name: str) -> str:

@@ -1,0 +1,186 @@
+"""The hydrograph, drawn and zoomable, and the forecast. Both are in the user's own terms."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from fieldsteps.arrays import Floats, Times
+from fieldsteps.calibration.inputs.heads import HeadScale
+from fieldsteps.calibration.inputs.readings import DAY
+from fieldsteps.calibration.run import Run
+from fieldsteps.report.plots import BLUE, GREY, INK, ORANGE, SKY, VERMILION, plot
+from fieldsteps.report.scripts import library_file, own_file
+
+SET_COLOURS = {"calibration": INK, "evaluation": ORANGE}
+#: An ensemble's plot shows no more members than this.
+_MOST_TRACES = 60
+
+
+class Marks(NamedTuple):
+    name: str
+    dates: Times
+    heads: Floats
+    colour: str
+    is_crossed: bool = False
+
+
+def scripts() -> list[Markup]:
+    library = [
+        library_file("bokeh", f"server/static/js/{n}.min.js") for n in ["bokeh", "bokeh-api"]
+    ]
+    return [*library, own_file("calibration/report/hydrograph.js")]
+
+
+def shown_days(run: Run) -> slice:
+    """The days to plot: a calibration's warm-up is left out."""
+    findings = run.findings
+    if findings.calibration is None:
+        return slice(None)
+    return slice(min(heads.days[0] for heads in findings.head_sets.values()), None)
+
+
+def marks(run: Run) -> list[Marks]:
+    """The observed heads, in the groups that the hydrograph tells apart."""
+    findings, outliers = run.findings, run.screened.outliers
+    simulation, metres = findings.simulation, findings.record.heads.scale.metres
+    groups = []
+    for name, heads in findings.head_sets.items():
+        dates = simulation.dates[heads.days]
+        groups.append(Marks(f"{name} heads", dates, heads.heads / metres, SET_COLOURS[name]))
+        if findings.calibration is None:
+            missed = heads.outside_band(simulation)
+            groups.append(
+                Marks("outside the band", dates[missed], heads.heads[missed] / metres, INK, True)
+            )
+    days = outliers.times.astype("datetime64[D]")
+    groups.append(Marks("outliers", days, outliers.values / metres, VERMILION, True))
+    return [group for group in groups if len(group.dates)]
+
+
+def zoomable(run: Run) -> dict[str, Any]:
+    """What ``hydrograph.js`` draws."""
+    simulation, shown, scale = (
+        run.findings.simulation,
+        shown_days(run),
+        run.findings.record.heads.scale,
+    )
+    start = simulation.dates[shown][0]
+    lower, upper = scale.band(simulation.lower[shown], simulation.upper[shown])
+    series = {"simulated": simulation.head[shown] / scale.metres, "lower": lower, "upper": upper}
+    observed = [
+        {
+            "name": group.name,
+            "days": ((group.dates - start) // DAY).tolist(),
+            "heads": group.heads.round(3).tolist(),
+            "colour": group.colour,
+            "crossed": group.is_crossed,
+        }
+        for group in marks(run)
+    ]
+    return {name: values.round(3).tolist() for name, values in series.items()} | {
+        "start": int(start.astype("datetime64[ms]").astype(np.int64)),
+        "observed": observed,
+        "limits": _limits(lower, upper),
+        "label": _label(scale),
+        "is_depth": scale.is_depth,
+        "line": BLUE,
+        "band": SKY,
+    }
+
+
+def drawn(run: Run) -> str:
+    simulation, shown, scale = (
+        run.findings.simulation,
+        shown_days(run),
+        run.findings.record.heads.scale,
+    )
+    dates = simulation.dates[shown]
+    lower, upper = scale.band(simulation.lower[shown], simulation.upper[shown])
+    with plot("Observed and simulated heads, with the 95% band", height=3.8) as made:
+        axes = made.figure.subplots()
+        _band(axes, dates, (lower, upper), SKY, "95% band")
+        if simulation.percentiles is not None:
+            _band(
+                axes, dates, scale.band(*simulation.percentiles[:, shown]), BLUE, "posterior, 5–95%"
+            )
+        heads = simulation.head[shown] / scale.metres
+        axes.plot(dates, heads, c=BLUE, lw=0.9, label="simulated", rasterized=True)
+        for group in marks(run):
+            # A wild spike is drawn at the edge, so that it does not flatten the rest.
+            heads = (
+                group.heads.clip(*_limits(lower, upper))
+                if group.name == "outliers"
+                else group.heads
+            )
+            dots(axes, group._replace(heads=heads))
+        _head_axis(axes, scale)
+        made.figure.legend(loc="outside upper left", ncols=6, markerscale=1.5)
+    return made.html
+
+
+def forecast(run: Run) -> str:
+    """The forecast's percentiles after the year that leads up to it, and the trigger's chance."""
+    assert run.forecast is not None
+    table, dates, scale = run.forecast_table, run.forecast.dates, run.findings.record.heads.scale
+    p05, p25, p50, p75, p95 = table.filter(like="head_p").to_numpy().T
+    has_trigger = run.trigger is not None
+    with plot("The forecast heads", height=4.6 if has_trigger else 3.4) as made:
+        ratios = [3, 1] if has_trigger else [1]
+        rows = made.figure.subplots(len(ratios), sharex=True, squeeze=False, height_ratios=ratios)
+        axes = rows[0, 0]
+        _band(axes, dates, scale.band(p05, p95), SKY, "5–95%")
+        _band(axes, dates, scale.band(p25, p75), BLUE, "25–75%")
+        if len(members := run.forecast.heads[:_MOST_TRACES]) > 1:
+            traces = axes.plot(dates, members.T / scale.metres, c=GREY, lw=0.3, rasterized=True)
+            traces[0].set_label("members")
+        axes.plot(dates, p50 / scale.metres, c=BLUE, label="median")
+        _, read_on, heads = run.screened.daily
+        if (recent := read_on > dates[0] - 365 * DAY).any():
+            dots(axes, Marks("observed", read_on[recent], heads[recent] / scale.metres, INK))
+        if run.trigger is not None:
+            axes.axhline(
+                run.trigger.head / scale.metres, c=VERMILION, ls="--", lw=1, label="trigger level"
+            )
+            side = "below" if run.starts_above_trigger else "above"
+            rows[1, 0].fill_between(dates, run.chance_of_passing, color=VERMILION, alpha=0.6, lw=0)
+            rows[1, 0].set(ylabel=f"Chance\n{side} it", ylim=(0, 1))
+            rows[1, 0].yaxis.set_major_formatter(PercentFormatter(1))
+        _head_axis(axes, scale)
+        made.figure.legend(loc="outside upper left", ncols=6, markerscale=1.5)
+    return made.html
+
+
+def dots(axes: Axes, group: Marks) -> None:
+    size = 2.2 if len(group.dates) > 1500 else 4.5
+    style = {"marker": "x", "ms": 5} if group.is_crossed else {"marker": ".", "ms": size, "mew": 0}
+    axes.plot(
+        group.dates,
+        group.heads,
+        ls="",
+        c=group.colour,
+        zorder=3,
+        label=group.name,
+        rasterized=True,
+        **style,
+    )
+
+
+def _band(axes: Axes, dates: Times, edges: tuple[Floats, Floats], colour: str, name: str) -> None:
+    axes.fill_between(dates, *edges, color=colour, alpha=0.3, lw=0, label=name, rasterized=True)
+
+
+def _limits(lower: Floats, upper: Floats) -> list[float]:
+    reach = upper.max() - lower.min()
+    return [float(lower.min() - reach), float(upper.max() + reach)]
+
+
+def _label(scale: HeadScale) -> str:
+    return f"{'Depth to water' if scale.is_depth else 'Head'} ({scale.unit})"
+
+
+def _head_axis(axes: Axes, scale: HeadScale) -> None:
+    axes.set(ylabel=_label(scale), xmargin=0.01)
+    axes.yaxis.set_inverted(scale.is_depth)

@@ -1,0 +1,118 @@
+"""The report's tables, worded for a reader."""
+
+import math
+
+import pandas as pd
+
+from fieldsteps.calibration.result import Findings
+from fieldsteps.calibration.run import Run
+from fieldsteps.calibration.settings import CalibrationSettings
+
+_SCORES = {
+    "heads": "Days with a head",
+    "mean_error": "Mean residual (m)",
+    "rmse": "Root mean square error (m)",
+    "nse": "Nash–Sutcliffe efficiency (NSE)",
+    "nse_unbiased": "NSE after removing the bias",
+    "f_statistic": "F statistic",
+    "coverage": "Share inside the 95% band",
+    "variogram_nugget": "Variogram nugget (m²)",
+    "variogram_sill": "Variogram sill (m²)",
+    "variogram_range": "Variogram range (d)",
+    "noise_time": "Noise time (d)",
+    "independent_heads": "Worth in independent heads",
+    "log_likelihood": "Log-likelihood",
+    "aicc": "AICc",
+    "bic": "BIC",
+}
+_TITLES = {
+    "nse_fitted": "Fitted NSE",
+    "nse_cross_validated": "Cross-validated NSE",
+    "r_hat": "R̂",
+    "p05": "5%",
+    "p95": "95%",
+}
+_TILES = {
+    "nse_calibration": "NSE in calibration",
+    "nse_cross_validated": "NSE, cross-validated",
+    "nse_evaluation": "NSE in evaluation",
+    "rmse_calibration": "RMSE in calibration (m)",
+    "rmse_evaluation": "RMSE in evaluation (m)",
+}
+#: The last rows of ``contributions.csv``.
+_TOTALS = {"climate": "All climate", "pumping": "All pumping", "unexplained": "Unexplained"}
+
+
+def tiles(run: Run) -> dict[str, object]:
+    results = run.results
+    shown = {"verdict": results["verdict"]} if "verdict" in results else {}
+    shown |= {
+        label: round(results[key], 2 + key.startswith("rmse"))
+        for key, label in _TILES.items()
+        if key in results
+    }
+    if "trigger_chance" in results:
+        shown["highest chance of passing the trigger"] = f"{results['trigger_chance']:.0%}"
+    return shown
+
+
+def causes(findings: Findings) -> pd.DataFrame:
+    """``contributions.csv`` in words. An effect that is not determined shows only its range."""
+    table = findings.contributions()
+    is_pumped = bool(findings.record.forcing.pumps)
+    table = table[(table["driver"] != "pumping") | is_pumped]
+    rows = table.to_dict("records")
+    return pd.DataFrame(
+        {
+            "Cause": [_TOTALS.get(name, name) for name in table["driver"]],
+            "Change (m)": [_with_range(row, "change") for row in rows],
+            "Mean effect (m)": [_with_range(row, "mean") for row in rows],
+            "Determined": table["determined"].map({True: "yes", False: "no"}).to_numpy(),
+        }
+    )
+
+
+def _with_range(row: dict, name: str) -> str:
+    value, lower, upper = (row[name + ending] for ending in ["", "_lower", "_upper"])
+    if pd.isna(lower) or pd.isna(upper):
+        return "unknown"
+    if round(lower, 2) == round(upper, 2) == 0:
+        return "0"
+    span = f"{_signed(lower)} to {_signed(upper)}"
+    return f"{_signed(value)} ({span})" if row["determined"] else span
+
+
+def _signed(metres: float) -> str:
+    return f"{metres:+.2f}".replace("-", "−") if round(metres, 2) else "0"
+
+
+def forecast_by_month(run: Run) -> pd.DataFrame:
+    """The forecast in the user's terms, on about a dozen days."""
+    table, scale = run.forecast_table, run.findings.record.heads.scale
+    ends = table["date"].dt.is_month_end | (table.index == len(table) - 1)
+    rows = table[ends][:: -math.ceil(ends.sum() / 13)][::-1]
+    lower, upper = scale.band(rows["head_p05"], rows["head_p95"])
+    heads = {"5%": lower, "Median": rows["head_p50"] / scale.metres, "95%": upper}
+    shown = {"Date": rows["date"].dt.strftime("%Y-%m-%d").tolist()}
+    shown |= {f"{name} ({scale.unit})": [f"{x:.2f}" for x in one] for name, one in heads.items()}
+    if run.trigger is not None:
+        shown["Chance past the trigger"] = [f"{x:.0%}" for x in run.chance_of_passing[rows.index]]
+    return pd.DataFrame(shown)
+
+
+def statistics(findings: Findings) -> pd.DataFrame:
+    table = pd.DataFrame(findings.scores)
+    # What is left of a zero is no finding.
+    table = table.mask(table.abs() < 1e-6, 0).rename(index=_SCORES)
+    return titled(table.reset_index(names="statistic"))
+
+
+def parameters(table: pd.DataFrame, settings: CalibrationSettings) -> dict[str, pd.DataFrame]:
+    """Each structure's parameters, without those that merely have their defaults."""
+    shown = table[(table["status"] != "fixed") | table["parameter"].isin(list(settings.parameters))]
+    groups = shown.groupby("structure", sort=False)
+    return {str(name): titled(own.drop(columns="structure")) for name, own in groups}
+
+
+def titled(table: pd.DataFrame) -> pd.DataFrame:
+    return table.rename(columns=lambda name: _TITLES.get(name, name.replace("_", " ").capitalize()))

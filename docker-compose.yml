@@ -1,4 +1,4 @@
-# docker compose run --rm avian, divides, calibrate, chain or batch. See docs/containers.md.
+# docker compose run --rm avian, divides, calibrate, forecast, chain or batch. See docs/containers.md.
 
 x-service: &service
   pull_policy: never
@@ -70,6 +70,20 @@ services:
       OUTPUT_FILE: out/calibrate/bore.csv
       APP_ARTIFACTS_DIR: out/calibrate
       ERROR_FILE: out/calibrate/error.txt
+
+  # Runs calibrate and, if that succeeds, forecasts with its model under an ensemble of weather.
+  forecast:
+    <<: *step
+    image: fieldsteps-calibrate
+    depends_on:
+      calibrate: {condition: service_completed_successfully}
+    environment:
+      <<: *variables
+      SOURCE_FILE: data/weather_ensemble.csv
+      CONFIGURATION: '{"model": "out/calibrate/model.json", "trigger_level": 41.4}'
+      OUTPUT_FILE: out/forecast/members.csv
+      APP_ARTIFACTS_DIR: out/forecast
+      ERROR_FILE: out/forecast/error.txt
 
   # Runs avian and, if that succeeds, clusters its output again more tightly, keeping its IDs.
   chain:

@@ -12,27 +12,29 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 DATA = Path(__file__).parent.parent / "data"
-#: Each app's sample, and the flags of each run. The first run's artifacts are in first/.
+#: The arguments of each run, in a folder that has data/. The first run's artifacts are in first/.
 RUNS = {
-    "avian": ("tracks.csv", ["", "--rules r-app", "--previous first/previous.parquet"]),
-    "divides": (
-        "divides.gpkg",
-        ["", "--som-engine somoclu --epochs 2", "--model first/model.npz"],
-    ),
-    "calibrate": (
-        "bore.csv",
-        [
-            "--max-evaluations 1000",
-            "--scheme cma-es --max-evaluations 1000 --objective noise-weighted",
-            "--scheme dream --generations 0.02 --max-evaluations 1000",
-            "--model first/model.json",
-        ],
-    ),
+    "avian": [
+        "data/tracks.csv --infer-behaviour --known-sites data/known_sites.csv",
+        "data/tracks.csv --rules r-app",
+        "data/tracks.csv --previous first/previous.parquet",
+    ],
+    "divides": [
+        "data/divides.gpkg --gauges data/gauges.csv --crosswalk data/crosswalk.csv",
+        "data/divides.gpkg --som-engine somoclu --epochs 2",
+        "data/divides.gpkg --model first/model.npz",
+    ],
+    "calibrate": [
+        "data/bore.csv",
+        "data/pumped_bore.csv data/pumping.csv",
+        "data/bore.csv --scheme cma-es --max-evaluations 1000 --objective noise-weighted",
+        "data/bore.csv --scheme dream --generations 0.02 --structure drain",
+        "data/weather_ensemble.csv --model first/model.json",
+    ],
 }
 
 
 def warm_up(app, processor):
-    sample, runs = RUNS[app]
     cache = Path("/opt/cache", processor)
     variables = os.environ | {
         "NUMBA_CPU_NAME": processor,
@@ -42,9 +44,10 @@ def warm_up(app, processor):
         "FIELDSTEPS_THREADS": "1",
     }
     with tempfile.TemporaryDirectory() as folder:
-        for number, flags in enumerate(runs):
+        Path(folder, "data").symlink_to(DATA)
+        for number, arguments in enumerate(RUNS[app]):
             outputs = ["-o", "out.parquet", *([] if number else ["--artifacts", "first"])]
-            command = ["fieldsteps", app, DATA / sample, *outputs, *flags.split()]
+            command = ["fieldsteps", app, *outputs, *arguments.split()]
             subprocess.run(command, cwd=folder, env=variables, check=True)
     subprocess.run(["chmod", "-R", "a+rX", cache], check=True)
 

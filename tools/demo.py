@@ -6,14 +6,16 @@ import sys
 from pathlib import Path
 
 RUNS = {
-    "avian": "avian data/tracks.csv -o out/avian/tracks.csv",
-    "divides": "divides data/divides.gpkg -o out/divides/divides.gpkg",
-    "calibrate": "calibrate data/bore.csv -o out/calibrate/bore.csv",
+    "avian": "data/tracks.csv -o out/avian/tracks.csv --known-sites data/known_sites.csv",
+    "divides": "data/divides.gpkg -o out/divides/divides.gpkg",
+    "calibrate": "data/pumped_bore.csv data/pumping.csv data/weather_ensemble.csv "
+    "-o out/calibrate/bore.csv --pumps north=600,south=1200 --trigger-level 40.5",
 }
 
 if __name__ == "__main__":
     for name, arguments in RUNS.items():
-        command = f"fieldsteps {arguments} --settings settings/{name}.json --artifacts out/{name}"
+        command = f"fieldsteps {name} {arguments}"
+        command += f" --settings settings/{name}.json --artifacts out/{name}"
         print(f"\n{command}", flush=True)
         subprocess.run([sys.executable, "-m", *shlex.split(command)], check=True)
     print("\nOpen the reports in a browser:")

@@ -12,5 +12,5 @@ def test_the_documented_commands_run(compose, finish, project, repository):
             finish(compose(*shlex.split(line, comments=True)[2:]))
         else:
             subprocess.run(line, shell=True, cwd=project, check=True)
-    for made in ["narrow/report.html", "tracks.csv", "chain/tracks.csv", "batch/index.html"]:
+    for made in ["narrow/report.html", "tracks.csv", "batch/index.html"]:
         assert (project / "out" / made).is_file()

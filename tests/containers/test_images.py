@@ -23,8 +23,7 @@ def docker_run(*arguments):
 
 def through_function(app, project, **settings):
     settings = APPS[app].settings.parse(settings)
-    frame = APPS[app].read([project / "data" / SAMPLES[app]], settings)
-    return getattr(fieldsteps, FUNCTIONS[app])(frame, settings)
+    return getattr(fieldsteps, FUNCTIONS[app])(project / "data" / SAMPLES[app], settings)
 
 
 def assert_same_result(path, expected):
@@ -50,6 +49,7 @@ def assert_nothing_was_compiled(printed):
 def test_the_sample_gives_the_functions_result_and_the_user_owns_it(compose, finish, project, app):
     assert_nothing_was_compiled(finish(compose("run", "--rm", "-e", WATCH, app)))
     settings = json.loads((project / "settings" / f"{app}.json").read_text())
+    settings = APPS[app].settings.anchor_files(settings, project / "settings")
     out = project / "out"
     assert_same_result(out / app / SAMPLES[app], through_function(app, project, **settings))
     assert (out / app / "report.html").stat().st_size > 10_000
@@ -121,6 +121,15 @@ def test_the_chain_runs_and_a_failure_stops_it(compose, finish, project):
     assert_same_result(out / "chain" / "tracks.csv", expected)
 
 
+def test_a_forecast_follows_its_calibration(compose, finish, project):
+    finish(compose("up", "forecast"))
+    out = project / "out"
+    settings = {"model": out / "calibrate/model.json", "trigger_level": 41.4}
+    expected = fieldsteps.calibrate(project / "data/weather_ensemble.csv", settings)
+    assert_same_result(out / "forecast/members.csv", expected)
+    assert len(pd.read_csv(out / "forecast/forecast.csv")) == expected["date"].nunique()
+
+
 @pytest.mark.filterwarnings("ignore:::movingpandas.*")
 @pytest.mark.usefixtures("docker_services")
 def test_a_collection_passes_through_a_read_only_container_as_any_user(project, tmp_path):
@@ -133,9 +142,17 @@ def test_a_collection_passes_through_a_read_only_container_as_any_user(project, 
     (tmp_path / "in.pickle").write_bytes(pickle.dumps(tracks))
     tmp_path.chmod(0o777)
     done = docker_run(
-        "--read-only", "--user", os.geteuid() or 777, "-v", f"{tmp_path}:/work", "-e", WATCH,
-        "-e", "SOURCE_FILE=in.pickle", "fieldsteps-avian",
-    )  # fmt: skip
+        "--read-only",
+        "--user",
+        os.geteuid() or 777,
+        "-v",
+        f"{tmp_path}:/work",
+        "-e",
+        WATCH,
+        "-e",
+        "SOURCE_FILE=in.pickle",
+        "fieldsteps-avian",
+    )
     assert done.returncode == 0, done.stderr
     assert_nothing_was_compiled(done.stdout)
     result = pd.read_pickle(tmp_path / "resources" / "output" / "output.pickle").to_point_gdf()
@@ -149,9 +166,15 @@ def test_a_processor_without_avx_starts_warm_too(app, tmp_path):
     (tmp_path / "processors").write_text("#!/bin/sh\necho generic\n")
     (tmp_path / "processors").chmod(0o755)
     done = docker_run(
-        "-v", f"{tmp_path}/processors:/opt/fieldsteps/docker/processors:ro", "-e", WATCH,
-        f"fieldsteps-{app}", f"/opt/fieldsteps/data/{SAMPLES[app]}", "-o", "out.csv",
-    )  # fmt: skip
+        "-v",
+        f"{tmp_path}/processors:/opt/fieldsteps/docker/processors:ro",
+        "-e",
+        WATCH,
+        f"fieldsteps-{app}",
+        f"/opt/fieldsteps/data/{SAMPLES[app]}",
+        "-o",
+        "out.csv",
+    )
     assert done.returncode == 0, done.stderr
     assert_nothing_was_compiled(done.stdout)
 

@@ -16,7 +16,7 @@ from fieldsteps.calibration.engine.ensemble import FittedModel, Member, Residual
 from fieldsteps.calibration.engine.linearised import Linearised
 from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.model.structure import Structure
-from fieldsteps.calibration.engine.objective import Misfit, Task
+from fieldsteps.calibration.engine.objective import Task
 from fieldsteps.calibration.fitting import Fit, fit_structure
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
@@ -25,7 +25,6 @@ from fieldsteps.threads import one_blas_thread, thread_map
 
 #: Repeats within this share of the best objective have reached it.
 SAME_OPTIMUM = 1e-3
-_MOST_CHANGES = 4
 
 
 @dataclass(frozen=True)
@@ -124,17 +123,7 @@ def _try_structures(task: Task, structures: list[Structure]) -> tuple[Task, list
             return thread_map(try_one, range(len(structures)))
 
     trials = try_all(task, [None] * len(structures))
-    best, changed = candidates.best_of(trials).fit, task
-    for _ in range(_MOST_CHANGES):
-        # HydroSight's objective is left as it is, but for a step.
-        if (more := changes.with_one_more_change(best, trend=not task.noise_weighted)) is None:
-            break
-        steps = set(changed.steps)
-        for date in set(more.steps) - steps:
-            left = Misfit(task, best.structure, best.space).unexplained(best.point[None])[0]
-            steps.add(changes.sharpen(date, task, left))
-        changed = replace(task, steps=tuple(sorted(steps)), trend=more.trend)
-        best = candidates.try_out(changed.thinned(), best.structure, best.point).fit
+    changed = changes.find_changes(task, candidates.best_of(trials))
     if changed is task:
         return task, trials
     return changed, try_all(changed, [trial.fit.point for trial in trials])

@@ -1,52 +1,62 @@
 """Finding a step or a trend in the heads that the components do not explain."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from fieldsteps.arrays import Floats
+from fieldsteps.calibration.engine.candidates import Trial, try_out
 from fieldsteps.calibration.engine.linearised import Linearised
-from fieldsteps.calibration.engine.objective import PRIOR_WIDTH, Task
+from fieldsteps.calibration.engine.objective import PRIOR_WIDTH, Misfit, Task
 
 #: A change must be so many of its standard errors, and of the residuals' standard deviations.
-_STEP_NEEDS, _TREND_NEEDS = (8, 3), (4, 2)
+#: The bar is high for a step, since it is the best of hundreds of dates, and since a flood that the
+#: model misses looks like one at first.
+_STEP_NEEDS, _TREND_NEEDS = (8, 3), (3, 2)
+_LEAST_SHARE = 0.1
+_MOST_CHANGES = 4
 #: A step has this many days and heads on each side, or it could be a passing error.
 _LEAST_DAYS, _LEAST_HEADS = 180, 6
 #: In a shorter record, a trend cannot be told from a wet or dry spell.
 _TREND_DAYS = 1800
 
 
-class Evidence(NamedTuple):
-    """For one more term in the datum."""
+def find_changes(task: Task, best: Trial) -> Task:
+    """Add steps and a trend to the task, clearest first, while its best structure shows them."""
+    for _ in range(_MOST_CHANGES):
+        found = []
+        for changed, name, needs in _proposals(task, best.fit):
+            # The fit may have bent to absorb the change, so weak signs of it earn a new one.
+            if _evidence(replace(best.fit, task=changed.thinned()), name)[1] > needs[1] / 2:
+                trial = try_out(changed.thinned(), best.fit.structure, best.fit.point)
+                if (_evidence(trial.fit, name) > needs).all():
+                    found.append((changed, trial))
+        if not found:
+            break
+        task, best = min(found, key=lambda pair: pair[1].objective)
+    return task
 
-    task: Task
-    #: The term's size over its standard error, and over the residuals' standard deviation.
-    significance: float
-    prominence: float
-    #: Lower for a term that explains more.
-    squares: float
 
-
-def with_one_more_change(fit: Linearised, trend: bool) -> Task | None:
-    """The task with the clearest further step or trend, if there is one."""
-    task, found = fit.task, []
+def _proposals(task: Task, fit: Linearised) -> Iterator[tuple[Task, str, tuple[float, float]]]:
     if (date := _likeliest_step(fit)) is not None:
-        stepped = replace(task, steps=tuple(sorted([*task.steps, date])))
-        found.append((_weigh(fit, stepped, f"step {date}"), _STEP_NEEDS))
-    if trend and not task.trend and task.datum.span >= _TREND_DAYS:
-        found.append((_weigh(fit, replace(task, trend=True), "trend"), _TREND_NEEDS))
-    clear = [x for x, needs in found if x.significance > needs[0] and x.prominence > needs[1]]
-    return min(clear, key=lambda x: x.squares).task if clear else None
+        unexplained = Misfit(task, fit.structure, fit.space).unexplained(fit.point[None])[0]
+        date = _sharpen(date, task, unexplained)
+        yield replace(task, steps=tuple(sorted([*task.steps, date]))), f"step {date}", _STEP_NEEDS
+    # HydroSight's objective is kept as it is, unless the heads step.
+    if not (task.trend or task.noise_weighted) and task.datum.span >= _TREND_DAYS:
+        yield replace(task, trend=True), "trend", _TREND_NEEDS
 
 
-def _weigh(fit: Linearised, task: Task, name: str) -> Evidence:
-    fit, term = replace(fit, task=task), task.datum.names.index(name)
-    found = fit.regress()
-    size, error = abs(found.coefficients[term]), np.sqrt(found.covariance[term, term])
-    usual = fit.regress(replace(task, regularised=True).noise)
-    residuals = fit.unexplained - usual.coefficients @ fit.design
-    return Evidence(task, size / error, size / (residuals.std() + 1e-9), usual.noise.quick)
+def _evidence(fit: Linearised, name: str) -> Floats:
+    """A term's size over its standard error, and over the residuals' standard deviation."""
+    term, found = fit.task.datum.names.index(name), fit.regress()
+    usual = fit.regress(replace(fit.task, regularised=True).noise)
+    spread = np.std(fit.unexplained - usual.coefficients @ fit.design) + 1e-9
+    size = abs(found.coefficients[term])
+    # A term that is tiny beside the heads themselves may be an error of the simulation's.
+    size *= size > _LEAST_SHARE * fit.task.heads.std()
+    return size / np.array([np.sqrt(found.covariance[term, term]), spread])
 
 
 def _likeliest_step(fit: Linearised) -> np.datetime64 | None:
@@ -69,7 +79,7 @@ def _likeliest_step(fit: Linearised) -> np.datetime64 | None:
     return task.dates[allowed][np.argmax(along**2 / np.maximum(lengths, 1e-12))]
 
 
-def sharpen(date: np.datetime64, task: Task, unexplained: Floats) -> np.datetime64:
+def _sharpen(date: np.datetime64, task: Task, unexplained: Floats) -> np.datetime64:
     """Date a step that was found among thinned heads, from all the heads around it."""
     near = np.abs((task.dates - date).astype(int)) <= 30
     if (count := int(near.sum())) < 2 * _LEAST_HEADS:

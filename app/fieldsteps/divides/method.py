@@ -120,6 +120,7 @@ def train(source: Source, settings: DivideSettings) -> Clustering:
             raise InputError("No divide has values for a quarter of the attributes.")
         recipe = fit_recipe(fit_encodings(divides.attributes), divides.columns, settings.components)
         rows, residuals = recipe.project(divides.columns)
+    pa.default_memory_pool().release_unused()  # the columns that were read and left out
     som = engine(*grid_shape(len(rows), settings.neurons), settings.seed, settings.epochs)
     trained, placed = train_map(som, rows, residuals)
     request = _request(settings)

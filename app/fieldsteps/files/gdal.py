@@ -40,6 +40,7 @@ def read_layer(path: Path, layer: str | None) -> Source:
         # GDAL would turn GeoJSON's times into UTC, and local midnights into other days.
         options = {"DATE_AS_STRING": "YES"} if kind.endswith("json") else {}
         source = Source(_read(plain, chosen, **options))
+    pa.default_memory_pool().release_unused()  # GDAL's copy of the table
     if layer is None and (others := [name for name in layers if name != chosen]):
         return source.noting(f"read the layer {chosen!r}, and not {listing(map(repr, others))}")
     return source
@@ -91,13 +92,17 @@ def _read(path: Path, layer: str, **options: Any) -> pd.DataFrame:
     about, table = pyogrio.read_arrow(path, layer=layer, return_fids=bool(key), **options)
     if key and _only_counts_rows(key, table[key]):
         table = table.drop_columns(key)
-    if about["geometry_type"] is None:
-        return from_arrow(table)
+    name = about["geometry_type"] and (about["geometry_name"] or "wkb_geometry")
+    wkb = table[name].to_numpy() if name else None
+    # Combining copies the columns. Text that pandas kept would else hold all of GDAL's memory.
+    table = table.drop_columns(name or []).combine_chunks()
+    frame = from_arrow(table)
+    del table
+    if wkb is None:
+        return frame
     import geopandas
 
-    name = about["geometry_name"] or "wkb_geometry"
-    shapes = geopandas.array.from_wkb(table[name].to_numpy(), crs=about["crs"])
-    frame = from_arrow(table.drop_columns(name))
+    shapes = geopandas.array.from_wkb(wkb, crs=about["crs"])
     name = name if "geometry" in frame else "geometry"
     return geopandas.GeoDataFrame(frame.assign(**{name: shapes}), geometry=name)
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fieldsteps.errors import InputError, counted
+from fieldsteps.files.arrow import open_for_arrow
 from fieldsteps.files.header import (
     SAMPLE_ROWS,
     Row,
@@ -38,7 +39,10 @@ _SAMPLE_BYTES = 2**22
 
 def read_delimited(path: Path, encoding: str | None = None) -> Source:
     """Read CSV and its relatives, plain or gzipped."""
-    data, warnings = _as_utf8(_read_bytes(path), encoding)
+    data = _read_bytes(path)
+    # Plain ASCII needs no decoding. UTF-16 can pass for it, but is full of zeros.
+    is_plain = encoding is None and data.isascii() and b"\0" not in data[:4096]
+    data, warnings = (data, []) if is_plain else _as_utf8(data, encoding)
     lines = _first_lines(data)
     if not "".join(lines).translate(dict.fromkeys(map(ord, _SEPARATORS + '"'))).strip():
         raise InputError("it is empty")
@@ -51,15 +55,24 @@ def read_delimited(path: Path, encoding: str | None = None) -> Source:
         width = len(rows[header])  # the rows are short, which the parser reports
     title = lines[: row_ends[header - 1]] if header else []
     first_data = row_ends[max([header, *units])]
-    body = memoryview(data)[len("".join(lines[:first_data]).encode()) :]
+    start = len("".join(lines[:first_data]).encode())
     top = {line.rstrip("\r\n") for line in lines[:first_data]}
-    if separator == " ":
-        body, top = memoryview(_single_spaced(body)), {" ".join(line.split()) for line in top}
-    columns, comments = _parse_body(pa.py_buffer(body), separator, width, top)
     line_end = b"\r" if lines[0].endswith("\r") else b"\n"
-    if b'"' in data and data.count(line_end, 0, -1) - first_data >= len(columns[0]):
+    quoted_lines = data.count(line_end, 0, -1) - first_data if b'"' in data else -1
+    if separator == " ":
+        body = pa.BufferReader(_single_spaced(memoryview(data)[start:]))
+        top = {" ".join(line.split()) for line in top}
+    else:
+        # Reading the file again spares holding it beside its columns.
+        is_as_stored = is_plain and path.suffix.lower() != ".gz"
+        body = open_for_arrow(path) if is_as_stored else pa.BufferReader(data)
+        body.seek(start)
+    del data
+    with body:
+        columns, comments = _parse_body(body, separator, width, top)
+    if quoted_lines >= len(columns[0]):
         _refuse_swallowed_rows(columns, separator)
-    del data, body
+    del body
     pa.default_memory_pool().release_unused()
     top_rows = [rows[number] for number in [header, *units]]
     if len(rows[header]) == width - 1 and columns[-1].null_count < len(columns[-1]):
@@ -181,10 +194,10 @@ def _require_row_names(header: Row, first: pa.Array, lines: list[str]) -> None:
 
 
 def _parse_body(
-    body: pa.Buffer, separator: str, width: int, top: set[str]
+    body: pa.NativeFile, separator: str, width: int, top: set[str]
 ) -> tuple[list[pa.Array], int]:
     """The columns, and the number of comments: lines that start with #, or repeat the ``top``."""
-    if body.size == 0:
+    if body.tell() == body.size():
         return [pa.array([], pa.large_string())] * width, 0
     faulty, comments = [], []
 
@@ -201,7 +214,7 @@ def _parse_body(
     names = [str(column) for column in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(body),
+            body,
             pyarrow.csv.ReadOptions(column_names=names, block_size=_SAMPLE_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=True, invalid_row_handler=judge

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from fieldsteps.arrays import Codes, Floats, Integers, Singles
 from fieldsteps.divides.engine.best_match import match_exactly
-from fieldsteps.divides.engine.kmeans import sum_by_group
 
 if TYPE_CHECKING:
     from fieldsteps.divides.engine.som import SelfOrganizingMap
@@ -52,7 +51,7 @@ def train_map(
 
     means = som.codebook_.reshape(-1, rows.shape[1]).copy()
     hits = np.bincount(placed.units, minlength=len(means))
-    sums = sum_by_group(rows.astype(np.float64), placed.units, len(means))
+    sums = np.column_stack([np.bincount(placed.units, each, len(means)) for each in rows.T])
     means[hits > 0] = sums[hits > 0] / hits[hits > 0, None]
     # No training divide is beyond its neuron's reach, and under 2% of like divides in the tests.
     reach = np.full(len(means), 1.5 * np.quantile(placed.distances, 0.99) + 1e-3)

@@ -17,7 +17,7 @@ from fieldsteps.divides.engine.encodings import Attribute, Kind
 from fieldsteps.divides.inputs import names
 from fieldsteps.divides.inputs.terrain import Centimetres, find_centimetres
 from fieldsteps.errors import InputError
-from fieldsteps.files.cells import TEXT, as_arrow_text, tidy
+from fieldsteps.files.cells import TEXT, as_arrow_text, sample, tidy
 from fieldsteps.files.missing import MAYBE_NO_DATA, NO_DATA
 from fieldsteps.files.numbers import WITH_COMMA, WITH_POINT, as_numbers
 from fieldsteps.files.source import Source
@@ -46,8 +46,8 @@ class AttributeReader:
         if names.is_class_code(name) or isinstance(column.dtype, pd.CategoricalDtype):
             return "class"
         if column.dtype.kind not in "biuf":
-            known = column.dropna()
-            known = known.iloc[:: len(known) // 500 + 1]
+            filled = np.flatnonzero(column.notna())
+            known = column.iloc[filled[:: len(filled) // 500 + 1]]
             if not all(isinstance(cell, str | Real | Decimal | np.bool_) for cell in known):
                 return None
             cells = tidy(as_arrow_text(known)).drop_null()
@@ -128,13 +128,12 @@ def _respelt(column: pd.Series) -> pd.Series | None:
     """True and false as 1 and 0, and percentages without their sign, or else None."""
     if pd.api.types.is_numeric_dtype(column):
         return None
-    text = as_arrow_text(column)
-    first = tidy(text.drop_null()[:500]).drop_null()
+    first = sample(column.iloc[:2000]) or sample(column)
     if _share(first, _TRUTH) > 0.5:
-        text = pc.replace_substring_regex(text, r"(?i)^\s*true\s*$", "1")
+        text = pc.replace_substring_regex(as_arrow_text(column), r"(?i)^\s*true\s*$", "1")
         text = pc.replace_substring_regex(text, r"(?i)^\s*false\s*$", "0")
     elif _share(first, ".*%") == 1:
-        text = pc.replace_substring_regex(text, r"\s*%\s*$", "")
+        text = pc.replace_substring_regex(as_arrow_text(column), r"\s*%\s*$", "")
     else:
         return None
     return pd.Series(text, column.index, TEXT, column.name)

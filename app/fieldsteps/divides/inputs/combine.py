@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from fieldsteps.divides.inputs.ids import (
@@ -87,7 +86,8 @@ def _join(left: Source, right: Source) -> Source:
     """Keep the divides of both, unless the right is a far larger table to look polygons up in."""
     left_keys, right_keys = (without_zeros(typed_ids(source)[0]) for source in (left, right))
     names = [name for name in right.table if name not in {id_column(right), *RESULTS}]
-    extra = np.flatnonzero(_positions(right_keys, left_keys) < 0)
+    in_right = pc.index_in(left_keys, right_keys, skip_nulls=True).fill_null(-1).to_numpy()
+    extra = np.flatnonzero(np.bincount(in_right[in_right >= 0], minlength=len(right)) == 0)
     shared = len(right) - len(extra)
     # Regions may punctuate one column differently, as hydrofabric 2.2 does outside CONUS.
     spellings = _spelt_as(left.table.columns, names, _folded if shared else matching_key)
@@ -125,7 +125,7 @@ def _join(left: Source, right: Source) -> Source:
         )
 
     own = take_rows(left.table, np.append(np.arange(len(left)), np.full(len(extra), -1)))
-    other = take_rows(right.table, np.append(_positions(left_keys, right_keys), extra))
+    other = take_rows(right.table, np.append(in_right, extra))
     columns = dict(own.items())
     columns[id_column(left)] = _stacked(
         left.table[id_column(left)], right.table[id_column(right)].iloc[extra]
@@ -192,10 +192,6 @@ def _spelt_as(
 
 def _folded(name: Hashable) -> str:
     return str(name).strip().casefold()
-
-
-def _positions(keys: pa.Array, among: pa.Array) -> np.ndarray:
-    return pc.index_in(keys, among, skip_nulls=True).fill_null(-1).to_numpy()
 
 
 def _shape_columns(source: Source) -> list[Hashable]:

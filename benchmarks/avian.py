@@ -10,7 +10,7 @@ import geopandas
 import numpy as np
 import pandas as pd
 
-from benchmarks.avian_plain import plain_clusters, scipy_linkage
+from benchmarks.avian_plain import patch_linkage, plain_clusters
 from benchmarks.timing import (
     COMMAND,
     print_table,
@@ -27,26 +27,25 @@ SAMPLE = Path(__file__).parent.parent / "data" / "tracks.csv"
 
 
 def peers(folder):
-    reference = reference_folder()
-    name = "sim_100k_default" if reference else "100,800 simulated fixes"
-    frame = (
-        pd.read_csv(reference / "avian/inputs/sim_100k.csv.gz") if reference else simulate_tracks()
-    )
-    ours = time_call(lambda: cluster_avian(frame, {"crs": CRS, "clustercode": None}), repeats=5)
-    numbers = ours.result["clust_id"].fillna("0").astype(int)
+    records = {"24 birds, a fix every 20 minutes": simulate_tracks(24, 60, 72)}
+    if reference := reference_folder():
+        records["sim_100k"] = pd.read_csv(reference / "avian/inputs/sim_100k.csv.gz")
 
     def rows():
-        yield "fieldsteps", ours.cpu, ours.wall, None, None
-        for peer, link in [
-            ("SciPy", scipy_linkage),
-            ("SciPy with fastcluster", partial(scipy_linkage, linkage=fastcluster.linkage)),
-        ]:
-            cost = time_call(partial(plain_clusters, frame, link=link))
-            same = f"{(cost.result == numbers).mean():.1%}"
-            yield peer, cost.cpu, cost.wall, cost.cpu / ours.cpu, same
+        for name, frame in records.items():
+            ours = time_call(partial(cluster_avian, frame, {"crs": CRS, "clustercode": None}), 5)
+            numbers = ours.result["clust_id"].fillna("0").astype(int)
+            yield name, len(frame), "fieldsteps", ours.cpu, ours.wall, None, None
+            for peer, link in [
+                ("SciPy", patch_linkage),
+                ("SciPy with fastcluster", partial(patch_linkage, linkage=fastcluster.linkage)),
+            ]:
+                cost = time_call(partial(plain_clusters, frame, link=link))
+                same = f"{(cost.result == numbers).mean():.1%}"
+                yield name, len(frame), peer, cost.cpu, cost.wall, cost.cpu / ours.cpu, same
 
-    header = ["Function", "CPU, s", "Wall, s", "CPU against ours", "Same labels"]
-    print_table(f"Avian peers on {name}", header, rows())
+    header = ["Tracks", "Fixes", "Function", "CPU, s", "Wall, s", "CPU against ours", "Same labels"]
+    print_table("Avian peers on simulated tracks", header, rows())
 
 
 def hard_inputs(folder):

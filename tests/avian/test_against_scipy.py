@@ -7,7 +7,7 @@ import pytest
 from benchmarks.avian_plain import plain_clusters, scipy_linkage, tie_rule_linkage
 from data.simulate_tracks import CRS, simulate_tracks
 from fieldsteps import cluster_avian
-from fieldsteps.avian.engine import rolling, tracking
+from fieldsteps.avian.engine import linkage, rolling, tracking
 from fieldsteps.avian.engine.linkage import link_patches
 from fieldsteps.avian.engine.patches import split_into_patches
 from fieldsteps.avian.engine.projection import earth_centred
@@ -42,25 +42,59 @@ SHAPES = {
 }
 
 
+@pytest.fixture(params=["rounds", "chains"])
+def either_method(request, monkeypatch):
+    """Link as usual, which is nearly always by rounds, or by chains alone."""
+    if request.param == "chains":
+        monkeypatch.setattr(linkage, "link_by_rounds", lambda *given: np.zeros(len(given[3]), bool))
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("shape", SHAPES)
-def test_linkage_equals_scipy(shape, seed):
+def test_linkage_equals_scipy(shape, seed, either_method):
     points = SHAPES[shape](np.random.default_rng(seed)) + np.array([500_000, 7_800_000])
     assert groups_found(points, 500.0) == groups_of(scipy_linkage(points, 500))
 
 
 @pytest.mark.parametrize("place", [(0, 0), (45, 35.3), (180, -60), (-100, 89.999), (90, 0)])
-def test_linkage_on_the_globe_equals_scipy(place):
+def test_linkage_on_the_globe_equals_scipy(place, either_method):
     lon, lat = (np.array(place) + np.random.default_rng(0).normal(0, 0.002, (700, 2))).T
     points = earth_centred(lon, lat)
     assert groups_found(points, 500.0) == groups_of(scipy_linkage(points, 500))
 
 
 @pytest.mark.parametrize("seed", range(25))
-def test_ties_on_a_grid_follow_the_rule(seed):
+def test_ties_on_a_grid_follow_the_rule(seed, either_method):
     random = np.random.default_rng(seed)
     points = random.integers(random.integers(4, 25), size=(random.integers(20, 250), 2)) * 100.0
     assert groups_found(points, 500.0) == groups_of(tie_rule_linkage(points, 500))
+
+
+def test_fixes_exactly_on_the_equator_are_not_taken_for_a_map_plane(either_method):
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        lon, lat = random.normal([30, 0], 0.002, (150, 2)).T
+        points = earth_centred(lon, lat * (random.random(150) < 0.6))
+        assert groups_found(points, 500.0) == groups_of(scipy_linkage(points, 500))
+
+
+@pytest.mark.parametrize("d", [500.0, 60_000.0, 400_000.0])
+def test_linkage_over_a_continent_equals_scipy(d):
+    lon, lat = np.random.default_rng(0).normal([20, 45], d / 90_000, (600, 2)).T
+    points = earth_centred(lon, lat)
+    assert groups_found(points, d) == groups_of(scipy_linkage(points, d))
+
+
+def test_rounds_alone_link_a_crowded_roost(monkeypatch):
+    monkeypatch.setattr(linkage, "link_by_chains", None)
+    points = np.random.default_rng(0).normal([500_000, 7_800_000], 120, (3000, 2))
+    assert groups_found(points, 500.0) == groups_of(scipy_linkage(points, 500))
+
+
+def test_evenly_spaced_fixes_pair_off_in_order():
+    """Each round would merge one pair, so the rounds give up."""
+    points = np.column_stack([np.arange(8192) * 50.0, np.zeros(8192)])
+    assert groups_found(points, 500.0) == {frozenset(range(n, n + 8)) for n in range(0, 8192, 8)}
 
 
 @pytest.mark.parametrize("jitter", [0, 1e-9, 1e-3])

@@ -1,45 +1,19 @@
-"""Exact complete linkage up to a height ``d``, in linear memory.
+"""Exact complete linkage up to a height ``d``, patch by patch and without a distance matrix.
 
-Three facts replace the distance matrix:
-
-- Two sets that are each other's nearest can merge at once, whatever happens elsewhere. That holds
-  with the tie rule too, since a merged set takes the lower of the two names.
-- The distance between two sets is reached at corners of their convex hulls.
-- Its square is at least the mean over those corners, which is the squared distance between the two
-  mean corners plus both variances. A k-d tree of the means rules out nearly every set by that.
+A patch that is narrower than ``d`` is one set. Most others are linked by ``rounds.py``, which is
+the quicker; ``chains.py`` takes the few that are too large or too full of ties for it. Both rest on
+one fact: two sets that are each other's nearest can merge at once, whatever happens elsewhere.
+That holds with the tie rule too, since a merged set takes the lower of the two names.
 """
-
-from typing import Any
 
 import numpy as np
 
 from fieldsteps.arrays import Floats, Integers
+from fieldsteps.avian.engine.chains import link_by_chains
+from fieldsteps.avian.engine.rounds import link_by_rounds
 from fieldsteps.compiled import kernel
 
 SMALLEST_GROUP = 3
-_LEAF_SIZE = 12
-# Up to this many corners, comparing them all is cheaper than finding the hull.
-_FEW_CORNERS = 8
-# Indices are unsigned, which spares numba its check for negative ones: 15% of the time.
-_NONE = 2**32 - 1
-
-# Every fix starts as a set of one. Members and corners are lists linked through these records, and
-# a set that another has absorbed has size 0. Means are measured from the patch's first fix, which
-# keeps their rounding far below any difference between positions.
-_SET = np.dtype(
-    [(name, "f8", 3) for name in ["position", "offset", "mean"]]
-    + [("variance", "f8"), ("distance", "f8"), ("fix", "i8"), ("name", "i8")]
-    + [(name, "u4") for name in ["size", "next_member", "last_member", "nearest", "nearest_size"]]
-    + [(name, "u4") for name in ["corners", "first_corner", "last_corner", "next_corner"]]
-    + [("entry", "u4"), ("leaf", "u4")],
-    align=True,
-)
-# A set as the tree knew it when built. That still bounds the distance to what it has grown into.
-_ENTRY = np.dtype([("mean", "f8", 3), ("variance", "f8"), ("set", "u4"), ("size", "u4")])
-_NODE = np.dtype(
-    [("split", "f8")] + [(name, "u4") for name in ["axis", "first", "stop", "parent", "left"]],
-    align=True,
-)
 
 
 def link_patches(
@@ -48,322 +22,63 @@ def link_patches(
     """Cluster every patch, and reorder ``members`` so that each group's fixes are together.
 
     Returns a row for each group: where it starts and stops in ``members``, and its lowest name.
+    Within a group, the fixes keep their order.
     """
-    most = int(np.diff(starts).max())
-    sets, entries, nodes = np.empty(most, _SET), np.empty(most, _ENTRY), np.empty(2 * most, _NODE)
-    chain, scratch = np.empty(most + 1, np.int64), np.empty(3 * most, np.int64)
+    # The fixes of one set get one leader, which is a place in their patch's stretch of members.
+    leaders, is_wide = np.repeat(starts[:-1], np.diff(starts)), np.zeros(len(starts) - 1, bool)
+    _find_wide(points, members, starts, d, is_wide)
+    patches = np.column_stack([starts[:-1][is_wide], starts[1:][is_wide]])
+    patches = patches[~link_by_rounds(points, names, members, patches, d, leaders)]
+    if len(patches):
+        link_by_chains(points, names, members, patches, d, leaders)
+
     groups = np.empty((len(members) // SMALLEST_GROUP, 3), np.int64)
-    found = _link(points, names, members, starts, d, groups, sets, entries, nodes, chain, scratch)
-    return groups[:found]
+    sizes = np.bincount(leaders, minlength=len(members))
+    return groups[: _collect(names, members.copy(), leaders, sizes, members, groups)]
 
 
 @kernel(_nrt=False)
-def _link(
-    points: np.ndarray,
-    names: np.ndarray,
-    members: np.ndarray,
-    starts: np.ndarray,
-    d: float,
-    groups: np.ndarray,
-    sets: np.ndarray,
-    entries: np.ndarray,
-    nodes: np.ndarray,
-    chain: np.ndarray,
-    scratch: np.ndarray,
-) -> int:
-    found = 0
+def _find_wide(
+    points: np.ndarray, members: np.ndarray, starts: np.ndarray, d: float, is_wide: np.ndarray
+) -> None:
+    """Mark the patches that could hold a group and reach ``d / 2`` from their first fix."""
     for patch in range(len(starts) - 1):
-        start, count = starts[patch], starts[patch + 1] - starts[patch]
-        if count < SMALLEST_GROUP:
+        if starts[patch + 1] - starts[patch] < SMALLEST_GROUP:
             continue
-        radius, lowest_name = 0.0, names[members[start]]
-        for number in range(count):
-            one, fix = sets[number], members[start + number]
+        for place in range(starts[patch], starts[patch + 1]):
+            squared = 0.0
             for axis in range(3):
-                one.position[axis] = points[fix, axis]
-                one.mean[axis] = one.offset[axis] = points[fix, axis] - points[members[start], axis]
-            one.fix, one.name, one.variance, one.size, one.corners = fix, names[fix], 0.0, 1, 1
-            one.last_member = one.first_corner = one.last_corner = entries[number].set = number
-            one.next_member = one.next_corner = one.nearest = _NONE
-            radius = max(radius, _squared_distance(one.offset, sets[0].offset))
-            lowest_name = min(lowest_name, one.name)
-        radius = np.sqrt(radius)
-        if 2.001 * radius <= d:
-            groups[found, 0], groups[found, 1], groups[found, 2] = start, start + count, lowest_name
-            found += 1
-            continue
-
-        live = count
-        while live > 1:
-            _build_tree(sets, entries, live, nodes, scratch)
-            live = _merge_pass(sets, entries, live, nodes, chain, scratch, d, 1e-14 * radius)
-
-        for number in range(count):
-            one = sets[number]
-            if one.size >= SMALLEST_GROUP:
-                groups[found, 0], groups[found, 1] = start, start + one.size
-                groups[found, 2] = one.name
-                found += 1
-                member = number
-                while member != _NONE:
-                    members[start] = sets[member].fix
-                    member = sets[member].next_member
-                    start += 1
-    return found
+                squared += (
+                    points[members[place], axis] - points[members[starts[patch]], axis]
+                ) ** 2
+            if squared > (0.499 * d) ** 2:
+                is_wide[patch] = True
+                break
 
 
 @kernel(_nrt=False)
-def _build_tree(
-    sets: np.ndarray, entries: np.ndarray, live: int, nodes: np.ndarray, scratch: np.ndarray
-) -> None:
-    """Halve the box of the means along its longest side until few are left in each."""
-    for position in range(live):
-        entry = entries[position]
-        for axis in range(3):
-            entry.mean[axis] = sets[entry.set].mean[axis]
-    nodes[0].first, nodes[0].stop, nodes[0].parent = 0, live, _NONE
-    number, count = 0, 1
-    while number < count:
-        node = nodes[number]
-        low = high = 0.0
-        if node.stop - node.first > _LEAF_SIZE:
-            for axis in range(3):
-                least = most = entries[node.first].mean[axis]
-                for position in range(node.first, node.stop):
-                    least = min(least, entries[position].mean[axis])
-                    most = max(most, entries[position].mean[axis])
-                if most - least > high - low:
-                    node.axis, low, high = axis, least, most
-        if high > low:
-            node.split = (low + high) / 2 if (low + high) / 2 < high else low
-            middle = np.int64(node.first)
-            for position in range(node.first, node.stop):
-                here, there = entries[position], entries[middle]
-                goes_left = here.mean[node.axis] <= node.split
-                for axis in range(3):
-                    here.mean[axis], there.mean[axis] = there.mean[axis], here.mean[axis]
-                here.set, there.set = there.set, here.set
-                middle += goes_left
-            node.left, left, right = count, nodes[count], nodes[count + 1]
-            left.first, left.stop, left.parent = node.first, middle, number
-            right.first, right.stop, right.parent = middle, node.stop, number
-            count += 2
-        else:
-            node.left = _NONE
-            for position in range(node.first, node.stop):
-                entry = entries[position]
-                one = sets[entry.set]
-                entry.variance, entry.size, one.entry = one.variance, one.size, position
-                one.leaf = number
-                # A crowd of identical fixes would tie with each other at every search.
-                crowd = np.int64(entries[node.first].set)
-                is_crowd = node.stop - node.first > _LEAF_SIZE and position > node.first
-                if is_crowd and one.size == 1 and sets[crowd].variance == 0:
-                    _merge(sets, entries, crowd, np.int64(entry.set), scratch)
-        number += 1
-
-
-@kernel(_nrt=False)
-def _merge_pass(
-    sets: np.ndarray,
-    entries: np.ndarray,
-    live: int,
-    nodes: np.ndarray,
-    chain: np.ndarray,
-    scratch: np.ndarray,
-    d: float,
-    slack: float,
+def _collect(
+    names: np.ndarray,
+    given: np.ndarray,
+    leaders: np.ndarray,
+    sizes: np.ndarray,
+    members: np.ndarray,
+    groups: np.ndarray,
 ) -> int:
-    """From each set, follow nearest sets to a mutual pair and merge it. Returns the sets left."""
-    for position in range(live):
-        if entries[position].size != sets[entries[position].set].size:
-            continue  # it has had its turn: waiting keeps neighbours alike in size
-        chain[0], depth = entries[position].set, 1
-        while depth:
-            number = chain[depth - 1]
-            top = sets[number]
-            if entries[top.entry].variance == np.inf:
-                break
-            behind = sets[chain[max(depth - 2, 0)]]
-            # A nearest set stays nearest until it changes.
-            if top.nearest == _NONE or sets[top.nearest].size != top.nearest_size:
-                top.nearest = chain[depth - 2] if depth > 1 else _NONE
-                top.distance = behind.distance if depth > 1 else d
-                _find_nearest(sets, entries, nodes, scratch, number, slack)
-            if top.nearest == _NONE:
-                entries[top.entry].variance = np.inf
-                break
-            is_closer = top.distance < behind.distance or (
-                top.distance == behind.distance and sets[top.nearest].name < behind.name
-            )
-            if depth == 1 or is_closer:
-                chain[depth] = top.nearest
-                depth += 1
-                continue
-            _merge(sets, entries, number, chain[depth - 2], scratch)
-            depth -= 2
-            # An outlier would otherwise search again after every merge in a dense site.
-            if depth and sets[chain[depth - 1]].distance > 2 * top.distance:
-                break
-    left = 0
-    for position in range(live):
-        if entries[position].variance < np.inf:
-            entries[left].set = entries[position].set
-            left += 1
-    return left
-
-
-@kernel(_nrt=False, forceinline=True)
-def _find_nearest(
-    sets: np.ndarray,
-    entries: np.ndarray,
-    nodes: np.ndarray,
-    pending: np.ndarray,
-    number: int,
-    slack: float,
-) -> None:
-    """Improve on the nearest set recorded so far. Among equals the lowest name wins."""
-    one = sets[number]
-    nearest, distance = one.nearest, one.distance
-    room = (distance * (1 + 1e-9) + slack) ** 2 - one.variance
-    searched = np.int64(one.leaf)
-    pending[0], waiting = searched, 1
-    while waiting or nodes[searched].parent != _NONE:
-        if not waiting:  # climb, and search the other half if it is within reach
-            parent = nodes[nodes[searched].parent]
-            is_left = searched == parent.left
-            gap = (parent.split - one.mean[parent.axis]) * (1 if is_left else -1)
-            pending[0], waiting = np.int64(parent.left) + is_left, int(gap < 0 or gap * gap <= room)
-            searched = nodes[searched].parent
-            continue
-        waiting -= 1
-        node = nodes[pending[waiting]]
-        if node.left != _NONE:
-            gap = one.mean[node.axis] - node.split
-            pending[waiting] = np.int64(node.left) + (gap <= 0)
-            waiting += gap * gap <= room
-            pending[waiting] = np.int64(node.left) + (gap > 0)
-            waiting += 1
-            continue
-        for position in range(node.first, node.stop):
-            entry = entries[position]
-            bound = _squared_distance(entry.mean, one.mean) + entry.variance
-            if bound > room or entry.set == number or entry.set == nearest:
-                continue
-            other = sets[entry.set]
-            apart = _set_distance(sets, one, other, (distance * (1 + 1e-9)) ** 2)
-            if apart < distance or (
-                apart == distance and (nearest == _NONE or other.name < sets[nearest].name)
-            ):
-                nearest, distance = entry.set, apart
-                room = (distance * (1 + 1e-9) + slack) ** 2 - one.variance
-    one.nearest, one.distance = nearest, distance
-    if nearest != _NONE:
-        one.nearest_size = sets[nearest].size
-
-
-@kernel(_nrt=False, forceinline=True)
-def _set_distance(sets: np.ndarray, one: Any, other: Any, enough: float) -> float:
-    """The distance between two sets' farthest corners, unless its square passes ``enough``."""
-    farthest = 0.0
-    here = one.first_corner
-    while here != _NONE and farthest <= enough:
-        there = other.first_corner
-        while there != _NONE:
-            farthest = max(farthest, _squared_distance(sets[here].position, sets[there].position))
-            there = sets[there].next_corner
-        here = sets[here].next_corner
-    return np.sqrt(farthest)
-
-
-@kernel(_nrt=False)
-def _merge(
-    sets: np.ndarray, entries: np.ndarray, first: int, second: int, scratch: np.ndarray
-) -> None:
-    if sets[first].size < sets[second].size:
-        first, second = second, first
-    kept, absorbed = sets[first], sets[second]
-    sets[kept.last_member].next_member, kept.last_member = second, absorbed.last_member
-    sets[kept.last_corner].next_corner = absorbed.first_corner
-    kept.last_corner, kept.corners = absorbed.last_corner, kept.corners + absorbed.corners
-    kept.size, absorbed.size = kept.size + absorbed.size, 0
-    kept.name, kept.nearest = min(kept.name, absorbed.name), _NONE
-    entries[absorbed.entry].variance = np.inf
-    if kept.corners > _FEW_CORNERS:
-        _keep_hull(sets, kept, scratch)
-
-    origin = sets[first].offset
-    x = y = z = squares = 0.0
-    corner = kept.first_corner
-    while corner != _NONE:
-        offset = sets[corner].offset
-        x, y, z = (
-            x + (offset[0] - origin[0]),
-            y + (offset[1] - origin[1]),
-            z + (offset[2] - origin[2]),
-        )
-        squares += _squared_distance(offset, origin)
-        corner = sets[corner].next_corner
-    x, y, z = x / kept.corners, y / kept.corners, z / kept.corners
-    kept.mean[0], kept.mean[1], kept.mean[2] = origin[0] + x, origin[1] + y, origin[2] + z
-    kept.variance = max(0.0, squares / kept.corners - (x * x + y * y + z * z))
-
-
-@kernel(_nrt=False)
-def _keep_hull(sets: np.ndarray, kept: Any, scratch: np.ndarray) -> None:
-    """Drop the corners inside the hull, by Andrew's monotone chain.
-
-    On the globe the hull is taken along the axis nearest to the vertical. Seen that way, a circle
-    much smaller than the earth is still convex, so no farthest fix is dropped.
-    """
-    x, y, z = abs(kept.position[0]), abs(kept.position[1]), abs(kept.position[2])
-    u, v = (0, 1) if z == 0 or z >= max(x, y) else (1, 2) if x >= y else (0, 2)
-    count: Any = np.int64(kept.corners)
-    corner = kept.first_corner
-    for position in range(count):
-        scratch[position], corner = corner, sets[corner].next_corner
-
-    stride = count
-    while stride > 1:  # Shell sort: short here, and quick for a few corners or many
-        stride = max(1, stride // 4) | 1
-        for position in range(stride, count):
-            moving, slot = scratch[position], position
-            a = sets[moving].position
-            while slot >= stride:
-                b = sets[scratch[slot - stride]].position
-                if b[u] < a[u] or (b[u] == a[u] and b[v] <= a[v]):
-                    break
-                scratch[slot] = scratch[slot - stride]
-                slot -= stride
-            scratch[slot] = moving
-
-    top = floor = count  # the hull is stacked above the sorted corners
-    for step in range(2 * count - 1):
-        if step == count:
-            floor = top - 1
-        candidate = scratch[step if step < count else 2 * count - 2 - step]
-        c = sets[candidate].position
-        while top - floor >= 2:
-            a, b = sets[scratch[top - 2]].position, sets[scratch[top - 1]].position
-            if (b[u] - a[u]) * (c[v] - a[v]) > (b[v] - a[v]) * (c[u] - a[u]):
-                break
-            top -= 1
-        scratch[top] = candidate
-        top += 1
-
-    kept.corners, kept.first_corner = 0, _NONE
-    for position in range(count, top):
-        sets[scratch[position]].next_corner = scratch[position]
-    for position in range(count, top):
-        corner = scratch[position]
-        if sets[corner].next_corner == corner:  # rounding can put a corner on both sides
-            if kept.corners == 0:
-                kept.last_corner = corner
-            sets[corner].next_corner, kept.first_corner = kept.first_corner, corner
-            kept.corners += 1
-
-
-@kernel(_nrt=False, forceinline=True)
-def _squared_distance(a: np.ndarray, b: np.ndarray) -> float:
-    x, y, z = a[0] - b[0], a[1] - b[1], a[2] - b[2]
-    return x * x + y * y + z * z
+    """Sort the members by leader, list the sets that are groups, and count those."""
+    found = listed = 0
+    for leader in range(len(sizes)):
+        size = sizes[leader]
+        if size >= SMALLEST_GROUP:
+            groups[found, 0], groups[found, 1] = listed, listed + size
+            found += 1
+        sizes[leader], listed = listed, listed + size
+    for place in range(len(given)):
+        members[sizes[leaders[place]]] = given[place]
+        sizes[leaders[place]] += 1
+    for group in range(found):
+        lowest = names[members[groups[group, 0]]]
+        for place in range(groups[group, 0], groups[group, 1]):
+            lowest = min(lowest, names[members[place]])
+        groups[group, 2] = lowest
+    return found

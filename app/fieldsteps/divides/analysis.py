@@ -103,7 +103,7 @@ def analyse(source: Source, settings: DivideSettings) -> Outcome[DivideResult]:
     # BLAS may round differently with each number of threads.
     with one_blas_thread():
         clustering = train(source, settings) if saved is None else apply(source, saved, settings)
-        regional = gauged and regionalize(Region(clustering, places), gauged, settings)
+        regional = regionalize(Region(clustering, places), gauged, settings) if gauged else None
     source = _with_readings(source, clustering.divides, places)
     for table in gauged.sources if gauged else []:
         source = source.noting(*table.warnings, read=table.read, unused=table.unused)

@@ -5,6 +5,7 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from fieldsteps.arrays import Codes, Floats, Integers, Singles
 from fieldsteps.divides.engine.kriging import Kriging, Sites
@@ -88,28 +89,39 @@ class Estimator:
         """Donors within ``reach`` on the ground come before all others."""
         kriging, count = self.kriging, len(sites.features)
         weights = kriging.weights.astype(np.float32)
-        positions, closest = np.empty((count, weights.shape[1])), np.empty(count)
+        positions = np.empty((count, weights.shape[1]), order="F")
         donors = np.empty((count, min(DONORS, len(weights))), np.int32)
         likeness = np.empty(donors.shape, np.float32)
-        for rows, covariances, is_beyond in kriging.covariances(sites, reach):
-            positions[rows], closest[rows] = covariances @ weights, covariances.max(axis=1)
-            merits = covariances - np.float32(kriging.covariance.sill) * is_beyond
+        closest = np.empty((count, 1))
+        for rows, covariances, merits in kriging.covariances(sites, reach):
+            positions[rows], closest[rows, 0] = covariances @ weights, covariances.max(axis=1)
             each = np.arange(len(merits))
             for rank in range(donors.shape[1]):
                 donors[rows, rank] = best = merits.argmax(axis=1)
                 likeness[rows, rank], merits[each, best] = covariances[each, best], -np.inf
-        by_forest = self._forest.predict(_for_forest(sites)).reshape(positions.shape)
+        spreads, sill = kriging.spread(closest), kriging.covariance.sill
+
+        by_forest = self._by_forest(sites)
         positions += self._shares * (by_forest - positions)
 
-        spreads = kriging.spread(closest)[:, None]
         values, lower, upper = np.full((3, len(self.scales), count), np.nan)
         for n, part in enumerate(np.hsplit(positions, self._starts)):
             scale, half = self.scales[n], self._widths[n] * spreads
             values[n] = scale.back(part)
             if isinstance(scale, NumberScale):
                 lower[n], upper[n] = scale.back(part - half), scale.back(part + half)
-        sill = kriging.covariance.sill - kriging.covariance.noise
-        return Estimates(values.T, lower.T, upper.T, donors, (1 - likeness / sill).clip(0))
+        unlikeness = (1 - likeness / (sill - kriging.covariance.noise)).clip(0)
+        return Estimates(values.T, lower.T, upper.T, donors, unlikeness)
+
+    def _by_forest(self, sites: Sites) -> Singles:
+        """The forest's ``predict``, without the copy that it makes of every tree's answers."""
+        columns, trees = _for_forest(sites), [each.tree_ for each in self._forest.estimators_]
+        starts = np.cumsum([0] + [tree.node_count for tree in trees])
+        leaves = np.column_stack([tree.apply(columns) for tree in trees]) + starts[:-1]
+        votes = np.full(leaves.size, 1 / len(trees), np.float32)
+        rows = np.arange(0, leaves.size + 1, len(trees))
+        chosen = sparse.csr_array((votes, leaves.ravel(), rows), (len(leaves), starts[-1]))
+        return chosen @ np.vstack([tree.value[..., 0] for tree in trees], dtype=np.float32)
 
 
 def _for_forest(sites: Sites) -> Singles:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from scipy.linalg import lapack
 
 from fieldsteps.arrays import Flags, Floats, Integers, Singles
+from fieldsteps.compiled import kernel
 
 # These were chosen on the basins of benchmarks/regionalization.py, among a few values of each.
 #: The likelihood is summed over blocks of similar gauges, so that its cost is linear in them.
@@ -55,46 +56,22 @@ class Covariance(NamedTuple):
         """The variance of one gauge's value."""
         return 1 + self.local + self.joint + self.noise
 
-    def between(self, these: Sites, those: Sites) -> Floats:
-        alike = Distances(those.features * self.stretch).to(these.features * self.stretch)
-        near = Distances(those.places * self.decay).to(these.places * self.decay)
-        return self.of_distances(alike, near)
-
-    def of_distances(self, alike: NDArray, near: NDArray | None) -> NDArray:
-        """The covariances. The arrays of distances are overwritten."""
-        np.exp(np.negative(alike, out=alike), out=alike)
-        if near is not None:
-            np.exp(np.negative(near, out=near), out=near)
-            near *= self.joint * alike + self.local
-            alike += near
-        return alike
+    def among(self, gauges: Sites) -> Floats:
+        """The gauges' covariance matrix."""
+        alike = np.exp(-distances(gauges.features * self.stretch))
+        near = np.nan_to_num(np.exp(-self.decay * distances(gauges.places)))
+        matrix = alike + (self.joint * alike + self.local) * near
+        np.fill_diagonal(matrix, self.sill)
+        return matrix
 
 
-class Distances:
-    """Euclidean distances to some points, by one matrix product. NaN is infinitely far."""
-
-    def __init__(self, points: Floats, kind: type = np.float64) -> None:
-        self._is_unknown = np.isnan(points[:, 0])
-        known = points[~self._is_unknown]
-        # Small numbers lose fewer digits in the sum of squares.
-        self._centre = known.mean(axis=0) if len(known) else np.zeros(points.shape[1])
-        points = np.nan_to_num(points - self._centre)
-        lengths = (points**2).sum(axis=1)
-        self._factors: NDArray = np.vstack([-2 * points.T, lengths, np.ones(len(points))])
-        self._factors = self._factors.astype(kind)
-
-    def to(self, others: Floats) -> NDArray:
-        """(others, points)"""
-        is_unknown = np.isnan(others[:, 0])
-        terms = np.ones((len(others), len(self._factors)), self._factors.dtype)
-        terms[:, :-2] = others - self._centre
-        terms[is_unknown] = 0
-        terms[:, -1] = np.einsum("ij,ij->i", terms[:, :-2], terms[:, :-2])
-        distances = terms @ self._factors
-        np.sqrt(np.abs(distances, out=distances), out=distances)
-        distances[is_unknown] = np.inf
-        distances[:, self._is_unknown] = np.inf
-        return distances
+def distances(these: NDArray, those: NDArray | None = None) -> NDArray:
+    """(these, those) Euclidean distances by one matrix product, or those among ``these``."""
+    those = these if those is None else those
+    squares = these @ (-2 * those.T)
+    squares += np.einsum("ij,ij->i", these, these)[:, None]
+    squares += np.einsum("ij,ij->i", those, those)
+    return np.sqrt(np.abs(squares, out=squares), out=squares)
 
 
 class Kriging(NamedTuple):
@@ -119,9 +96,8 @@ class Kriging(NamedTuple):
         ``families`` share water, so none is a fair test of another.
         """
         covariance = _most_likely(gauges, targets, attributes)
-        matrix = covariance.between(gauges, gauges)
+        matrix = covariance.among(gauges)
         closest = np.where(families == families[:, None], 0, matrix).max(axis=1)
-        np.fill_diagonal(matrix, covariance.sill)
         weights, left_out = np.zeros(targets.shape), np.zeros(targets.shape)
         for columns, is_known, inverse, _ in _inverses(matrix, _gap_patterns(targets)):
             values = np.nan_to_num(targets[:, columns])
@@ -133,21 +109,34 @@ class Kriging(NamedTuple):
 
     def covariances(
         self, sites: Sites, reach: float = np.inf
-    ) -> Iterator[tuple[slice, Singles, Flags | bool]]:
-        """The sites' covariances with the gauges, and which of those lie beyond ``reach``.
+    ) -> Iterator[tuple[slice, Singles, Singles]]:
+        """The sites' covariances with the gauges, a few rows at a time so as to stay in cache.
 
-        They come a few rows at a time, so as to stay in the processor's cache.
+        They come twice. In the second copy, gauges beyond ``reach`` rank below all others.
         """
-        stretch, decay = self.covariance.stretch, self.covariance.decay
-        alike = Distances(self.gauges.features * stretch, np.float32)
-        near = Distances(self.gauges.places * decay, np.float32)
-        has_places = not np.isnan(self.gauges.places).all()
-        step = max(64, 2**17 // len(self.weights))
-        for rows in (slice(start, start + step) for start in range(0, len(sites.features), step)):
-            on_ground = near.to(sites.places[rows] * decay) if has_places else None
-            in_attributes = alike.to(sites.features[rows] * stretch)
-            is_beyond = on_ground is not None and on_ground > reach * decay
-            yield rows, self.covariance.of_distances(in_attributes, on_ground), is_beyond
+        stretch, decay, local, joint, _ = self.covariance
+        # Single precision needs numbers near zero, so everything is measured from a gauge.
+        origin = self.gauges.take(np.isnan(self.gauges.places[:, :1]).argmin(axis=0))
+
+        def scaled(some: Sites, nowhere: float) -> tuple[Singles, Singles]:
+            features = (some.features - origin.features) * stretch
+            places = np.nan_to_num((some.places - origin.places) * decay, nan=nowhere)
+            return features.astype(np.float32, order="C"), places.astype(np.float32, order="C")
+
+        features, places = scaled(sites, 1e6)
+        gauge_features, gauge_places = scaled(self.gauges, -1e6)
+        lengths = np.einsum("ij,ij->i", features, features)
+        gauges = np.vstack([gauge_places.T, (gauge_features**2).sum(axis=1)]).copy(order="C")
+        factors, step = (
+            np.ascontiguousarray(-2 * gauge_features.T),
+            max(128, 2**17 // len(self.weights)),
+        )
+        settings = np.array([local, joint, min(reach * decay, 1e9) ** 2], np.float32)
+        for rows in (slice(start, start + step) for start in range(0, len(features), step)):
+            products = features[rows] @ factors
+            merits = np.empty_like(products)
+            _covary(products, merits, lengths[rows], places[rows], gauges, settings)
+            yield rows, products, merits
 
     def spread(self, closest: NDArray) -> NDArray:
         """The standard error of kriging from the closest gauge alone.
@@ -157,6 +146,43 @@ class Kriging(NamedTuple):
         """
         sill = self.covariance.sill
         return np.sqrt(np.maximum(sill - closest**2 / sill, self.covariance.noise))
+
+
+@kernel(fastmath=True, inline="always")
+def _fading(square: np.float32) -> np.float32:
+    """exp(−√square), to six digits. Unlike the library's exp, it compiles to vector instructions."""
+    x = min(np.sqrt(abs(square)), np.float32(30)) * np.float32(1 / 16)
+    series = np.float32(1 / 6) + x * (np.float32(1 / 24) + x * np.float32(1 / 120))
+    series = np.float32(1) + x * (np.float32(1) + x * (np.float32(1 / 2) + x * series))
+    for _ in range(4):
+        series *= series
+    return np.float32(1) / series
+
+
+@kernel(fastmath=True)
+def _covary(
+    products: Singles,
+    merits: Singles,
+    lengths: Singles,
+    places: Singles,
+    gauges: Singles,
+    settings: Singles,
+) -> None:
+    """Turn −2 × the products of sites' and gauges' features into their covariances, in place.
+
+    ``lengths`` are the squared lengths of the sites' features. The rows of ``gauges`` are their
+    three coordinates and their squared lengths.
+    """
+    local, joint, squared_reach = settings[0], settings[1], settings[2]
+    highest = np.float32(1) + local + joint
+    for site in range(len(products)):
+        row, merit, length = products[site], merits[site], lengths[site]
+        x, y, z = places[site, 0], places[site, 1], places[site, 2]
+        for n in range(len(row)):
+            dx, dy, dz = gauges[0, n] - x, gauges[1, n] - y, gauges[2, n] - z
+            apart, alike = dx * dx + dy * dy + dz * dz, _fading(row[n] + length + gauges[3, n])
+            row[n] = covariance = alike + (joint * alike + local) * _fading(apart)
+            merit[n] = covariance - highest if apart > squared_reach else covariance
 
 
 #: Some targets, and which gauges have a value for them.
@@ -216,12 +242,12 @@ def _most_likely(gauges: Sites, targets: Floats, attributes: Integers) -> Covari
     # With every relevance at 1, two gauges lie about 1 apart in attributes and 1 on the ground.
     typical = np.sqrt(2 * gauges.features.var(axis=0).sum()) or 1.0
     features = (gauges.features - gauges.features.mean(axis=0)) / typical
-    apart = Distances(gauges.places).to(gauges.places)
-    np.fill_diagonal(apart, np.inf)
-    known = apart[np.isfinite(apart) & (apart > 0)]
+    apart = distances(gauges.places)
+    np.fill_diagonal(apart, 0)
+    known = apart[apart > 0]
     span = float(np.median(known)) if len(known) else 1.0
     # Sites without a place are put too far off to covary, but not at infinity, whose slope is NaN.
-    apart = np.minimum(apart / span, 1e6)
+    apart = np.nan_to_num(apart / span, nan=1e6)
     np.fill_diagonal(apart, 0)
     blocks = [
         _Block(features[rows], apart[np.ix_(rows, rows)], some, _gap_patterns(some))
@@ -275,9 +301,9 @@ def _misfit(covariance: Covariance, blocks: list[_Block]) -> tuple[float, Floats
     misfit, by_feature, by_others = 0.0, np.zeros(len(stretch)), np.zeros(4)
     for features, apart, targets, patterns in blocks:
         points = features * stretch
-        distances = Distances(points).to(points)
-        np.fill_diagonal(distances, 0)
-        alike, near = np.exp(-distances), np.exp(-np.minimum(decay * apart, 50))
+        unlike = distances(points)
+        np.fill_diagonal(unlike, 0)
+        alike, near = np.exp(-unlike), np.exp(-np.minimum(decay * apart, 50))
         both = joint * alike * near
         matrix = alike + both + local * near
         np.fill_diagonal(matrix, covariance.sill)
@@ -296,7 +322,7 @@ def _misfit(covariance: Covariance, blocks: list[_Block]) -> tuple[float, Floats
         on_near, on_both = local * pull * near, pull * both
         by_decay = -decay * np.vdot(on_near + on_both, apart)
         by_others += on_near.sum(), on_both.sum(), (noise - _LEAST_NOISE) * pull.trace(), by_decay
-        on_pairs = (pull * alike + on_both) / np.maximum(distances, 1e-4)
+        on_pairs = (pull * alike + on_both) / np.maximum(unlike, 1e-4)
         np.fill_diagonal(on_pairs, 0)
         by_feature += (points * (on_pairs @ points)).sum(axis=0) - on_pairs.sum(axis=1) @ points**2
     return misfit, by_feature, by_others

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from fieldsteps.arrays import Flags, Floats, Integers, Singles
+from fieldsteps.arrays import Codes, Flags, Floats, Integers, Singles
 from fieldsteps.divides.engine.kmeans import Points
-from fieldsteps.divides.engine.kriging import Sites
+from fieldsteps.divides.engine.kriging import Sites, distances
 from fieldsteps.divides.inputs.positions import Places
 from fieldsteps.divides.method import Clustering
 from fieldsteps.threads import thread_map
@@ -16,8 +16,8 @@ from fieldsteps.threads import thread_map
 ROWS_PER_JOB = 16_384
 _EARTH_RADIUS_KM = 6371.0
 _KM = {"metre": 1e-3, "kilometre": 1.0, "foot": 3.048e-4, "US survey foot": 1.2 / 3937}
-#: A divide is unlike the donors if it lies this much further from them than 99% of the gauged
-#: ones do. ``unfamiliar`` uses 1.5 for a neuron, but every donor is far further off than that.
+#: A divide is unlike the donors if it lies this much further from them than 95% of the gauged
+#: ones do. In simulations that flags most of a landscape with no gauge, and 1 in 50 of the rest.
 _UNLIKE = 1.2
 
 
@@ -142,17 +142,16 @@ class Basins:
             strict=True,
         ):
             if attribute.kind == "class":
-                codes = np.nan_to_num(values, nan=len(attribute.classes)).astype(np.int64)
-                parts.append(self.shares(codes)[:, : len(attribute.classes)] / 2)
+                codes = np.nan_to_num(values, nan=len(attribute.classes)).astype(np.int32)
+                parts.append(self.shares(codes, len(attribute.classes) + 1)[:, :-1] / 2)
                 continue
             means = _means(self._weights, values[:, None])
             if len(known := means[~np.isnan(means)]) and np.ptp(known):
                 parts.append(np.where(np.isnan(means), np.median(known), means) / np.ptp(known))
         return np.hstack(parts or [np.zeros((len(self.gauges), 1))])
 
-    def shares(self, labels: Integers, count: int = 0) -> Floats:
+    def shares(self, labels: Codes, count: int) -> Floats:
         """(gauges, labels): the share of each basin's area, given the usable divides' labels."""
-        count = count or labels.max() + 1
         members = (np.ones(len(labels)), labels, np.arange(len(labels) + 1))
         return (self._weights @ sparse.csr_array(members, (len(labels), count))).toarray()
 
@@ -188,11 +187,10 @@ class Basins:
         divides, centres = self.region.clustering.placed.rows, self.components[donors]
         gauged = np.unique(self._weights[donors].indices)
         gauged = gauged[:: len(gauged) // 20_000 + 1]
-        lengths = np.einsum("ij,ij->i", centres, centres)
-        between = lengths[:, None] + lengths - 2 * centres @ centres.T
+        between = distances(centres) ** 2
         np.fill_diagonal(between, np.inf if len(donors) > 1 else 0)
         usual = [Points(divides[gauged]).assign(centres).squares, between.min(axis=1)]
-        limit = _UNLIKE**2 * max(np.quantile(squares, 0.99) for squares in usual)
+        limit = _UNLIKE**2 * max(np.quantile(squares, 0.95) for squares in usual)
         squares = Points(divides[self.region.stand_ins[rows]]).assign(centres).squares
         return squares > limit + 1e-6
 

@@ -77,7 +77,8 @@ class Regionalization:
     def headline(self) -> str:
         if (made := self.transfer) is None:
             return f"{counted(len(self.basins.gauges), 'gauge')} ranked for calibration."
-        kinds = {"parameter": made.parameters, "signature": made.signatures}
+        learnt = {name for lesson in made.lessons.values() for name in lesson.names}
+        kinds = {"parameter": learnt & {*made.parameters}, "signature": learnt & {*made.signatures}}
         what = " and ".join(counted(len(each), kind) for kind, each in kinds.items() if each)
         sentences = [f"{what} estimated from {counted(len(self.donors), 'gauge')}."] if what else []
         if (choice := made.choice) is not None and len(choice.names) > 1:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fieldsteps.arrays import Integers
 from fieldsteps.divides.engine.kmeans import Points
-from fieldsteps.divides.engine.kriging import Distances
+from fieldsteps.divides.engine.kriging import distances
 from fieldsteps.divides.regionalization.basins import Basins
 
 #: Divides are sampled so that no more distances than this are held.
@@ -24,18 +24,18 @@ def rank_gauges(basins: Basins, candidates: Integers, donors: Integers, seed: in
     size = min(len(divides), _MOST_DISTANCES // max(len(candidates), 1000))
     sample = divides[np.random.default_rng(seed).choice(len(divides), size, replace=False)]
     candidates = candidates[basins.has_attributes[candidates]]
-    distances = Distances(sample.astype(float), np.float32).to(basins.components[candidates])
+    apart = distances(basins.components[candidates], sample)
     if len(donors):
         nearest = np.sqrt(Points(sample).assign(basins.components[donors]).squares)
     else:
-        nearest = distances.max(axis=0, initial=0)
+        nearest = apart.max(axis=0, initial=0)
 
     # A gain can only fall as gauges are added, so only the leader's needs working out again.
     queue = [(-np.inf, line) for line in range(len(candidates))]
     order, served, remaining = [], [], []
     while queue:
         _, line = heapq.heappop(queue)
-        savings = (nearest - distances[line]).clip(0)
+        savings = (nearest - apart[line]).clip(0)
         if queue and (entry := (-float(savings.sum()), line)) > queue[0]:
             heapq.heappush(queue, entry)
             continue

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from fieldsteps.arrays import Floats, Integers
+from fieldsteps.divides.inputs.gauges.scores import EFFICIENCIES, ERRORS
 from fieldsteps.divides.regionalization import groups
 from fieldsteps.divides.regionalization.basins import Region
 from fieldsteps.divides.regionalization.findings import Regionalization
@@ -19,7 +20,7 @@ from fieldsteps.report.plots import BLUE, COLOURS, GREY, INK, ORANGE, PALE, VERM
 
 _METHODS = {
     "hindsight": "With hindsight",
-    "kriging": "This run",
+    "kriging": "Kriging",
     "one_for_all": "One for all",
     "cluster_means": "Cluster means",
     "nearest_gauge": "Nearest gauge",
@@ -27,6 +28,7 @@ _METHODS = {
     "gower_10_donors": "Gower, 10 donors",
 }
 _MEASURES = {"r2": "linear", "r2_of_logarithms": "logarithm", "r2_of_ranks": "ranks"}
+_ACRONYMS = {*EFFICIENCIES, *ERRORS} - {"score", "bias"}
 _MOST_DOTS, _MAPS, _NEXT_GAUGES, _TELLING_ATTRIBUTES = 20_000, 4, 10, 5
 
 
@@ -70,14 +72,15 @@ def sections(found: Regionalization) -> dict[str, Any]:
             }
         )
     choice = made.choice if made and is_choice.any() else None
-    measure = choice.measure.replace("_", " ") if choice else ""
+    first, *rest = choice.measure.split("_") if choice else [""]
+    measure = " ".join([first.title(), *(w.upper() if w in _ACRONYMS else w for w in rest)])
     return {
         "found": found,
         "choice": choice,
-        "choice_figure": choice and _draw_skill(skill[is_choice], f"Held-out {measure}", count),
+        "choice_figure": choice and _draw_skill(skill[is_choice], measure, count),
         "lessons": lessons,
         "maps": _draw_maps(found),
-        "by_cluster": _by_cluster(found, with_estimates=False).rename(columns=_heading),
+        "by_cluster": _in_percent(_by_cluster(found, with_estimates=False)),
         "next_gauges": None if found.settings.crosswalk is None else _next_gauges(found),
     }
 
@@ -109,8 +112,11 @@ def _by_cluster(found: Regionalization, with_estimates: bool) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def _heading(name: str) -> str:
-    return name.replace("share_", "share: ", 1).replace("unlike_donors", "unlike donors")
+def _in_percent(table: pd.DataFrame) -> pd.DataFrame:
+    shares = table.filter(regex="^share_")
+    percents = (100 * shares).round().rename(columns=lambda name: f"{name[6:]} (%)")
+    percents = percents.rename(columns={"unlike_donors (%)": "unlike donors (%)"})
+    return pd.concat([table.drop(columns=shares.columns), percents], axis=1)
 
 
 def _usual(values: Floats, is_class: bool) -> float:
@@ -140,10 +146,10 @@ def _telling_attributes(lesson: Lesson) -> list[str]:
 def _skill_table(rows: pd.DataFrame, count: int) -> pd.DataFrame:
     rows = rows[rows.k.fillna(count) == count]
     ours = rows[rows.method == "kriging"].set_index("target")
-    table = {"name": ours.index, "scale": ours.measure.map(_MEASURES).fillna("share right")}
+    table = {"Name": ours.index, "Scale": ours.measure.map(_MEASURES).fillna("classes")}
     for method, some in rows.groupby("method", sort=False):
-        table[_METHODS[str(method)].lower()] = some.set_index("target").skill.round(2)
-    table["in range"] = ours.coverage.map("{:.0%}".format, na_action="ignore")
+        table[_METHODS[str(method)]] = some.set_index("target").skill.round(2)
+    table["In range"] = ours.coverage.map("{:.0%}".format, na_action="ignore")
     return pd.DataFrame(table)
 
 
@@ -170,7 +176,7 @@ def _draw_skill(rows: pd.DataFrame, measure: str, count: int) -> str:
         axes.plot(np.log2(count), by_k[count], "D", color=INK, label=f"k = {count}")
         powers = range(int(np.log2(ks.min())), int(np.log2(ks.max())) + 1)
         axes.set_xticks(powers, [str(2**power) for power in powers])
-        axes.set(xlabel="Clusters, k", ylabel=measure)
+        axes.set(xlabel="Clusters, k", ylabel=measure, ymargin=0.12)
         against_k.figure.legend(loc="outside upper center", ncols=3, columnspacing=1)
     return methods.html + against_k.html
 
@@ -189,7 +195,7 @@ def _draw_maps(found: Regionalization) -> list[str]:
         stretch = 1 / max(np.cos(np.radians(np.median(y[rows]))), 0.1)
         x = x % 360 if np.ptp(x[rows] % 360) < np.ptp(x[rows]) - 90 else x
     tallness = stretch * np.ptp(y[rows]) / (np.ptp(x[rows]) or 1)
-    height = float(np.clip(4.2 * tallness, 1.8, 3.8)) + 0.7
+    height = float(np.clip(4.2 * tallness, 1.8, 3.8)) + 0.9
     size = float(np.clip(12_000 / len(rows), 0.8, 30))
 
     def dots(axes: Axes, chosen: Integers, **looks: Any) -> Any:
@@ -203,8 +209,9 @@ def _draw_maps(found: Regionalization) -> list[str]:
             for label, colour, chosen in kinds:
                 if chosen[rows].any():
                     dots(axes, rows[chosen[rows]], color=colour, label=label[:40])
-            axes.set_title(title)
-            drawn.figure.legend(loc="outside lower center", ncols=2, markerscale=6 / size**0.5)
+            drawn.figure.suptitle(title, fontsize=10)
+            across = 2 if max(len(kind[0]) for kind in kinds) < 22 else 1
+            drawn.figure.legend(loc="outside lower center", ncols=across, markerscale=6 / size**0.5)
         return drawn.html
 
     is_gauged = found.basins.areas.sum(axis=0) > 0
@@ -229,7 +236,7 @@ def _draw_maps(found: Regionalization) -> list[str]:
                 axes = drawn.figure.subplots()
                 dots(axes, rows, color=PALE)
                 image = dots(axes, shown, c=values[shown], norm=norm)
-                axes.set_title(f"Estimate of {name[:40]}")
+                drawn.figure.suptitle(f"Estimate of {name[:40]}", fontsize=10)
                 bar = drawn.figure.colorbar(image, location="bottom", shrink=0.7, aspect=30)
                 ticks = [float(f"{norm.inverse(share):.3g}") for share in (0.05, 0.5, 0.95)]
                 bar.set_ticks(ticks, labels=[show(tick) for tick in ticks])

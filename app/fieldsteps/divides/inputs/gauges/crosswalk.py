@@ -125,7 +125,7 @@ def _areas(table: Source, divides: Source, rows: Integers) -> tuple[Floats, Sour
         areas = areas if source is table else np.where(rows >= 0, areas[rows], np.nan)
         if (is_known := np.isfinite(areas) & (areas > 0)).any():
             table = table.noting(read=[source.reading("area", name)])
-            if count := np.count_nonzero(~is_known & (rows >= 0)):
+            if count := int(np.sum(~is_known & (rows >= 0))):
                 table = table.noting(
                     f"Took the median area for {counted(count, 'row')} of the crosswalk with none."
                 )

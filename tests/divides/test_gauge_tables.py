@@ -1,0 +1,130 @@
+"""Reading tables of gauges and crosswalks, in the layouts that users have."""
+
+import io
+
+import pandas as pd
+import pytest
+
+from fieldsteps import DivideSettings, InputError
+from fieldsteps.divides.inputs.gauges.tables import read_gauged
+from fieldsteps.divides.inputs.ids import with_ids
+from fieldsteps.files.reading import as_source
+
+CROSSWALK = "gage_id,divide_id,areasqkm\n01,cat-1,2\n01,cat-2,6\n02,cat-2,6\n03,cat-3,1"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(**settings):
+        settings = {"crosswalk": CROSSWALK} | settings
+        for name in {"gauges", "parameters", "crosswalk"} & set(settings):
+            if isinstance(settings[name], str):
+                (tmp_path / f"{name}.csv").write_text(settings[name])
+                settings[name] = tmp_path / f"{name}.csv"
+        divides = pd.DataFrame({"divide_id": ["cat-1", "cat-2", "cat-3"], "rain": [1, 2, 3]})
+        return read_gauged(with_ids(as_source(divides), None), DivideSettings(**settings))
+
+    return read
+
+
+def said(gauged):
+    return " ".join(warning for source in gauged.sources for warning in source.warnings)
+
+
+def test_scores_come_from_validation_and_other_measures_are_no_parameters(read):
+    gauged = read(
+        gauges="formulation,gage_id,evalPeriod,bias,rmse,cor,nse,kge,my_measure,b\n"
+        "cfe,01,calib,1,2,.9,.8,.9,5,4.5\ncfe,01,valid,2,3,.8,.5,.6,6,\ncfe,02,full,1,2,.9,.6,.7,7,3.5"
+    )
+    assert gauged.scores.to_dict() == {(0, "cfe"): 0.6, (1, "cfe"): 0.7}
+    assert gauged.parameters.to_dict("list") == {"b": [4.5, 3.5]}
+    assert "my_measure" in gauged.sources[0].unused
+
+
+def test_scores_and_parameters_may_be_two_tables(read):
+    gauged = read(
+        gauges="gage_id,cfe,topmodel\n01,.5,.6\n02,.7,.4",
+        parameters='gage_id,formulation,b,szm,is_on\n1,cfe,4.5,nan,1\n1,"a, b",nan,.1,0',
+    )
+    assert gauged.scores[1, "topmodel"] == 0.4
+    assert gauged.parameters.szm[0, "a b"] == 0.1
+    assert gauged.parameters.is_on.dtype == "category"
+
+
+@pytest.mark.parametrize(
+    ("header", "score_column", "formulations"),
+    [
+        ("hbv,mine", None, ["hbv", "mine"]),
+        ("KGE_one,KGE_two", None, ["one", "two"]),
+        ("kge_calibration,kge_validation", None, [""]),
+        ("kge,kge_alpha", None, [""]),
+        ("one,two", "*", ["one", "two"]),
+        ("rmse_one,rmse_two", "rmse", ["one", "two"]),
+        ("runoff_ratio,baseflow_index", None, []),
+    ],
+)
+def test_a_wide_tables_names_say_which_columns_are_scores(read, header, score_column, formulations):
+    gauged = read(gauges=f"gage_id,{header}\n01,.5,.6\n02,.7,.4", score_column=score_column)
+    assert sorted({name for _, name in gauged.scores.index}) == formulations
+    assert gauged.signatures.empty == bool(formulations)
+    assert not said(gauged)
+
+
+def test_columns_that_could_be_scores_are_pointed_out(read):
+    assert "score_column" in said(read(gauges="gage_id,one,two\n01,.5,.6\n02,.7,.4"))
+
+
+@pytest.mark.parametrize(("column", "efficiency"), [("nnse", 0.0), ("rmse", 0.3)])
+def test_screening_is_on_the_scale_of_kge_whatever_the_score(read, column, efficiency):
+    table = "gage_id,formulation,kge,nnse,rmse\n01,cfe,.3,.5,12"
+    assert read(gauges=table, score_column=column).efficiencies.tolist() == [efficiency]
+
+
+def test_lost_leading_zeros_match_and_come_back(read):
+    crosswalk = pd.read_csv(io.StringIO(CROSSWALK))
+    gauged = read(gauges="gage_id,q_mean\n01,1.5\n3.0,2.5", crosswalk=crosswalk)
+    assert gauged.crosswalk.gauges == ["01", "2", "3"]
+    assert gauged.signatures.q_mean.to_dict() == {(0, ""): 1.5, (2, ""): 2.5}
+
+
+def test_the_other_crosswalk_layout_may_list_several_gauges_in_a_cell(read):
+    crosswalk = 'id,toid,type,areasqkm,gages\ncat-1,n,network,2,01\ncat-2,n,network,6,"01,02"'
+    assert read(crosswalk=crosswalk).crosswalk.areas.toarray().tolist() == [[2, 6, 0], [0, 6, 0]]
+
+
+def test_gauges_that_are_left_out_are_named(read):
+    gauged = read(
+        gauges="gage_id,gauge_name,lat,q_mean\n01,A,45,1.5\n01,A,45,1.5\n09,B,46,2\n03,C,47,-9999",
+        crosswalk=f"{CROSSWALK}\n04,cat-3,1\n04,cat-9,5",
+    )
+    assert gauged.signatures.to_dict("list") == {"q_mean": [1.5]}
+    assert "input: 09" in said(gauged) and "input: 04" in said(gauged)
+    assert gauged.sources[0].unused == ("gauge_name", "lat")
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (
+            {"gauges": "gage_id,formulation,b\n01,cfe,4.5\n1,cfe,5"},
+            "01 has two values of b for cfe",
+        ),
+        ({"gauges": "gage_id,formulation,kge\n01,cfe,.5\n01,cfe,.6"}, "01 has two values of score"),
+        ({"gauges": "gage_id,b\n01,4.5\n02,5.5\n03,5..5"}, "gauges.csv, data row 3"),
+        ({"gauges": "gage_id,formulation,b\n01,cfe,4\n02,,5"}, "Name the formulation"),
+        ({"gauges": "gage_id,formulation,kge\n01,cfe,85"}, "at most 1"),
+        ({"gauges": "gage_id,kge\n01,.5", "score_column": "kgee"}, "Did you mean kge"),
+        ({"gauges": "place,b\n01,4.5"}, "No column names the gauge"),
+        ({"gauges": "gage_id,gauge_name\n01,A"}, "no scores, parameters or signatures"),
+        ({"gauges": "gage_id,b\n01,4.5", "crosswalk": None}, "Set crosswalk"),
+        (
+            {"crosswalk": "gage_id,divide_id\n01,wb-1"},
+            "ids like wb-1, and the input ids like cat-1",
+        ),
+        ({"crosswalk": f"{CROSSWALK}\n01,cat-1,3"}, "cat-1 two different areas"),
+        ({"crosswalk": None, "score_column": "kge"}, "Set gauges"),
+    ],
+)
+def test_a_bad_table_is_refused_with_its_cause(read, settings, message):
+    with pytest.raises(InputError, match=message):
+        read(**settings)

@@ -157,6 +157,11 @@ class Settings(BaseModel):
         """The settings that name a file."""
         return [name for name, f in cls.model_fields.items() if Path in get_args(f.annotation)]
 
+    @property
+    def asks_about_now(self) -> bool:
+        """Whether the same files can give another result later."""
+        return False
+
     def files(self) -> dict[str, Path]:
         """The files that these settings name, by setting."""
         values = {name: getattr(self, name) for name in self.file_fields()}

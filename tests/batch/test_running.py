@@ -180,6 +180,12 @@ def test_a_job_may_continue_from_its_own_last_result(project, run):
         assert project.statuses() == {"daily.csv": status}
 
 
+def test_a_job_about_the_present_is_never_up_to_date(project, run):
+    for _ in range(2):
+        assert run(project.job("a.csv", settings={"as_of": "now"})) == 0
+        assert project.results()["status"].tolist() == ["done"]
+
+
 def test_another_version_does_not_mix_with_this_one(project, run, monkeypatch):
     assert run(project.job("a.csv")) == 0
     monkeypatch.setattr(tasks, "__version__", "99.0")

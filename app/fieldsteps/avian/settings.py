@@ -158,6 +158,10 @@ class AvianSettings(Settings):
     def _name_crs(cls, crs: Any) -> Any:
         return crs.to_string() if hasattr(crs, "to_wkt") else crs
 
+    @property
+    def asks_about_now(self) -> bool:
+        return self.as_of == "now"
+
     @field_validator("as_of", mode="wrap")
     @classmethod
     def _read_as_of(cls, value: Any, parse: Callable[[Any], Any]) -> Any:

@@ -86,6 +86,8 @@ def _run_unless_finished(task: Task, settings: Settings) -> Result:
     # A job that reads its own last result changes that file, which is no reason to run again.
     own = [p for p in map(Path, job.files.values()) if p == output or p.parent == artifacts]
     fingerprint = _fingerprint(job, settings, paths, own)
+    if settings.asks_about_now:
+        fingerprint += ledger.run
     if record := ledger.finished(job, fingerprint):
         # A worker can be lost between finishing a job and saying so.
         status = "done" if record["run"] == ledger.run else "skipped"

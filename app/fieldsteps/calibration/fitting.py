@@ -8,10 +8,10 @@ from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.candidates import Trial
 from fieldsteps.calibration.engine.linearised import Linearised
 from fieldsteps.calibration.engine.model.bounds import Space
-from fieldsteps.calibration.engine.model.noise import independent_readings, log_likelihood
 from fieldsteps.calibration.engine.model.structure import Structure
 from fieldsteps.calibration.engine.objective import Misfit, Task
-from fieldsteps.calibration.engine.search.dream import Posterior, sample
+from fieldsteps.calibration.engine.posterior import sample_posterior
+from fieldsteps.calibration.engine.search.dream import Posterior
 from fieldsteps.calibration.engine.search.levenberg_marquardt import descend, descend_from_many
 from fieldsteps.calibration.engine.search.optimise import Minimum, minimize
 from fieldsteps.calibration.settings import CalibrationSettings
@@ -84,17 +84,7 @@ def fit_structure(
         return fit
     search: Minimum | Posterior
     if settings.scheme == "dream":
-        readings: float = len(misfit.task.days)
-        if not task.noise_weighted:
-            readings = independent_readings(misfit.residuals(point[None])[0], misfit.task.days)
-        search = sample(
-            lambda points: log_likelihood(misfit.objective(points), readings),
-            space.physical,
-            seed,
-            vectorized=True,
-            plausible=space.plausible,
-            generations=settings.generations,
-        )
+        search = sample_posterior(misfit, point, seed, settings.generations)
     else:
         search = minimize(
             misfit.objective,

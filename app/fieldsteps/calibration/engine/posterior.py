@@ -1,6 +1,6 @@
 """Sampling one structure's posterior with DREAM.
 
-The chains move in normal scores of each parameter's place between its bounds. There the flat prior
+The chains move in normal scores of each parameter's place between its bounds. There a flat prior
 is a standard normal, and no jump is lost to a bound.
 """
 
@@ -17,6 +17,7 @@ from fieldsteps.calibration.engine.search.dream import Posterior, run_chains
 from fieldsteps.calibration.engine.search.emulator import EmulatorGuide
 from fieldsteps.calibration.engine.search.jumps import Chains
 from fieldsteps.calibration.engine.search.problem import Problem
+from fieldsteps.errors import InputError
 
 _CHAINS = 32
 #: Scores beyond this have a prior probability of two in a billion.
@@ -28,13 +29,7 @@ _DIFFERENCE = 2e-3
 def sample_posterior(misfit: Misfit, best: Floats, seed: int, generations: float) -> Posterior:
     """Sample every free parameter, from chains that start around the optimum ``best``."""
     random, (low, high) = np.random.default_rng(seed), misfit.space.physical.T
-    # Least squares would count correlated residuals as independent evidence. The noise-weighted
-    # objective allows for the correlation already.
-    readings: float = len(misfit.task.days)
-    if not misfit.task.noise_weighted:
-        readings = independent_readings(
-            misfit.terms(best[None])[0][: len(misfit.task.days)], misfit.task.days
-        )
+    readings = _independent_readings(misfit, best)
 
     def parameters(scores: Floats) -> Floats:
         return low + (high - low) * ndtr(scores)
@@ -44,8 +39,16 @@ def sample_posterior(misfit: Misfit, best: Floats, seed: int, generations: float
 
     guide = EmulatorGuide(terms, readings, random)
     problem = Problem(guide.cost, [(-_FURTHEST, _FURTHEST)] * len(best), None, None, True)
-    # A parameter on its bound has no finite score, so it starts just inside.
+    # A parameter on its bound has no finite score, so it starts just inside. That can break a
+    # constraint on which the optimum lies, and then the nearest of some neighbours stands in.
     centre = ndtri(np.clip((best - low) / (high - low), 1e-3, 1 - 1e-3))
+    nearby = centre + np.linspace(0, 0.3, 256)[:, None] * random.normal(size=(256, len(best)))
+    if not (valid := problem(nearby) < np.inf).any():
+        raise InputError(
+            "The constraints leave DREAM no room around the best fit. Widen the bounds in the "
+            "setting parameters, or leave budyko out of the structure."
+        )
+    centre = nearby[valid.argmax()]
     archive = random.multivariate_normal(centre, _covariance(terms, centre, readings), 32 * _CHAINS)
     archive[0] = centre
     costs = problem(archive)
@@ -56,6 +59,16 @@ def sample_posterior(misfit: Misfit, best: Floats, seed: int, generations: float
     squares = np.exp((-2 * found.log_densities - (found.samples**2).sum(axis=1)) / readings)
     samples, likelihoods = parameters(found.samples), log_likelihood(squares, readings)
     return replace(found, samples=samples, log_densities=likelihoods, x=samples[squares.argmin()])
+
+
+def _independent_readings(misfit: Misfit, best: Floats) -> float:
+    """What the heads are worth. Least squares alone would count correlated ones in full."""
+    task = misfit.task
+    if task.noise_weighted:
+        return len(task.days)
+    readings = independent_readings(misfit.residuals(best[None])[0], task.days)
+    # The priors are weighed against so many heads, and would be narrowed by counting more.
+    return min(readings, task.independent_heads) if task.regularised else readings
 
 
 def _covariance(terms: Callable[[Floats], Floats], centre: Floats, readings: float) -> Floats:

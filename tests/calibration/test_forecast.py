@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import exp1
 
 from data.simulate_bore import simulate_bore, simulate_ensemble
 from fieldsteps import InputError, calibrate
@@ -49,6 +50,26 @@ def test_one_call_can_calibrate_and_forecast(model, bore, weather):
     both = calibrate(pd.concat([bore, weather], ignore_index=True), QUICK)
     later = calibrate(weather, model)
     np.testing.assert_allclose(both["head_sim"][len(bore) :], later["head_sim"], atol=1e-4)
+
+
+def test_a_label_with_a_period_of_its_own_is_the_members_common_past(bore, weather):
+    record = read(pd.concat([bore.assign(member="observed"), weather.assign(temperature=9.0)]))
+    assert list(record.members) == ["1", "2", "3", "4", "5"]
+    assert record.forcing.days == len(bore)
+    assert list(record.members["1"].forcing.series) == ["rain", "evaporation"]
+
+
+def test_members_may_differ_only_in_their_pumping(tmp_path):
+    bore = simulate_bore(years=6, pumping=True)
+    calibrate(bore, QUICK | {"structure": "linear+theis"}, tmp_path)
+    weather = simulate_ensemble(members=1, days=90, start="2018-01-01").drop(columns="member")
+    plans = [weather[["date"]].assign(scenario=n, pumping=q) for n, q in [("off", 0), ("on", 800)]]
+    heads = calibrate(pd.concat([weather, *plans]), {"model": tmp_path / "model.json"})
+    last = heads.groupby("scenario")["head_sim"].last()
+    # Theis's solution for the simulated aquifer.
+    assert last["off"] - last["on"] == pytest.approx(
+        800 / (4 * np.pi * 300) * exp1(3 / 90), rel=0.2
+    )
 
 
 def test_the_forecast_gives_percentiles_and_the_chance_of_the_trigger(model, weather, tmp_path):

@@ -120,6 +120,21 @@ def test_rows_may_state_their_periods(bore, tmp_path):
     assert running == {"2014-03-01": 60, "2014-03-02": 240, "2014-03-03": 60, "2016-01-01": 240}
 
 
+def test_a_diary_may_give_each_days_hours(bore, tmp_path):
+    log = "date,on,off,pumping (m3/h)\n2014-03-01,22:00,04:00,10\n2016-01-01,06:00,07:30,20\n"
+    daily = read_files(saved(tmp_path, {"b.csv": bore, "log.csv": log})).forcing.series["pumping"]
+    assert list(daily[daily > 0]) == [20, 40, 30]
+
+
+def test_grouped_or_marked_numbers_never_hide_a_series(bore, rate):
+    grouped = [f"{x:,.1f}".replace(",", "\N{NO-BREAK SPACE}") for x in 10 * rate]
+    np.testing.assert_allclose(
+        read(bore.assign(pumping=grouped)).forcing.series["pumping"], 10 * rate
+    )
+    with pytest.raises(InputError, match=r"'pumping'.*not a number"):
+        read(bore.assign(pumping=[f"{x} m3" for x in rate]))
+
+
 def test_a_log_of_on_and_off_gives_the_share_of_each_day(bore, tmp_path):
     log = "time,status\n2014-03-01 18:00,ON\n2014-03-02 12:00,off\n2015-01-01 06:00,on\n"
     record = read_files(saved(tmp_path, {"b.csv": bore, "pump.csv": log + "2015-01-01 12:00,off"}))

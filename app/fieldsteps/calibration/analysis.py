@@ -192,8 +192,8 @@ def _together(simulations: list[Simulation], days: Flags | slice = slice(None)) 
 def _median_simulation(members: list[Simulation]) -> Simulation:
     """An ensemble's median and 95% band. Contributions and recharge differ by member."""
     together = _together(members)
-    series = (together.percentile(percent) for percent in [50, 2.5, 97.5])
-    return Simulation(together.dates, *series, recharge=np.full(len(together.dates), np.nan))
+    head, lower, upper = (together.percentile(percent) for percent in [50, 2.5, 97.5])
+    return Simulation(together.dates, head, lower, upper, recharge=np.full(len(head), np.nan))
 
 
 def _forecast(record: Record, heads: Daily, simulations: list[Simulation]) -> Forecast | None:

@@ -31,19 +31,19 @@ Metres = Annotated[float, Field(gt=0)]
 
 
 def _column(title: str, holds: str, optional: bool = False) -> Any:
-    ending = " The word none leaves it out." if optional else ""
+    ending = " none leaves it out." if optional else ""
     return Field(
         default=None,
         title=f"{title} column",
-        description=f"{holds}, if its name is unusual.{ending}",
+        description=f"{holds}.{ending}",
     )
 
 
-def _unit(title: str, measures: str, more: str = "") -> Any:
+def _unit(title: str, meaning: str = "Overrules the header.") -> Any:
     return Field(
         default="auto",
         title=f"{title} unit",
-        description=f"The unit of {measures}, if its header does not give it.{more}",
+        description=meaning,
     )
 
 
@@ -131,12 +131,14 @@ class CalibrationSettings(Settings):
     river_column: str | None = _column("River", "River stage", True)
     pumping_column: str | None = _column("Pumping", "Extraction", True)
     member_column: str | None = _column("Member", "The member of a forecast ensemble")
-    head_unit: LengthUnit = _unit("Head", "the heads, and of the columns added")
-    rain_unit: DepthUnit = _unit("Rain", "a day's rain")
-    evaporation_unit: DepthUnit = _unit("Evaporation", "a day's evaporation")
-    temperature_unit: TemperatureUnit = _unit("Temperature", "air temperature")
-    river_unit: LengthUnit = _unit("River", "river stage")
-    pumping_unit: PumpingUnit = _unit("Pumping", "pumping", " A volume is each period's total.")
+    head_unit: LengthUnit = _unit("Head", "Also that of the columns added.")
+    rain_unit: DepthUnit = _unit("Rain")
+    evaporation_unit: DepthUnit = _unit("Evaporation")
+    temperature_unit: TemperatureUnit = _unit("Temperature")
+    river_unit: LengthUnit = _unit("River")
+    pumping_unit: PumpingUnit = _unit(
+        "Pumping", "Where headers give none. A volume is a period's total."
+    )
     pumping_stamp: Literal["auto", "start", "end"] = Field(
         default="auto",
         title="Pumping dates",

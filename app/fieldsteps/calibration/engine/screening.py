@@ -76,7 +76,7 @@ def _rise_with_rain(forcing: Forcing, days: Integers, heads: Floats, span: int) 
     changes -= known @ np.linalg.lstsq(known, changes, rcond=None)[0]
     # Ranks keep a few storms or bad readings from deciding.
     ranks = changes.argsort(axis=0).argsort(axis=0)
-    correlation = np.corrcoef(ranks.T)[0, 1]
+    correlation = np.asarray(np.corrcoef(ranks.T))[0, 1]
     freedom = max(len(changes) - known.shape[1], 0)
     return float(correlation * np.sqrt(freedom / (1.0001 - correlation**2)))
 

@@ -45,8 +45,10 @@ def read_pumps(
     """
     settings, bores = table.settings, _bores(table, found)
     distances = settings.pumps if saved is None else saved
-    if saved and len(saved) == 1 == len(bores):
-        bores = dict(zip(saved, bores.values(), strict=True))
+    # A lone bore may also go by its column's name.
+    is_lone = len(distances) == 1 == len(bores)
+    if is_lone and (saved or next(iter(distances)) in table.columns("pumping:")):
+        bores = dict(zip(distances, bores.values(), strict=True))
     elif saved and list(saved) == ["pumping"]:
         lone = [key[8:] for key in table.earlier.columns if key.startswith("pumping:")]
         if not bores:

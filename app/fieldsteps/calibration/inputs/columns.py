@@ -32,13 +32,15 @@ from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.cells import agree, has_values, mostly_match, sample
 from fieldsteps.files.names import in_brackets, is_nameless, name_key
+from fieldsteps.files.numbers import WITH_COMMA, WITH_POINT
 from fieldsteps.files.source import Source
-from fieldsteps.files.times import NUMBER
 
 _KEYS = {
     choice: {role: set(map(name_key, names.get(choice, []))) for role, names in USUAL.items()}
     for choice in ["usual", "second_choice", "depth"]
 }
+#: Such as ``3.2 mm`` or ``<0.1``.
+_WITH_A_MARK = r"[<>~]? ?-?\d+(?:[.,]\d+)?(?: [^\d\s]\S*)?"
 SWITCH = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 #: The columns that a calibration adds, which come back when an output is used as an input.
 _ADDED = {"head_sim", "head_lower", "head_upper", "residual", "head_filled", "outlier"}
@@ -339,6 +341,11 @@ def is_switch(column: pd.Series) -> bool:
     ]
 
 
+def is_agency_name(name: str) -> bool:
+    entries = (entry for agency in NAMES["agency"] for entry in agency["columns"])
+    return any(re.fullmatch(entry["name"], _plain(name)) for entry in entries)
+
+
 def _plain(name: Hashable) -> str:
     return str(name).strip("# ")
 
@@ -349,7 +356,7 @@ def _is_numeric(column: pd.Series) -> bool:
         return has_values(column)
     if column.dtype.kind in "bMm" or column.dtype.name == "geometry":
         return False
-    return mostly_match(sample(column), rf"{NUMBER}|[-+−]?[\d.,' ]+(?:[eE][-+]?\d+)?")
+    return mostly_match(sample(column), f"{WITH_POINT}|{WITH_COMMA}|{_WITH_A_MARK}")
 
 
 def _pump_name(column: Hashable) -> str:

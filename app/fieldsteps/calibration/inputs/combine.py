@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fieldsteps.arrays import Integers
 from fieldsteps.calibration.inputs.one_file import as_labels, in_model_units, series_keys, typed
 from fieldsteps.calibration.inputs.readings import Readings, alternate_series, contradictions, when
 from fieldsteps.calibration.inputs.roles import (
@@ -46,7 +47,7 @@ def combine(sources: Sequence[Source], settings: CalibrationSettings) -> Source:
     return _joined_by_time(records, settings.time_column or "time")
 
 
-def _pooled(parts: Sequence[Source], key: str) -> tuple[Readings, np.ndarray]:
+def _pooled(parts: Sequence[Source], key: str) -> tuple[Readings, Integers]:
     """One series' readings from several files, and the file of each. Labelled rows are left out."""
     tables = [part.typed for part in parts if part.typed is not None]
     times = np.concatenate([table["time"].to_numpy() for table in tables])
@@ -66,6 +67,7 @@ def _with_pumps_apart(sources: Sequence[Source]) -> list[Source]:
         if not key.startswith("pumping:") or len(numbers) < 2:
             continue
         readings, files = _pooled([sources[n] for n in numbers], key)
+        # Logs share no times, and show themselves by taking turns.
         is_alone = np.append(True, np.diff(readings.times) > np.timedelta64(0, "s"))
         in_turn = is_alone.mean() > 0.9 and (np.diff(files[is_alone]) != 0).sum() > 4 * len(numbers)
         if len(readings) and (in_turn or len(contradictions(readings))):
@@ -105,40 +107,38 @@ def _refuse_rivals(parts: list[Source]) -> None:
 
 def _joined_by_time(records: list[list[Source]], time_name: str) -> Source:
     parts = [stacked([_without_times(part) for part in record]) for record in records]
-    keys, shared = [], {}
-    for part in parts:
-        assert part.typed is not None
-        member = part.typed["member"].astype(object).fillna("") if "member" in part.typed else ""
-        key = pd.DataFrame({"member": member, "time": part.typed["time"]})
-        key["repeat"] = key.groupby(["member", "time"], dropna=False).cumcount()
-        keys.append(key)
-        if "member" in part.typed:
-            shared |= {item.column: item.role for item in part.read if item.role == "member"}
-    every = pd.concat(keys, ignore_index=True)
-    every["order"] = pd.factorize(every["member"])[0] * (every["member"] != "") - (
-        every["member"] == ""
-    )
-    rows = every.groupby(["order", "time", "repeat"], dropna=False).ngroup().to_numpy()
-    index = pd.RangeIndex(rows.max() + 1)
-    first = every.iloc[np.unique(rows, return_index=True)[1]].set_axis(index)
+    tables = [part.typed for part in parts if part.typed is not None]
+    keys, rows_of_parts = _joined_rows(tables)
+    member_columns = [item.column for part in parts for item in part.read if item.role == "member"]
+    cells, values = [keys["time"].rename(time_name)], [keys["time"]]
+    if member_columns:
+        cells.append(keys["member"].astype("string").rename(member_columns[0]))
+        values.append(keys["member"])
     # A name that different records share gets each one's file, so that no column is lost.
     uses = Counter(key for part in parts for key in set(map(name_key, part.frame.columns)))
     uses[name_key(time_name)] += 1
-    frames, tables = [first["time"].rename(time_name)], [first["time"]]
-    if shared:
-        members = as_labels(first["member"])
-        frames.append(pd.Series(members, name=next(iter(shared))).astype("string"))
-        tables.append(pd.Series(members, name="member"))
-    for part, own in zip(parts, np.split(rows, np.cumsum([len(p) for p in parts])), strict=False):
-        assert part.typed is not None
-        frame = part.frame.drop(columns=[name for name in shared if name in part.frame])
+    for part, table, rows in zip(parts, tables, rows_of_parts, strict=True):
+        frame = part.frame.drop(columns=member_columns, errors="ignore")
         frame.columns = [f"{n} ({part.stem})" if uses[name_key(n)] > 1 else n for n in frame]
-        frames.append(
-            frame.astype(frame.dtypes.map(nullable).to_dict()).set_axis(own).reindex(index)
-        )
-        table = part.typed.drop(columns=["time", "member"], errors="ignore")
-        tables.append(table.set_axis(own).reindex(index))
-    return joined(pd.concat(frames, axis=1), parts, typed=pd.concat(tables, axis=1))
+        frame = frame.astype({name: nullable(kind) for name, kind in frame.dtypes.items()})
+        cells.append(frame.set_axis(rows).reindex(keys.index))
+        series = table.drop(columns=["time", "member"], errors="ignore")
+        values.append(series.set_axis(rows).reindex(keys.index))
+    return joined(pd.concat(cells, axis=1), parts, typed=pd.concat(values, axis=1))
+
+
+def _joined_rows(tables: list[pd.DataFrame]) -> tuple[pd.DataFrame, list[Integers]]:
+    """The join's members and times, and each table's rows in it. Rows of no member come first."""
+    keys = pd.concat(
+        [table.reindex(columns=["member", "time"]).astype({"member": object}) for table in tables]
+    )
+    keys["member"] = as_labels(keys["member"])
+    sizes = [len(table) for table in tables]
+    place = [keys["member"].cat.codes.to_numpy(), keys["time"].to_numpy()]
+    repeat = keys.groupby([np.repeat(range(len(tables)), sizes), *place], dropna=False).cumcount()
+    rows = keys.groupby([*place, repeat.to_numpy()], dropna=False).ngroup().to_numpy()
+    firsts = np.unique(rows, return_index=True)[1]
+    return keys.iloc[firsts].reset_index(drop=True), np.split(rows, np.cumsum(sizes)[:-1])
 
 
 def _without_times(source: Source) -> Source:

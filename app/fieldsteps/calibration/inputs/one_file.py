@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Floats, Times
-from fieldsteps.calibration.inputs.columns import SWITCH, Columns, is_switch
+from fieldsteps.calibration.inputs.columns import SWITCH, Columns, is_agency_name, is_switch
 from fieldsteps.calibration.inputs.plausible import checked_unit
-from fieldsteps.calibration.inputs.readings import Readings
+from fieldsteps.calibration.inputs.readings import DAY, Readings
 from fieldsteps.calibration.inputs.roles import (
     Series,
     chosen_column,
@@ -41,17 +41,7 @@ def typed(source: Source, settings: CalibrationSettings) -> Source:
         raise InputError(
             f"There are {len(source):,} rows in {source.name}; give 1 to {MOST_ROWS:,}."
         )
-    # Files may call their times different things, and the setting may suit only one of them.
-    chosen = settings.time_column
-    if chosen and source.files and not source.named(chosen.split(",")[0]):
-        chosen = None if time_like_columns(source) else chosen
-    start, end = (source.find(NAMES["periods"][side], fits=_are_times) for side in ["start", "end"])
-    has_periods = start is not None and end is not None and not time_like_columns(source)
-
-    def times_in(name: str | None) -> FoundTimes:
-        return find_times(source, name, settings.date_order, settings.time_zone, "local")
-
-    found = times_in(str(start) if has_periods else chosen)
+    found, ends = _times(source, settings)
     taken = {*found.columns, *time_like_columns(source)}
     columns = Columns(source, settings, earlier_choices(settings), found.times, taken)
     numbers = {
@@ -74,8 +64,8 @@ def typed(source: Source, settings: CalibrationSettings) -> Source:
             table[f"{series.key} unit"] = pd.Categorical.from_codes(
                 np.zeros(len(values), np.int8), [unit]
             )
-        if has_periods and series.role == "pumping":
-            table[f"{series.key} end"] = times_in(str(end)).times
+        if ends is not None and series.role == "pumping":
+            table[f"{series.key} end"] = ends
         read.append(source.reading(series.key, series.column, unit=unit))
     for role, name in [("member", columns.member), ("pump", columns.pump)]:
         if name is not None:
@@ -103,8 +93,28 @@ def in_model_units(source: Source, key: str) -> Floats:
     return values
 
 
-def _are_times(column: pd.Series) -> bool:
-    return mostly_match(sample(column), MOMENT)
+def _times(source: Source, settings: CalibrationSettings) -> tuple[FoundTimes, Times | None]:
+    """Each row's time and, if the rows state periods that start then, their ends."""
+
+    def read(chosen: str | None) -> FoundTimes:
+        return find_times(source, chosen, settings.date_order, settings.time_zone, "local")
+
+    def bounds(pattern: str) -> list[Hashable | None]:
+        def fits(column: pd.Series) -> bool:
+            return mostly_match(sample(column), pattern)
+
+        return [source.find(NAMES["periods"][side], fits=fits) for side in ["start", "end"]]
+
+    chosen, usual = settings.time_column, time_like_columns(source)
+    start, end = bounds(r"\d{1,2}:\d\d.*" if usual else MOMENT)
+    if start is not None and end is not None:
+        date = f"{usual[0]}," if usual else ""
+        found, ends = read(f"{date}{start}"), read(f"{date}{end}").times
+        return found, np.where(bool(usual) & (ends < found.times), ends + DAY, ends)
+    # Files may call their times different things, and the setting may suit only one of them.
+    if chosen and source.files and usual and not source.named(chosen.split(",")[0]):
+        chosen = None
+    return read(chosen), None
 
 
 def _numbers(columns: Columns, series: Series, times: Times, time_column: Hashable) -> Floats:
@@ -165,7 +175,9 @@ def _unit(columns: Columns, series: Series, readings: Readings, warnings: list[s
             f"{readings.label} states {stated}, and is read in {chosen} as {setting} says."
         )
     is_same_column = earlier.columns.get(series.key) == str(series.column)
-    saved = earlier.units.get(series.key) if role in ("head", *SUMMED) or is_same_column else None
+    # The saved model's unit holds for another column too, unless an agency's layout gave it.
+    is_general = role in ("head", *SUMMED) and not is_agency_name(earlier.columns.get(role, ""))
+    saved = earlier.units.get(series.key) if is_general or is_same_column else None
     given = chosen or stated or (saved and parse_unit(saved, role, alone=True))
     unit = checked_unit(role, readings, given, chosen is not None, settings.model is not None)
     if not given and unit in ("m", "K") and role in (*SUMMED, *TEMPERATURES):

@@ -78,7 +78,9 @@ def _depth_unit(
     # The mean of a short record may be that of one wet spell.
     is_large = mean_mm > (record if stated else usual) * max(1, (365 / days) ** 0.5)
     is_large |= not stated and mean > 5 and largest > 300 and not (daily.values % 1).any()
-    is_small = largest_mm < 0.2 and (daily.values > 0).sum() >= (100 if is_set else 5)
+    # Evaporation can stay near 0 for a whole winter.
+    fewest_days = 150 if is_set or role == "evaporation" else 5
+    is_small = largest_mm < 0.2 and (daily.values > 0).sum() >= fewest_days
     if not is_set and not is_scenario:
         # A desert has little rain, but even there some days have several millimetres.
         is_small |= days >= 365 and mean_mm < least and 0 < largest_mm <= 12

@@ -37,7 +37,7 @@ def daily_pumping(
     if values.max() <= 0 > values.min():
         warnings.append(f"{label} is never positive, and is taken as extraction.")
         readings = replace(readings, values=-values)
-    if np.isin(values, [0, 1]).all():
+    if values.any() and np.isin(values, [0, 1]).all():
         warnings.append(
             f"{label} says only when the pump ran. That gives its drawdown, but no true "
             "transmissivity or storativity."

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from fieldsteps.arrays import Integers, Times
 from fieldsteps.calibration.engine.model.forcing import Forcing
@@ -90,7 +89,10 @@ def read_record(
             found[name] = _forcing(table, rows, shared, needed, history, first_head)
         except InputError as error:
             raise InputError(f"In member {name}: {error}") from None
-    is_only_ensemble = bool(own) and bool(np.isnan(table.values["rain"][shared]).all())
+    unshared = {
+        key for key in table.used & {*table.keys} if np.isnan(table.values[key][shared]).all()
+    }
+    is_only_ensemble = bool(unshared & set(SUMMED) if history is None else unshared - {"head"})
     if not is_only_ensemble:
         forcing, latest = _forcing(table, shared, shared[:0], needed, history, first_head)
     elif history is None:
@@ -100,7 +102,10 @@ def read_record(
         )
     else:
         forcing, latest = next(iter(found.values()))
-    members = {name: EnsembleMember(found[name][0], rows) for name, rows in own.items()}
+    members = {}
+    for name, (whole, _) in found.items():
+        series = {key: whole.series[key] for key in forcing.series}
+        members[name] = EnsembleMember(replace(forcing, series=series, last=whole.last), own[name])
     _require_same_days(members, table.times)
     columns, units = _choices(table)
     units["head"], filled = heads.scale.unit, sum(table.days_filled.values())
@@ -133,14 +138,22 @@ def _require_chosen_columns(table: Table) -> None:
 
 
 def _rows_by_member(table: Table) -> tuple[Integers, dict[str, Integers]]:
-    """The rows that all members of an ensemble share, and each one's own."""
-    if "member" not in table.typed or table.typed["member"].nunique() < 2:
+    """The rows that all members of an ensemble share, and each one's own.
+
+    A label whose period is no other's, such as ``historical``, names no member.
+    """
+    if "member" not in table.typed:
         return table.all_rows, {}
-    codes, names = pd.factorize(table.typed["member"])
-    order = np.argsort(codes, kind="stable")
-    shared, *own = np.split(order, np.searchsorted(codes[order], np.arange(len(names))))
-    table.used.add("member")
-    return shared, dict(zip(map(str, names), own, strict=True))
+    times = table.typed.groupby("member", observed=True, sort=False)["time"]
+    first, last = times.min(), times.max()
+    own = {
+        str(name): times.indices[name]
+        for name in first.index
+        if ((first <= last[name]) & (last >= first[name])).sum() > 1
+    }
+    if own:
+        table.used.add("member")
+    return np.setdiff1d(table.all_rows, np.concatenate([*own.values(), []])), own
 
 
 def _forcing(

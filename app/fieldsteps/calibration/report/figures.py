@@ -28,7 +28,7 @@ def contributions(run: Run) -> str:
     pumps = [name for name in parts if name in run.findings.model.history.pumps]
     smaller = sorted(pumps, key=lambda name: -abs(parts[name]).mean())[_MOST_PUMPS - 1 :]
     if len(smaller) > 1:
-        parts[f"{len(smaller)} other bores"] = sum(parts.pop(name) for name in smaller)
+        parts[f"{len(smaller)} other bores"] = np.sum([parts.pop(x) for x in smaller], axis=0)
     if not parts:
         return ""
     # Rows are as tall as their ranges, within reason, and a metre is as long in each.
@@ -53,8 +53,8 @@ def recharge(years: pd.DataFrame) -> str:
         axes = made.figure.subplots()
         for name, colour in [("rain", PALE), ("recharge", SKY)]:
             axes.bar(years["year"], years[name], color=colour, label=name)
-        ranges = ["year", "recharge_lower", "recharge_upper"]
-        axes.vlines(*ranges, data=years, color=INK, lw=1, label="90% range")
+        lower, upper = years["recharge_lower"], years["recharge_upper"]
+        axes.vlines(years["year"], lower, upper, color=INK, lw=1, label="90% range")
         axes.set(ylabel="mm a year", xmargin=0.01)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         made.figure.legend(loc="outside upper left", ncols=3)

@@ -154,27 +154,19 @@ def forecast(run: Run) -> str:
 
 
 def dots(axes: Axes, group: Marks) -> None:
-    size = 2.2 if len(group.dates) > 1500 else 4.5
-    style = {"marker": "x", "ms": 5} if group.is_crossed else {"marker": ".", "ms": size, "mew": 0}
-    axes.plot(
-        group.dates,
-        group.heads,
-        ls="",
-        c=group.colour,
-        zorder=3,
-        label=group.name,
-        rasterized=True,
-        **style,
-    )
+    size = 5 if group.is_crossed else 2.2 if len(group.dates) > 1500 else 4.5
+    marker, edge = ("x", 1) if group.is_crossed else (".", 0)
+    (line,) = axes.plot(group.dates, group.heads, marker, c=group.colour, ms=size, mew=edge)
+    line.set(label=group.name, zorder=3, rasterized=True)
 
 
 def _band(axes: Axes, dates: Times, edges: tuple[Floats, Floats], colour: str, name: str) -> None:
     axes.fill_between(dates, *edges, color=colour, alpha=0.3, lw=0, label=name, rasterized=True)
 
 
-def _limits(lower: Floats, upper: Floats) -> list[float]:
+def _limits(lower: Floats, upper: Floats) -> tuple[float, float]:
     reach = upper.max() - lower.min()
-    return [float(lower.min() - reach), float(upper.max() + reach)]
+    return float(lower.min() - reach), float(upper.max() + reach)
 
 
 def _label(scale: HeadScale) -> str:

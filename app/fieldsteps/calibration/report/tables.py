@@ -47,9 +47,9 @@ def tiles(run: Run) -> dict[str, object]:
     results = run.results
     shown = {"verdict": results["verdict"]} if "verdict" in results else {}
     shown |= {
-        label: round(results[key], 2 + key.startswith("rmse"))
+        label: f"{results[key]:.{3 if 'rmse' in key else 2}f}"
         for key, label in _TILES.items()
-        if key in results
+        if pd.notna(results.get(key))
     }
     if "trigger_chance" in results:
         shown["highest chance of passing the trigger"] = f"{results['trigger_chance']:.0%}"
@@ -96,7 +96,7 @@ def forecast_by_month(run: Run) -> pd.DataFrame:
     shown = {"Date": rows["date"].dt.strftime("%Y-%m-%d").tolist()}
     shown |= {f"{name} ({scale.unit})": [f"{x:.2f}" for x in one] for name, one in heads.items()}
     if run.trigger is not None:
-        shown["Chance past the trigger"] = [f"{x:.0%}" for x in run.chance_of_passing[rows.index]]
+        shown["Past the trigger"] = [f"{x:.0%}" for x in run.chance_of_passing[rows.index]]
     return pd.DataFrame(shown)
 
 

@@ -1,15 +1,17 @@
 """Calibration's skill and speed, beside Pastas.
 
 Run as ``python -m benchmarks.calibration [SECTION]...``, with FIELDSTEPS_THREADS=1 for CPU times
-that compare. The schemes have their own benchmark, ``calibration_search``.
+that compare. The 63 wells, the causes and the schemes have benchmarks of their own.
 """
 
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from scipy.special import exp1
 
-from benchmarks.calibration_data import WELLS, pastas_model, read_well
+from benchmarks.calibration_data import WELLS, fit, load_kernels, pastas_model, read_well
 from benchmarks.timing import (
     COMMAND,
     print_table,
@@ -18,19 +20,16 @@ from benchmarks.timing import (
     time_call,
     time_command,
 )
-from data.simulate_bore import simulate_bore
+from data.simulate_bore import respond, simulate_bore
 from fieldsteps import CalibrationSettings, calibrate
 from fieldsteps.calibration.analysis import analyse
+from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.model.structure import parse_structure
 from fieldsteps.calibration.engine.objective import Misfit, Task
-from fieldsteps.calibration.inputs.record import read_record
+from fieldsteps.calibration.inputs.combine import combine, read_file
 
 #: Where the test heads are not public, this last share of the calibration period stands in.
 HELD_BACK = 0.28
-
-
-def load_kernels():
-    calibrate(simulate_bore(years=6), {"structure": "drain+threshold", "max_evaluations": 1000})
 
 
 def skill(reference):
@@ -40,8 +39,8 @@ def skill(reference):
         if dates[-1] == end:
             end = (end - HELD_BACK * (end - dates[0])).normalize()
             tested_on = f"last {HELD_BACK:.0%} of calibration heads"
-        ours = time_call(lambda: analyse(frame, CalibrationSettings(calibration_end=end)))
-        unseen, found = frame["head"][frame.index > end].dropna(), ours.result.results
+        ours = time_call(lambda: fit(frame, calibration_end=end))
+        unseen, found = frame["head"][frame.index > end].dropna(), ours.result.result.results
         model = pastas_model(frame, "FlexModel", noise=False)
         theirs = time_call(lambda: model.solve(tmax=end, report=False))
         misses = model.simulate(tmax=frame.index[-1])[unseen.index] - unseen
@@ -59,14 +58,84 @@ def skill(reference):
         )
 
 
+def wellfield(reference):
+    if not reference:
+        return
+    import pastas
+
+    folder, end = reference / "calibration/wellfield", "2005-06-30"
+    distances = {"Extraction 2": 2282, "Extraction 3": 2784}
+
+    def ours(label, names):
+        files = ["Observation_well", "Precipitation", "Evaporation", *names]
+        pumps = {name: distances.get(name) for name in names if name != "Air Pressure"}
+        settings = CalibrationSettings(pumps=pumps, calibration_end=end)
+        sources = [x for n in files for x in read_file(folder / f"{n}.csv", settings)]
+        source = combine(sources, settings)
+        cost = time_call(lambda: analyse(source, settings).result.results)
+        return label, *(float(cost.result[f"{x}_evaluation"]) for x in ["nse", "rmse"]), cost.cpu
+
+    def read(name):
+        return pd.read_csv(folder / f"{name}.csv", index_col=0, parse_dates=True).iloc[:, 0]
+
+    def theirs(label, noise):
+        pastas.set_log_level("ERROR")
+        heads = read("Observation_well").resample("D").mean().dropna()
+        weather = (read(x).resample("D").mean().fillna(0) for x in ["Precipitation", "Evaporation"])
+        model = pastas.Model(heads)
+        pastas.RechargeModel(model, *weather, pastas.Gamma())
+        rates = [
+            read(name).resample("D").bfill().rename(name.replace(" ", "")) for name in distances
+        ]
+        pastas.WellModel(model, rates, name="wells", distances=list(distances.values()))
+        if noise:
+            pastas.ArNoiseModel(model)
+        cost = time_call(lambda: model.solve(tmax=end, report=False))
+        unseen = heads[heads.index > end]
+        square = ((model.simulate(tmax=heads.index[-1]) - unseen) ** 2).mean()
+        return label, float(1 - square / unseen.var(ddof=0)), float(square**0.5), cost.cpu
+
+    load_kernels()
+    every = [f"Extraction {number}" for number in range(1, 5)]
+    rows = [
+        ours("fieldsteps, the two extractions with a distance", list(distances)),
+        ours("fieldsteps, all the files", [*every, "Air Pressure"]),
+        theirs("Pastas's WellModel", noise=False),
+        theirs("Pastas's WellModel, with its noise model", noise=True),
+    ]
+    print_table("The wellfield's last ten years", ["Model", "NSE", "RMSE (m)", "CPU s"], rows)
+
+
+def pumps(_):
+    bore, random = simulate_bore(years=15), np.random.default_rng(0)
+
+    def row(count, surveyed):
+        table, distances = bore.copy(), {}
+        for number in range(count):
+            name, distance = f"bore {number}", random.uniform(300, 1500)
+            table[name] = random.choice([0, 300, 800], 99).repeat(60)[: len(bore)] / count**0.5
+            table["head"] -= theis_drawdown(table[name], 3 * (distance / 600) ** 2)
+            distances[name] = distance if surveyed else None
+        return count, surveyed, time_call(lambda: fit(table, pumps=distances).result.results).cpu
+
+    load_kernels()
+    rows = (row(*case) for case in [(1, "yes"), (10, "yes"), (10, "")])
+    print_table("The cost of more pumps", ["Pumps", "With distances", "CPU s"], rows)
+
+
+def theis_drawdown(rates, arrival):
+    return respond(rates, lambda t: exp1(arrival / t)) / (4 * np.pi * 300)
+
+
 def evaluation(reference):
     if not reference:
         return
     frame, _ = read_well(reference, "Germany")
-    record = read_record(frame, CalibrationSettings(), ["head", "rain", "evaporation"])
-    dates = record.heads.index.to_numpy("datetime64[D]")
-    days = (dates - record.forcing.dates[0]).astype(int)
-    task = Task(record.forcing.until(dates[-1]), days, record.heads.to_numpy(), {}, True)
+    days = np.flatnonzero(frame["head"].notna())
+    read = frame[: days[-1] + 1]
+    series = {"rain": read["rr"].to_numpy(), "evaporation": read["et"].to_numpy()}
+    forcing = Forcing(series, np.datetime64(read.index[-1], "D"))
+    task = Task(forcing, days, read["head"].to_numpy()[days], {}, True)
     misfit = Misfit(task, parse_structure("soil"))
     model = pastas_model(frame, "Peterson")
     model.solve(report=False)
@@ -87,9 +156,9 @@ def evaluation(reference):
     )
 
     def whole(scheme):
-        settings = CalibrationSettings(structure="soil", scheme=scheme, objective="noise-weighted")
-        cost = time_call(lambda: analyse(frame, settings))
-        return f"fieldsteps {scheme}", cost.cpu, float(cost.result.results["objective"])
+        settings = {"structure": "soil", "scheme": scheme, "objective": "noise-weighted"}
+        cost = time_call(lambda: fit(frame, **settings))
+        return f"fieldsteps {scheme}", cost.cpu, float(cost.result.result.results["objective"])
 
     def local():
         cost = time_call(lambda: pastas_model(frame, "Peterson").solve(report=False))
@@ -139,4 +208,4 @@ def paths(_):
 
 
 if __name__ == "__main__":
-    run_sections([skill, evaluation, paths], reference_folder())
+    run_sections([skill, wellfield, pumps, evaluation, paths], reference_folder())

@@ -11,11 +11,12 @@ from fieldsteps.calibration.engine.linearised import Linearised
 from fieldsteps.calibration.engine.objective import PRIOR_WIDTH, Misfit, Task
 
 #: A change must be so many of its standard errors, and of the residuals' standard deviations.
-#: The bar is high for a step, since it is the best of hundreds of dates, and since a flood that the
-#: model misses looks like one at first.
-_STEP_NEEDS, _TREND_NEEDS = (8, 3), (3, 2)
+#: The bar is high for a step, since it is the best of hundreds of dates.
+_STEP_NEEDS, _TREND_NEEDS = (6, 3), (3, 2)
 _LEAST_SHARE = 0.1
 _MOST_CHANGES = 4
+#: The share of a step that the residuals on either side may take back.
+_UNDONE = 0.3
 #: A step has this many days and heads on each side, or it could be a passing error.
 _LEAST_DAYS, _LEAST_HEADS = 180, 6
 #: In a shorter record, a trend cannot be told from a wet or dry spell.
@@ -52,11 +53,25 @@ def _evidence(fit: Linearised, name: str) -> Floats:
     """A term's size over its standard error, and over the residuals' standard deviation."""
     term, found = fit.task.datum.names.index(name), fit.regress()
     usual = fit.regress(replace(fit.task, regularised=True).noise)
-    spread = np.std(fit.unexplained - usual.coefficients @ fit.design) + 1e-9
+    residuals = fit.unexplained - usual.coefficients @ fit.design
     size = abs(found.coefficients[term])
+    if name != "trend" and not _lasts(fit, term, residuals, usual.coefficients[term]):
+        size = 0
     # A term that is tiny beside the heads themselves may be an error of the simulation's.
     size *= size > _LEAST_SHARE * fit.task.heads.std()
-    return size / np.array([np.sqrt(found.covariance[term, term]), spread])
+    return size / np.array([np.sqrt(found.covariance[term, term]), residuals.std() + 1e-9])
+
+
+def _lasts(fit: Linearised, term: int, residuals: Floats, size: float) -> bool:
+    """Whether most of a step is still there after a season and a year, unlike a spike's edge."""
+    days, first = fit.task.days, int(np.argmax(fit.design[term]))
+    for window in [90, 365]:
+        start = min(np.searchsorted(days, days[first - 1] - window), max(first - 3, 0))
+        end = max(np.searchsorted(days, days[first] + window), first + 3)
+        undone = np.median(residuals[start:first]) - np.median(residuals[first:end])
+        if undone * size >= _UNDONE * size**2:
+            return False
+    return True
 
 
 def _likeliest_step(fit: Linearised) -> np.datetime64 | None:
@@ -68,7 +83,9 @@ def _likeliest_step(fit: Linearised) -> np.datetime64 | None:
         allowed &= np.abs(rows - edge) >= _LEAST_HEADS
     if not allowed.any():
         return None
-    whiten = replace(task, regularised=True).noise.filter(task.days).whiten
+    # With a larger error of reading, a lasting step outweighs the edge of a spike.
+    usual = replace(task, regularised=True).noise
+    whiten = usual._replace(reading=10 * usual.reading).filter(task.days).whiten
     design, target = whiten(fit.design), whiten(fit.residuals[None])[0]
     ridge = target.var() / PRIOR_WIDTH**2 * (np.arange(len(design)) >= len(task.datum.names))
     inverse = np.linalg.pinv(design @ design.T + np.diag(ridge), hermitian=True)

@@ -13,8 +13,9 @@ from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.model.bounds import Space
 from fieldsteps.calibration.engine.model.kalman import FORECAST, USUAL, Noise
 from fieldsteps.calibration.engine.model.parameters import kind_of
+from fieldsteps.calibration.engine.model.simulation import Simulator
 from fieldsteps.calibration.engine.model.structure import Structure
-from fieldsteps.calibration.engine.objective import PRIOR_WIDTH, Misfit, Task
+from fieldsteps.calibration.engine.objective import PRIOR_WIDTH, Task
 from fieldsteps.calibration.engine.search.levenberg_marquardt import nudges
 
 #: These set the size of an effect. Its range must come from the heads alone, not from a prior.
@@ -53,9 +54,11 @@ class Linearised:
     @classmethod
     def about(cls, point: Floats, task: Task, structure: Structure, space: Space) -> "Linearised":
         sizes, nudged = nudges(point[None], space.physical[:, 1], space.width)
-        rows = Misfit(task, structure, space).unexplained(np.vstack([point, nudged[0]]))
-        slopes = np.nan_to_num(rows[0] - rows[1:]) / sizes.T
-        return cls(task, structure, space, point, rows[0], slopes)
+        values = space.values(np.vstack([point, nudged[0]]))
+        # An optimum may lie on a constraint, and the slope across it is wanted too.
+        heads = Simulator(structure, task.forcing, task.days).heads(values, constrained=False)
+        slopes = (heads[1:] - heads[0]) / sizes.T
+        return cls(task, structure, space, point, task.heads - heads[0], slopes)
 
     @property
     def residuals(self) -> Floats:

@@ -61,7 +61,7 @@ class Simulator:
             self._others.setdefault(one.parameters, []).append(one)
         self._ramps: dict[str, Floats] = {}
 
-    def heads(self, values: Values) -> Floats:
+    def heads(self, values: Values, constrained: bool = True) -> Floats:
         """Heads for any number of parameter sets. Those that break a constraint get NaN.
 
         A derivative moves one parameter at a time, so most components recur from set to set. Each
@@ -73,7 +73,7 @@ class Simulator:
         for lanes, used in lane_groups(len(distinct)):
             some, means = pick(values, distinct[lanes]), Means()
             block = np.sum(list(self._climate_parts(some, means).values()), axis=0)
-            if "budyko" in self.structure:
+            if constrained and "budyko" in self.structure:
                 block[~self.fluxes.obey_budyko(some, means)] = np.nan
             blocks.append(block[:used])
         heads = np.concatenate(blocks)[which]
@@ -81,7 +81,7 @@ class Simulator:
             distinct, which = _distinct(values, names)
             some = {name: values[name][distinct] for name in names}
             block = np.sum([self._forced_part(one, some, {}) for one in group], axis=0)
-            if group[0].distance:
+            if constrained and group[0].distance:
                 stored = group[0].storativity(some)
                 block[(stored < 1e-6) | (stored >= 1)] = np.nan
             heads += block[which]

@@ -24,8 +24,7 @@ from fieldsteps.files.table_writers import table_writer
 Content = bytes | Callable[[Path], None]
 #: Files being written start with this, until they are whole.
 UNFINISHED = ".unfinished-"
-#: Tells this process's unfinished files from those that a killed one left.
-_PROCESS = uuid.uuid4().hex[:6]
+_START = uuid.uuid4().hex[:4]
 
 
 def write_files(files: Mapping[Path, Content]) -> None:
@@ -36,7 +35,7 @@ def write_files(files: Mapping[Path, Content]) -> None:
     with ExitStack() as cleanup:
 
         def hidden(target: Path) -> Path:
-            name = f"{UNFINISHED}{_PROCESS}{uuid.uuid4().hex[:6]}-{_short(target)}"
+            name = f"{UNFINISHED}{_process()}{uuid.uuid4().hex[:6]}-{_short(target)}"
             cleanup.callback(_remove, target.with_name(name))
             return target.with_name(name)
 
@@ -99,7 +98,7 @@ def remove_unfinished(paths: Iterable[Path]) -> None:
         # A GeoPackage has side files, such as a journal.
         ending = rf"-({'|'.join(patterns)})(-\w+)?"
         for draft in folder.glob(f"{UNFINISHED}*"):
-            if re.fullmatch(rf"{UNFINISHED}(?!{_PROCESS})[\da-f]+{ending}", draft.name):
+            if re.fullmatch(rf"{UNFINISHED}(?!{_process()})[\da-f]+{ending}", draft.name):
                 _remove(draft)
 
 
@@ -140,6 +139,11 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _process() -> str:
+    """Tells this process's drafts from a killed one's. In containers, process ids recur."""
+    return f"{_START}{os.getpid():06x}"
 
 
 def _short(path: Path) -> str:

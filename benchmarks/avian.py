@@ -4,6 +4,7 @@ import logging
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import fastcluster
 import geopandas
@@ -21,6 +22,7 @@ from benchmarks.timing import (
 )
 from data.simulate_tracks import CRS, in_degrees, simulate_tracks
 from fieldsteps import cluster_avian
+from fieldsteps.avian.engine import tracking
 from fieldsteps.files.writing import write_table
 
 SAMPLE = Path(__file__).parent.parent / "data" / "tracks.csv"
@@ -86,6 +88,20 @@ def scaling(folder):
 
     header = ["Birds", "Days", "Fixes", "Wall, s", "CPU, s", "CPU against the first"]
     print_table("Avian function at ten times the size", header, rows())
+
+
+def condensing(folder):
+    def rows():
+        for seed in range(3):
+            run = partial(cluster_avian, simulate_tracks(5, 400, 72, seed=seed), {"crs": CRS})
+            quick = time_call(run)
+            with mock.patch.object(tracking, "LONG_LIFE", 10**9):
+                exact = time_call(run)
+            ids = [cost.result["clust_id"].fillna("") for cost in (quick, exact)]
+            yield seed, len(ids[0]), int((ids[0] != ids[1]).sum()), quick.cpu, exact.cpu
+
+    header = ["Seed", "Fixes", "Labels changed", "CPU, s", "Without condensing"]
+    print_table("Condensing long histories, on 400 simulated days", header, rows())
 
 
 def ten_million(folder):
@@ -156,4 +172,6 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     cluster_avian(pd.read_csv(SAMPLE))  # compiles the kernels
     with tempfile.TemporaryDirectory() as scratch:
-        run_sections([peers, hard_inputs, scaling, ten_million, formats, start_up], Path(scratch))
+        run_sections(
+            [peers, hard_inputs, scaling, condensing, ten_million, formats, start_up], Path(scratch)
+        )

@@ -77,9 +77,8 @@ def cluster_fixes(fixes: Fixes, record: Record, settings: AvianSettings) -> Clus
     if previous and len(previous.fixes.times) and not changed and not is_r_app:
         plan = _plan_to_continue(record, previous, is_eligible, settings)
         earlier, history, known = previous.checkpoint, record.history, record.numbers.copy()
-        history = history.take(
-            np.isin(history.numbers, history.numbers[history.times <= plan.resume])
-        )
+        begun = history.numbers[history.times <= plan.resume]
+        history = history.take(np.flatnonzero(np.isin(history.numbers, begun)))
     else:
         plan = (_plan_as_r_app if is_r_app else _plan_afresh)(fixes, record, is_eligible, settings)
 
@@ -112,8 +111,8 @@ def cluster_fixes(fixes: Fixes, record: Record, settings: AvianSettings) -> Clus
         points = timeline._replace(numbers=rolled.numbers_then)
         if earlier:  # after a very late upload, some fixes are in the history already
             is_twice = record.is_known[chosen] & (times < earlier.horizon)
-            points = points.take(np.append(np.ones(ahead, bool), ~is_twice))
-        return history_before(horizon, Timeline.join(points, rolled.emptied_then), expiry)
+            points = points.take(np.flatnonzero(np.append(np.ones(ahead, bool), ~is_twice)))
+        return Timeline.join(history_before(horizon, points, expiry), rolled.emptied_then)
 
     is_given = fixes.rows >= 0
     counts = {

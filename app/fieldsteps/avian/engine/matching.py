@@ -15,6 +15,9 @@ from fieldsteps.compiled import kernel
 NONE = -1
 #: The R app stops Weiszfeld's iteration here, often before it has converged.
 MOST_UPDATES = 100
+#: It also stops at a move of this many metres. A condensed history is only true to centimetres, so
+#: a millimetre serves for it, in under half the steps.
+TOLERANCE, CONDENSED_TOLERANCE = 1e-8 * 2**0.5, 1e-3
 
 GROUP = np.dtype(
     [("centre", "f8", 3)]
@@ -30,7 +33,7 @@ CLUSTER = np.dtype(
     [("settled", _TALLY), ("whole", _TALLY), ("origin", "f8", 3), ("centre", "f8", 3)]
     + [(name, "i8") for name in ["number", "history", "arriving", "slot"]]
     + [(name, "i8") for name in ["born_at", "emptied_at", "seen_at"]]
-    + [("has_centre", "?"), ("is_changed", "?")],
+    + [(name, "?") for name in ["has_centre", "is_changed", "is_condensed"]],
     align=True,
 )
 FIX = np.dtype(
@@ -83,13 +86,15 @@ def _find_centres(
                 origin = points[members[start], axis]
                 buffer[axis, column] = points[members[start + column], axis] - origin
             buffer[3, column] = 1
-        median(buffer, count, most_updates, centres[span])
+        median(buffer, count, most_updates, TOLERANCE, centres[span])
         for axis in range(3):
             centres[span, axis] += points[members[start], axis]
 
 
 @kernel(_nrt=False, fastmath={"reassoc"})
-def median(buffer: np.ndarray, count: int, most_updates: int, centre: np.ndarray) -> None:
+def median(
+    buffer: np.ndarray, count: int, most_updates: int, tolerance: float, centre: np.ndarray
+) -> None:
     """Weiszfeld's iteration from the mean, over columns of three coordinates and a weight."""
     x = y = z = 0.0
     for update in range(most_updates + 1):
@@ -104,8 +109,7 @@ def median(buffer: np.ndarray, count: int, most_updates: int, centre: np.ndarray
             break
         dx, dy, dz = sum_x / total, sum_y / total, sum_z / total
         x, y, z = x + dx, y + dy, z + dz
-        # The R app's tolerance: a move of 1e-8 times the square root of 2.
-        if update and dx * dx + dy * dy + dz * dz <= 2e-16:
+        if update and dx * dx + dy * dy + dz * dz <= tolerance * tolerance:
             break
     centre[0], centre[1], centre[2] = x, y, z
 
@@ -337,7 +341,8 @@ def _ensure_centre(fixes: np.ndarray, cluster: Any, buffer: np.ndarray) -> None:
         # Measuring from one of the fixes makes the centre of identical fixes exact.
         origin = fixes[cluster.whole.head].position
         count = gather(fixes, cluster.whole.head, origin, buffer)
-        median(buffer, count, np.int64(MOST_UPDATES), cluster.centre)
+        tolerance = CONDENSED_TOLERANCE if cluster.is_condensed else TOLERANCE
+        median(buffer, count, np.int64(MOST_UPDATES), tolerance, cluster.centre)
         for axis in range(3):
             cluster.centre[axis] += origin[axis]
         cluster.has_centre = True
@@ -353,6 +358,18 @@ def gather(fixes: np.ndarray, fix: int, origin: np.ndarray, buffer: np.ndarray) 
         buffer[3, count], fix = fixes[fix].weight, fixes[fix].next
         count += 1
     return count
+
+
+@kernel(_nrt=False)
+def overwrite(fixes: np.ndarray, fix: int, points: np.ndarray, weights: np.ndarray) -> None:
+    """Make a list of fixes hold these weighted points, which are fewer."""
+    for number in range(len(weights)):
+        for axis in range(3):
+            fixes[fix].position[axis] = points[number, axis]
+        fixes[fix].weight = weights[number]
+        if number == len(weights) - 1:
+            fixes[fix].next = NONE
+        fix = fixes[fix].next
 
 
 @kernel(_nrt=False, forceinline=True)

@@ -44,7 +44,9 @@ def roll(
     ``ranks`` orders the fixes for numbering and ties. ``windows`` is from :func:`window_bounds`.
     """
     if not len(windows):
-        return Rolled(timeline.numbers, timeline.numbers, Timeline.empty(), rules.highest)
+        is_fix = timeline.weights > 0
+        numbers = timeline.numbers * is_fix
+        return Rolled(numbers, numbers, timeline.take(np.flatnonzero(~is_fix)), rules.highest)
     tracker = Tracker(timeline, rules)
     find_groups = partial(_find_groups, timeline, ranks, rules.d, tracker.axis)
     with stage("Clustering", len(windows)) as advance:

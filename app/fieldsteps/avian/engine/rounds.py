@@ -84,7 +84,10 @@ def link_by_rounds(
     work = _Work(
         np.empty(_WIDTH + _ROW, np.int32),
         np.empty(most, _FIX),
-        *np.empty((4, most + 1), np.int32),
+        head=np.empty(most, np.int32),
+        nearest=np.empty(most, np.int32),
+        partner=np.empty(most, np.int32),
+        likely=np.empty(most, np.int32),
         scratch=np.empty(2 * most + 256, np.int64),
         budget=np.empty(1, np.int64),
     )

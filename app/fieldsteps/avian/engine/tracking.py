@@ -7,6 +7,7 @@ import numpy as np
 from fieldsteps.arrays import Floats, Integers
 from fieldsteps.avian.engine.matching import (
     CLUSTER,
+    CONDENSED_TOLERANCE,
     FIX,
     MOST_UPDATES,
     NONE,
@@ -15,6 +16,7 @@ from fieldsteps.avian.engine.matching import (
     gather,
     match_windows,
     median,
+    overwrite,
 )
 
 #: Under the default rules, the history of a cluster older than LONG_LIFE windows is condensed
@@ -44,8 +46,8 @@ class Timeline(NamedTuple):
     #: The cluster that each is in already, or 0.
     numbers: Integers
 
-    def take(self, chosen: np.ndarray) -> "Timeline":
-        return Timeline(*(field[chosen] for field in self))
+    def take(self, chosen: Integers) -> "Timeline":
+        return Timeline(*(field.take(chosen, axis=0) for field in self))
 
     @staticmethod
     def empty() -> "Timeline":
@@ -131,30 +133,25 @@ class Tracker:
         cluster = self._clusters[index]
         count = gather(self._fixes, cluster["settled"]["head"], cluster["origin"], self._buffer)
         _, means, totals = _cell_means(self._buffer, count)
-        fix = cluster["settled"]["head"]
-        following, kept = self._fixes["next"], []
-        for _ in totals:
-            kept.append(fix)
-            fix = following[fix]
-        following[kept[-1]] = NONE
-        self._fixes["position"][kept] = means + cluster["origin"]
-        self._fixes["weight"][kept] = totals
-        cluster["history"] = 0
+        overwrite(self._fixes, cluster["settled"]["head"], means + cluster["origin"], totals)
+        cluster["history"], cluster["is_condensed"] = 0, True
 
 
 def history_before(horizon: int, timeline: Timeline, expiry: int) -> Timeline:
-    """What the clusters that are open at ``horizon`` need besides their fixes from then on.
-
-    That is their earlier fixes, as at most a few thousand weighted points for each.
-    """
-    is_open = np.isin(timeline.numbers, timeline.numbers[timeline.times + expiry > horizon])
-    is_needed = (timeline.times < horizon) | (timeline.weights == 0)
-    history = timeline.take(is_open & is_needed & (timeline.numbers > 0))
-    numbers, sizes = np.unique(history.numbers, return_counts=True)
-    large = numbers[sizes > LONG_HISTORY]
-    parts = [history.take(~np.isin(history.numbers, large))]
-    for number in large:
-        points, times, weights, _ = history.take(history.numbers == number)
+    """The earlier fixes of the clusters open at ``horizon``, condensed where they are many."""
+    numbers, times = timeline.numbers, timeline.times
+    is_open = (
+        np.bincount(numbers[times > horizon - expiry], minlength=numbers.max(initial=0) + 1) > 0
+    )
+    is_open[0] = False
+    needed = np.flatnonzero(is_open[numbers] & (times < horizon))
+    needed = needed[np.argsort(numbers[needed], kind="stable")]
+    sizes = np.bincount(numbers[needed])
+    parts, stops = [timeline.take(needed[sizes[numbers[needed]] <= LONG_HISTORY])], np.cumsum(sizes)
+    for number in np.flatnonzero(sizes > LONG_HISTORY):
+        points, times, weights, _ = timeline.take(
+            needed[stops[number] - sizes[number] : stops[number]]
+        )
         buffer = np.ascontiguousarray(np.column_stack([points - points[0], weights]).T)
         cell, means, totals = _cell_means(buffer, len(times))
         latest = np.full(len(totals), times.min())
@@ -171,7 +168,7 @@ def _cell_means(buffer: Floats, count: int) -> tuple[Integers, Floats, Floats]:
     """
     offsets, weights = buffer[:3, :count], buffer[3, :count]
     centre = np.empty(3)
-    median(buffer, count, MOST_UPDATES, centre)
+    median(buffer, count, MOST_UPDATES, CONDENSED_TOLERANCE, centre)
     away = offsets - centre[:, None]
     # Each doubling of the distance, from 0.25 m on, has its own grid of 32 cells a side.
     doublings = np.frexp(np.maximum(np.abs(away).max(axis=0), 0.25))[1]

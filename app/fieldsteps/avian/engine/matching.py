@@ -351,12 +351,16 @@ def _ensure_centre(fixes: np.ndarray, cluster: Any, buffer: np.ndarray) -> None:
 @kernel(_nrt=False)
 def gather(fixes: np.ndarray, fix: int, origin: np.ndarray, buffer: np.ndarray) -> int:
     """Copy a list of fixes into the buffer, measured from ``origin``, and count them."""
-    count = 0
+    count, x, y, z = 0, origin[0], origin[1], origin[2]
     while fix != NONE:
-        for axis in range(3):
-            buffer[axis, count] = fixes[fix].position[axis] - origin[axis]
-        buffer[3, count], fix = fixes[fix].weight, fixes[fix].next
-        count += 1
+        # Most links lead to the fix just before. Counting down lets the processor read ahead.
+        for place in range(fix, -1, -1):
+            one, column = fixes[np.uint64(place)], np.uint64(count)
+            buffer[0, column], buffer[1, column] = one.position[0] - x, one.position[1] - y
+            buffer[2, column], buffer[3, column] = one.position[2] - z, one.weight
+            count, fix = count + 1, one.next
+            if fix != place - 1:
+                break
     return count
 
 

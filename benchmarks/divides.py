@@ -1,6 +1,6 @@
-"""Divide clustering beside somoclu and a plain BLAS map.
+"""Divide clustering beside a plain BLAS map, XPySom and somoclu.
 
-    python -m benchmarks.divides [conus] [engines] [quality] [paths]
+    python -m benchmarks.divides [conus] [engines] [quality] [wide] [paths]
 
 Sections that need real divides look in FIELDSTEPS_REFERENCE.
 """
@@ -25,11 +25,10 @@ from benchmarks.timing import (
     time_command,
 )
 from data.simulate_divides import in_version_22, simulate_divides, write_hydrofabric
-from fieldsteps import DivideSettings, InputError, cluster_divides
+from fieldsteps import DivideSettings, cluster_divides
 from fieldsteps.divides import SelfOrganizingMap
 from fieldsteps.divides.analysis import analyse
 from fieldsteps.divides.engine.som import principal_plane
-from fieldsteps.divides.engine.somoclu import load_somoclu
 from fieldsteps.files.source import Source
 from fieldsteps.files.writing import write_table
 
@@ -72,52 +71,65 @@ def conus(folder, reference):
 
 
 def engines(folder, reference):
-    """The map alone. One brute-force routine scores every codebook."""
+    """The map alone, at equal quality. One brute-force routine scores every codebook."""
     if not reference:
         return print("\nThe engines are compared on real divides: set FIELDSTEPS_REFERENCE.")
     rows = peers.real_components(reference)
 
     def measure():
-        for count, side in [(20_000, 30), (100_000, 100)]:
-            yield from _compare_engines(rows[:count], side)
+        # Each peer's epochs and widths were tuned to come near our two errors in the least time.
+        yield from _compare_engines(rows[:20_000], side=30, epochs=40, widths=(3, 0.55))
+        yield from _compare_engines(rows[:100_000], side=100, epochs=20, widths=(5, 0.51))
 
     header = ["Rows; map", "Engine", "Epochs", "CPU s", "Quantization error", "Topographic error"]
-    header.append("800,000 rows, 500 epochs: CPU hours (extrapolated)")
     return print_table("Divides: training the map on real divides", header, measure())
 
 
-def _compare_engines(rows, side):
+def _compare_engines(rows, side, epochs, widths):
     start = principal_plane(rows, (side, side))
 
-    def native():
-        return SelfOrganizingMap(side, side).fit(rows)
+    def line(engine, count, train):
+        with threadpool_limits(1):
+            cost = time_call(train)
+        errors = peers.map_errors(rows, cost.result)[1:]
+        return f"{len(rows):,}; {side} × {side}", engine, count, cost.cpu, *map(_three, errors)
 
-    def somoclu(some, epochs):
-        engine = load_somoclu().Somoclu(side, side, initialcodebook=start.copy())
-        engine.train(some, epochs)
-        return engine.codebook
+    def native(count):
+        return SelfOrganizingMap(side, side, epochs=count).fit(rows)
 
-    def line(engine, epochs, seconds, codebook=None, share=None):
-        errors = [None] * 2 if codebook is None else peers.map_errors(rows, codebook)[1:]
-        hours = share and seconds / (share * epochs * len(rows) * side**2) * CONUS * 5e6 / 3600
-        errors = [error and f"{error:.3f}" for error in errors]
-        return f"{len(rows):,}; {side} × {side}", engine, epochs, seconds, *errors, hours
+    usual = len(native(None).history_)
+    yield line("fieldsteps", usual, lambda: native(None).codebook_)
+    plain = line("Plain BLAS batch", epochs, lambda: peers.blas_som(rows, start, epochs, *widths))
+    yield plain
+    bar = np.array(plain[-2:], float)
+    enough = (n for n in range(10, usual, 10) if (native(n).history_[-1, 1:] <= bar).all())
+    if count := next(enough, None):
+        yield line("fieldsteps, stopped at that quality", count, lambda: native(count).codebook_)
+    if side > 30:
+        return  # the libraries would take many minutes
+    for name, train in [("XPySom", peers.xpysom_som), ("somoclu", peers.somoclu_som)]:
+        try:
+            yield line(name, epochs, partial(train, rows, start, epochs, *widths))
+        except ImportError:
+            print(f"{name} is not installed.")
 
-    cost = time_call(native)
-    yield line("fieldsteps", len(cost.result.history_), cost.cpu, cost.result.codebook_)
-    with threadpool_limits(1):
-        cost = time_call(lambda: peers.blas_som(rows, start, 20))
-    yield line("Plain BLAS batch", 20, cost.cpu, cost.result, 1)
-    try:
-        if side < 100:
-            cost = time_call(lambda: somoclu(rows, 20))
-            yield line("somoclu", 20, cost.cpu, cost.result, 1)
-        else:
-            # The difference leaves out what somoclu does once, after the last epoch.
-            short, long = (time_call(lambda n=n: somoclu(rows[:4000], n)).cpu for n in (2, 5))
-            yield line("somoclu, on 4,000 of the rows", 3, long - short, None, 4000 / len(rows))
-    except InputError as error:
-        print(error)
+
+def _three(error):
+    return f"{error:.3f}"
+
+
+def wide(folder, reference):
+    """Time against the number of attributes."""
+
+    def measure():
+        for count in [250, 500, 1000, 2000]:
+            frame = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, count)))
+            yield (
+                count,
+                time_call(partial(cluster_divides, frame.add_prefix("a"), None, folder)).cpu,
+            )
+
+    print_table("Divides: 2,000 rows, with the report", ["Attributes", "CPU s"], measure())
 
 
 def quality(folder, reference):
@@ -222,4 +234,4 @@ if __name__ == "__main__":
     logging.disable(logging.WARNING)
     cluster_divides(simulate_divides(50)[0])  # fills numba's cache
     with tempfile.TemporaryDirectory() as scratch:
-        run_sections([conus, engines, quality, paths], Path(scratch), reference_folder())
+        run_sections([conus, engines, quality, wide, paths], Path(scratch), reference_folder())

@@ -16,11 +16,11 @@ def dense_units(rows, neurons):
     return np.concatenate([(rows[n : n + 256] @ weights).argmin(axis=1) for n in blocks])
 
 
-def blas_som(rows, codebook, epochs):
-    """The textbook batch map, with a Gaussian whose σ falls from a quarter of the side to 0.5."""
+def blas_som(rows, codebook, epochs, first, last):
+    """The textbook batch map, with a Gaussian whose σ falls from ``first`` to ``last``."""
     side, _, features = codebook.shape
     steps = np.arange(side) - np.arange(side)[:, None]
-    for width in np.linspace(0.5, side / 4, epochs)[::-1]:
+    for width in np.geomspace(first, last, epochs):
         units = dense_units(rows, codebook.reshape(-1, features))
         columns = [*rows.T, np.ones(len(rows))]
         sums = np.array([np.bincount(units, column, side**2) for column in columns])
@@ -28,6 +28,28 @@ def blas_som(rows, codebook, epochs):
         sums = (near @ sums.reshape(-1, side, side) @ near).transpose(1, 2, 0)
         codebook = (sums[..., :-1] / sums[..., -1:].clip(1e-300)).astype(np.float32)
     return codebook
+
+
+def xpysom_som(rows, codebook, epochs, first, last):
+    """The same training by XPySom, whose sigma is twice the Gaussian's."""
+    from xpysom import XPySom
+
+    # It stops one step short of sigmaN.
+    beyond = last * (last / first) ** (1 / (epochs - 1))
+    rates = {"learning_rate": 1, "learning_rateN": 1}
+    som = XPySom(*codebook.shape, 2 * first, 2 * beyond, **rates, xp=np, n_parallel=500)
+    som._weights = codebook.copy()  # it has no other way to take a start
+    som.train(rows, epochs)
+    return np.asarray(som._weights, np.float32)
+
+
+def somoclu_som(rows, codebook, epochs, first, last):
+    """The same training by somoclu, whose radius is twice the Gaussian's σ."""
+    from somoclu import Somoclu
+
+    som = Somoclu(*codebook.shape[1::-1], initialcodebook=codebook.copy(), compactsupport=False)
+    som.train(rows, epochs, radius0=2 * first, radiusN=2 * last, radiuscooling="exponential")
+    return som.codebook
 
 
 def map_errors(rows, codebook):

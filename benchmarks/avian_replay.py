@@ -79,6 +79,8 @@ def agreement(one, other):
 
 
 def _table(title, replay_of, days):
+    """Replay the first ``days`` days with fixes of each record."""
+
     def rows():
         for name, span in RECORDS.items():
             tracks = pd.read_csv(reference_folder() / "avian" / "inputs" / f"{name}.csv.gz")
@@ -103,16 +105,12 @@ def _table(title, replay_of, days):
         print_table(title, header, rows())
 
 
-def sliding(days=400):
-    _table("Daily runs on the last 30 days (10 of the short records)", replay, days)
-
-
-def whole_records():
-    sliding(np.inf)
+def sliding():
+    _table("Daily runs on the last 30 days (10 of the short records)", replay, np.inf)
 
 
 def only_new():
-    _table("Daily runs on one day each", lambda tracks, _, **kw: replay(tracks, 1, **kw), 400)
+    _table("Daily runs on one day each", lambda tracks, _, **kw: replay(tracks, 1, **kw), 100)
 
 
 def late():
@@ -121,13 +119,14 @@ def late():
         bird = pd.factorize(tracks["track_id"])[0]
         return replay(tracks, span, np.where(bird % 3 == 0, (bird - days) % 10, 0), **settings)
 
-    _table("Daily runs when every third tag uploads only every ten days", with_late_tags, 400)
+    _table("Daily runs when every third tag uploads only every ten days", with_late_tags, 100)
 
 
 def update_cost():
     def rows():
         for days in [40, 400, 4000]:
             tracks = in_degrees(simulate_tracks(10, days + 2, 48))
+            tracks["timestamp"] -= days * DAY  # or the last would lie in the future
             day = (tracks["timestamp"] - tracks["timestamp"].min()).dt.days
             with tempfile.TemporaryDirectory() as name:
                 folder = Path(name)
@@ -151,4 +150,4 @@ def update_cost():
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    run_sections([sliding, only_new, late, update_cost, whole_records])
+    run_sections([sliding, only_new, late, update_cost])

@@ -161,7 +161,7 @@ def test_a_large_report_is_small(tmp_path):
     table.loc[:50, "X"] = np.nan
     cluster_divides(table, {"epochs": 5, "max_clusters": 3, "clusters": 6}, tmp_path)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
-    assert len(page) < 2e6 and page.count("<img") == 6
+    assert len(page) < 2e6 and page.count("<img") == 8
 
 
 def test_real_divides_cluster_as_tightly_as_plain_kmeans_and_repeatably(

@@ -125,6 +125,14 @@ def test_a_bad_cell_in_a_join_is_named_by_its_divide(command, table, tmp_path):
     assert "'rain', row cat-1, holds '1O'" in command(tmp_path / "a.csv", tmp_path / "b.csv")[1]
 
 
+def test_each_role_is_traced_to_its_own_file(command, table, tmp_path, artifact):
+    table[["divide_id", "mp"]].to_csv(tmp_path / "a.csv", index=False)
+    table[["divide_id", "X", "Y"]].to_csv(tmp_path / "b.csv", index=False)
+    command(tmp_path / "a.csv", tmp_path / "b.csv", *QUICK, "--artifacts", tmp_path)
+    read = [(line["file"], line["column"]) for line in artifact(tmp_path, "summary.json")["read"]]
+    assert read[2:] == [("a.csv", "mp"), ("b.csv", "X, Y")]
+
+
 def test_the_function_reads_both_layers_and_says_what_it_read(repository, tmp_path, artifact):
     result = cluster_divides(repository / "data" / "divides.gpkg", {"clusters": 3}, tmp_path)
     read = {line["role"]: line for line in artifact(tmp_path, "summary.json")["read"]}

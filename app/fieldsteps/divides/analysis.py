@@ -12,9 +12,9 @@ import pyarrow as pa
 from fieldsteps.arrays import Flags
 from fieldsteps.divides.engine.limits import MOST_DIVIDES
 from fieldsteps.divides.inputs.columns import left_aside
-from fieldsteps.divides.inputs.combine import combine, read_file
+from fieldsteps.divides.inputs.combine import combine, read_file, readings
 from fieldsteps.divides.inputs.gauges.tables import read_gauged
-from fieldsteps.divides.inputs.ids import file_names, with_ids
+from fieldsteps.divides.inputs.ids import with_ids
 from fieldsteps.divides.inputs.positions import Places, find_places, point_maker
 from fieldsteps.divides.method import Clustering, Divides, Model, apply, train
 from fieldsteps.divides.regionalization.basins import Region
@@ -22,9 +22,9 @@ from fieldsteps.divides.regionalization.findings import regionalize
 from fieldsteps.divides.result import DivideResult
 from fieldsteps.divides.saved import load_model
 from fieldsteps.divides.settings import DivideSettings
-from fieldsteps.errors import InputError, listing
+from fieldsteps.errors import InputError
 from fieldsteps.files.reading import as_source
-from fieldsteps.files.source import Reading, Source
+from fieldsteps.files.source import Source
 from fieldsteps.outcome import ArtifactFolder, Outcome, run_function
 from fieldsteps.threads import one_blas_thread
 
@@ -128,11 +128,10 @@ def _completed(settings: DivideSettings, saved: Model | None) -> DivideSettings:
 
 def _with_readings(source: Source, divides: Divides, places: Places | None) -> Source:
     """The source, with a record of the columns that were and were not read."""
-    file = file_names(source) if source.files or any(r.file for r in source.read) else None
     used = dict.fromkeys(attribute.column for attribute in divides.attributes)
-    read = [Reading("attributes", file, listing(used, 3))]
+    read = readings(source, "attributes", used)
     if places is not None:
-        read.append(Reading("position", file, listing(places.columns), places.unit or None))
+        read += readings(source, "position", places.columns, places.unit or None)
         used |= dict.fromkeys(places.columns)
     unused = [str(name) for name in left_aside(divides.unused) if name not in used]
     return source.noting(read=read, unused=unused)

@@ -41,7 +41,7 @@ def read_as_trained(
             encoding.recode(attribute)
     used = set(found.values())
     unused = {
-        name: why or names.which_outcome(name) or "not used by the model"
+        name: why or names.which_outcome(name) or "not in the model"
         for name, why in reasons_by_name(source, id_column).items()
         if name not in used
     }

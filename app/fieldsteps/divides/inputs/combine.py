@@ -1,6 +1,6 @@
 """Reading files, and joining them by id."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
 from pathlib import Path
@@ -30,7 +30,7 @@ from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.cells import TEXT, agree, as_arrow_text
 from fieldsteps.files.names import name_key
 from fieldsteps.files.reading import list_layers, read_source
-from fieldsteps.files.source import File, Source, joined
+from fieldsteps.files.source import File, Reading, Source, joined
 
 _LAYERS = ("divides", "divideattributes", "modelattributes", "cfenoahowpattributes")
 
@@ -57,7 +57,14 @@ def combine(sources: Sequence[Source], settings: DivideSettings) -> Source:
     chosen = settings.id_column
     if chosen is not None and not any(source.named(chosen) for source in sources):
         sources[0].find([], chosen, "id_column")  # says which columns there are
-    return sources[0] if len(sources) == 1 else _join_all(sources, settings)
+    if len(sources) == 1:
+        return sources[0]
+    files: dict[str, list[str]] = {}
+    for source in sources:
+        for name in source.table:
+            files.setdefault(str(name), []).append(file_names(source))
+    source = _join_all(sources, settings)
+    return replace(source, stated={**source.stated, "files_of_columns": files})
 
 
 def _typed(source: Source, settings: DivideSettings) -> Source:
@@ -204,3 +211,15 @@ def _stacked(first: pd.Series, second: pd.Series) -> pd.Series:
     if len({part.dtype for part in parts}) > 1 and any(p.dtype.kind not in "iuf" for p in parts):
         parts = [pd.Series(as_arrow_text(part), dtype=TEXT) for part in parts]
     return pd.concat(parts, ignore_index=True)
+
+
+def readings(
+    source: Source, role: str, columns: Iterable[Hashable], unit: str | None = None
+) -> list[Reading]:
+    """The record that a role was read from these columns, file by file."""
+    whole = file_names(source) if source.files or any(each.file for each in source.read) else None
+    by_file: dict[str | None, list[Hashable]] = {}
+    for name in columns:
+        for file in source.stated.get("files_of_columns", {}).get(str(name), [whole]):
+            by_file.setdefault(file, []).append(name)
+    return [Reading(role, file, listing(some, 3), unit) for file, some in by_file.items()]

@@ -35,7 +35,7 @@ def make_artifacts(outcome: Outcome[DivideResult]) -> dict[str, bytes]:
         figures=_figures(clustering, profiles) if clustering.count > 1 else None,
         regional=regional and regionalization.sections(regional),
         used=tables.used_table(profiles),
-        unused=tables.unused_table(clustering),
+        unused=tables.unused_by_reason(clustering),
     )
     artifacts = {
         "report.html": page,

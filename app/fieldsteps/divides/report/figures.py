@@ -61,6 +61,8 @@ def draw_scores(scores: pd.DataFrame, count: int) -> str:
                 axes.set_title(_SCORES[name])
                 if name in best:
                     axes.plot(best[name], by_k[name][best[name]], "D", color=VERMILION)
+                if by_k[name].max() > 1000:
+                    axes.yaxis.set_major_formatter("{x:,.0f}")
                 if name == "stability":
                     axes.set_ylim(min(0, by_k[name].min()), 1.05)
             axes.set_xlabel("Clusters, k")
@@ -112,7 +114,7 @@ def draw_errors(history: Floats) -> str:
         for axes, title, errors in zip(panels, titles, history.T[1:], strict=True):
             axes.plot(history[:, 0], errors, color=BLUE, marker="o", markevery=[-1])
             axes.set(title=title, ylim=(0, 1.1 * errors.max() or 1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if errors.max() > 0.05 else 1))
         axes.set_xlabel("Epoch")
         axes.locator_params("x", integer=True)
     return made.html

@@ -58,7 +58,9 @@ def draw_maps(places: Places, labels: NDArray, count: int) -> tuple[str, str]:
 
     colours = np.vstack([cluster_colours(count), to_rgb("white"), to_rgb(PALE)])
     small = _raster(view, _SMALL_PIXELS)
-    with plot("Map of the clusters", 9, float(np.clip(8.3 * view.tallness + 0.6, 2.5, 7))) as whole:
+    width = 9 if view.tallness < 0.8 else 5  # a tall map then fills a phone
+    height = float(np.clip((width - 0.7) * view.tallness + 0.6, 2.5, 7))
+    with plot("Map of the clusters", width, height) as whole:
         axes = whole.figure.subplots()
         if outlines:
             _fill(axes, outlines[0], colours[outlines[1]])
@@ -108,9 +110,10 @@ def _spans(shapes: Any) -> NDArray:
 def _fill(axes: Axes, rings: list, colours: NDArray) -> None:
     from matplotlib.collections import PolyCollection
 
+    # A white edge would hide a thin polygon, so it is a darker shade of the fill.
     edge = 0.3 if len(rings) < 1500 else 0
     axes.add_collection(
-        PolyCollection(rings, facecolors=colours, edgecolors="w", linewidths=edge, rasterized=True)
+        PolyCollection(rings, facecolors=colours, edgecolors=0.6 * colours, linewidths=edge, rasterized=True)
     )
 
 

@@ -20,7 +20,7 @@ def cluster_colours(count: int) -> Floats:
 
 def tag(axes: Axes, x: float, y: float, label: int) -> None:
     box = {"boxstyle": "round,pad=0.18", "facecolor": "white", "edgecolor": INK, "linewidth": 0.4}
-    axes.text(x, y, str(label + 1), ha="center", va="center", fontsize=7.5, bbox=box)
+    axes.text(x, y, str(label + 1), ha="center", va="center", fontsize=9, bbox=box)
 
 
 def middle_of(cells: Flags) -> tuple[int, int]:

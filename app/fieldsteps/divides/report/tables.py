@@ -1,6 +1,7 @@
 """The tables that describe the clusters, in the attributes' own units."""
 
 from collections import Counter
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +10,9 @@ import pandas as pd
 from fieldsteps.arrays import Floats
 from fieldsteps.divides.engine.encodings import Attribute, Encoding
 from fieldsteps.divides.engine.kmeans import sum_by_group
-from fieldsteps.divides.inputs.columns import COPY
+from fieldsteps.divides.inputs.columns import COPY, GEOMETRY, THE_ID
 from fieldsteps.divides.method import Clustering
+from fieldsteps.errors import listing
 from fieldsteps.report.page import show
 from fieldsteps.threads import thread_map
 
@@ -45,8 +47,8 @@ class Profile(NamedTuple):
         """A cluster beside the whole: ``↑``, ``elevation``, ``2,310 m (all: 640 m)``."""
         own, overall = self.usual[label], self.usual[-1]
         sign = "•" if not self.has_sign else "↑" if own > overall else "↓"
-        unit = self.attribute.unit if self.attribute.unit in "°%" else f" {self.attribute.unit}"
-        return sign, self.title, f"{_rounded(own)}{unit} (all: {_rounded(overall)}{unit})"
+        unit = self.attribute.unit if self.attribute.unit in "°%" else f"\xa0{self.attribute.unit}"
+        return sign, self.title, f"{_rounded(own)}{unit} (all:\xa0{_rounded(overall)}{unit})"
 
 
 def _rounded(value: float | str | None) -> str:
@@ -166,10 +168,11 @@ def used_table(profiles: list[Profile]) -> pd.DataFrame:
     return pd.DataFrame(table)
 
 
-def unused_table(clustering: Clustering) -> pd.DataFrame:
+def unused_by_reason(clustering: Clustering) -> dict[str, str]:
     """For the report: the other columns, by the reason that they were not used."""
-    columns: dict[str, list[str]] = {}
+    columns: dict[str, list[Hashable]] = {}
     for name, why in clustering.divides.unused.items():
-        reason = f"{COPY} another column" if why.startswith(COPY) else why
-        columns.setdefault(reason, []).append(str(name))
-    return pd.DataFrame({"reason": list(columns), "columns": list(columns.values())})
+        if why not in {THE_ID, GEOMETRY}:
+            reason = f"{COPY} another column" if why.startswith(COPY) else why
+            columns.setdefault(reason, []).append(name)
+    return {reason: listing(names, 13) for reason, names in columns.items()}

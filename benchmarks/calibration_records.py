@@ -50,13 +50,12 @@ def screening():
 
 
 def filling():
-    """Gaps of 30 days are cut from even years and of 180 from odd ones, before a quick fit."""
+    """Gaps are cut before a quick fit. They recur every 800 days, and so fall in every season."""
     errors = []
     for well in real_wells():
-        year, day = well["date"].dt.year, well["date"].dt.day_of_year
-        length = np.where(year % 2, GAP_DAYS[1], GAP_DAYS[0])
-        since = day - year * 37 % 180
-        kept = well["head"].mask((since >= 0) & (since < length))
+        day = np.arange(len(well)) % 800
+        length = np.select([day >= 620, (day % 130 >= 70) & (day % 130 < 100)], GAP_DAYS[::-1])
+        kept = well["head"].mask(length > 0)
         settings = {"structure": "soil", "max_evaluations": 1000}
         fitted = calibrate(well.assign(head=kept), settings)
         residual = (kept - fitted["head_sim"]).interpolate(limit_area="inside")

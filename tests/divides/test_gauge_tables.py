@@ -70,6 +70,12 @@ def test_a_wide_tables_names_say_which_columns_are_scores(read, header, score_co
     assert not said(gauged)
 
 
+def test_models_and_signatures_may_share_a_table(read):
+    gauged = read(gauges="gage_id,hbv,gr4j,runoff_ratio\n01,.5,.6,.3\n02,.7,.4,.2")
+    assert list(gauged.scores.unstack()) == ["gr4j", "hbv"]
+    assert list(gauged.signatures) == ["runoff_ratio"]
+
+
 def test_columns_that_could_be_scores_are_pointed_out(read):
     assert "score_column" in said(read(gauges="gage_id,one,two\n01,.5,.6\n02,.7,.4"))
 

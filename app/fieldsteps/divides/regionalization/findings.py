@@ -130,7 +130,7 @@ class Regionalization:
                 "estimate one, name it in exclude."
             )
         if len(lacking := np.flatnonzero(~self.basins.has_attributes)):
-            yield f"No attributes, and so no donor: {self._some(lacking)}."
+            yield f"Not used as donors, since their basins have no attributes: {self._some(lacking)}."
         if len(bare := self.results["clusters_without_gauge"]):
             yield f"No gauge's basin lies mainly in cluster {listing(bare, 30)}."
         if (made := self.transfer) is None:
@@ -138,7 +138,7 @@ class Regionalization:
         for name, screening in made.screenings.items():
             if len(screening.poor):
                 yield (
-                    f"No donor{name and ' of '}{name}, with a KGE or NSE under "
+                    f"Screened out as donors{name and ' of '}{name}, for a KGE or NSE under "
                     f"{screening.least_score:.2f}: {self._some(screening.poor)}. Set min_score to "
                     "choose the limit."
                 )

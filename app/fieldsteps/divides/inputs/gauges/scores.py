@@ -5,12 +5,11 @@ from collections.abc import Hashable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-import numpy as np
+import pandas as pd
 
 from fieldsteps.divides.inputs.gauges.crosswalk import NAMES
 from fieldsteps.divides.inputs.names import which_outcome
 from fieldsteps.files.names import name_key
-from fieldsteps.files.numbers import is_numbers
 from fieldsteps.files.source import Source
 
 EFFICIENCIES: list[str] = NAMES["scores"]["efficiencies"]
@@ -40,16 +39,56 @@ class ScoreName(NamedTuple):
         return cls(measure, period, model.strip("_-. ()"))
 
 
+class Columns(NamedTuple):
+    """The parts that a table's columns play."""
+
+    #: What formulations are compared by, and what calibrations are screened by.
+    compared: list[Hashable]
+    screening: list[Hashable]
+    measure: str
+    #: The parameters or signatures, and those of them that might be scores after all.
+    rest: list[Hashable]
+    doubtful: list[Hashable]
+
+
+def find_scores(table: Source, cells: pd.DataFrame, chosen: str | None, is_wide: bool) -> Columns:
+    """Sort the columns of ``cells``. A wide table may have a column for each model."""
+    numbers: list[Hashable] = [name for name in cells if cells[name].dtype == float]
+    screening = _usual_scores(numbers)
+    compared = _chosen_scores(numbers, chosen) if chosen else screening
+    rest: list[Hashable] = [name for name in cells if name not in compared and not _is_score(name)]
+    unknown = [name for name in rest if name in numbers and not is_signature(name)]
+    in_file_name, doubtful = ScoreName.of(table.stem).measure, []
+    if (
+        is_wide
+        and not compared + screening
+        and len(unknown) > 1
+        and cells[unknown].max().max() <= 1
+    ):
+        if in_file_name or any(map(_names_a_model, unknown)):
+            compared, rest = unknown, [name for name in rest if name not in unknown]
+        elif not any(map(is_signature, rest)):
+            doubtful = unknown
+    measure = (ScoreName.of(compared[0]).measure or in_file_name) if compared else ""
+    if compared and measure not in ERRORS:
+        screening = compared
+    return Columns(compared, screening, measure, rest, doubtful)
+
+
+def is_signature(name: Hashable) -> bool:
+    return which_outcome(name) == "a flow signature"
+
+
 def words(name: Hashable) -> list[str]:
     return re.findall(r"[^\W_]+", str(name).casefold())
 
 
-def is_score(name: Hashable) -> bool:
+def _is_score(name: Hashable) -> bool:
     said = [word for word in words(name) if word not in PERIODS]
     return "".join(said) in _WHOLE_NAMES or any(word in EFFICIENCIES for word in said)
 
 
-def chosen_scores(columns: Sequence[Hashable], chosen: str) -> list[Hashable]:
+def _chosen_scores(columns: Sequence[Hashable], chosen: str) -> list[Hashable]:
     """The columns that ``score_column`` names: by name or pattern, or else by their measure."""
     patterns = [pattern.strip().casefold() for pattern in chosen.split(",")]
     named = [
@@ -58,10 +97,10 @@ def chosen_scores(columns: Sequence[Hashable], chosen: str) -> list[Hashable]:
         if any(name_key(name) == name_key(p) for p in patterns if "*" not in p)
         or any(fnmatchcase(str(name).casefold(), p) for p in patterns)
     ]
-    return named or usual_scores(columns, patterns)
+    return named or _usual_scores(columns, patterns)
 
 
-def usual_scores(
+def _usual_scores(
     columns: Sequence[Hashable], measures: Sequence[str] = EFFICIENCIES
 ) -> list[Hashable]:
     """The columns of the first of these measures, in the fairest period: one, or one a model."""
@@ -76,22 +115,6 @@ def usual_scores(
     return [name for name in best if not names[name].model][:1] or best
 
 
-def could_score_models(table: Source, columns: Sequence[Hashable]) -> bool:
-    """Whether these are several columns of numbers that are never above 1, as scores are."""
-    return len(columns) > 1 and all(
-        which_outcome(name) != "a flow signature"
-        and is_numbers(table.column(name))
-        and np.nanmax(table.numbers(name), initial=0) <= 1
-        for name in columns
-    )
-
-
-def names_models(table: Source, columns: Sequence[Hashable]) -> bool:
-    """Whether a column is named after a model, or the file after a score."""
-    said = {word.rstrip("0123456789") for name in columns for word in words(name)}
-    said |= {word for name in columns for word in words(name)}
-    return (
-        any(map(which_outcome, columns))
-        or bool(said & set(NAMES["models"]))
-        or bool(ScoreName.of(table.stem).measure)
-    )
+def _names_a_model(name: Hashable) -> bool:
+    said = {form for word in words(name) for form in (word, word.rstrip("0123456789"))}
+    return which_outcome(name) is not None or bool(said & set(NAMES["models"]))

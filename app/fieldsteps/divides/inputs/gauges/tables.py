@@ -127,36 +127,26 @@ def _read(
     others = [name for name in source.table.columns if name not in roles.values()]
     usable = [name for name in others if _can_be_estimated(source, name)]
     cells = pd.DataFrame({name: _cells(source, name) for name in usable}, index=keys.index)
-    numbers = [name for name in usable if cells[name].dtype == float]
-    compared = scores.usual_scores(numbers)
-    screening = compared
-    if settings.score_column:
-        compared = scores.chosen_scores(numbers, settings.score_column)
-    rest = [name for name in usable if name not in compared and not scores.is_score(name)]
     is_wide = formulation is None and not has_parameters
-    if is_wide and not screening and scores.could_score_models(source, rest) and not compared:
-        if scores.names_models(source, rest):
-            compared, rest = rest, []
-        else:
-            source = source.noting(
-                f"Estimated {listing(rest)} as signatures. If they are the scores of models, set "
-                "score_column to * to choose among them."
-            )
+    found = scores.find_scores(source, cells, settings.score_column, is_wide)
+    compared, screening, measure, rest, doubtful = found
+    if doubtful:
+        source = source.noting(
+            f"Estimated {listing(doubtful)} as signatures. If they are the scores of models, set "
+            "score_column to * to choose among them."
+        )
     if formulation is not None and len(compared) > 1:
         raise InputError(
             f"Columns {listing(map(repr, compared))} of {source.name} could each be the score. "
             "Set score_column to one of them."
         )
-    measure = scores.ScoreName.of(compared[0]).measure if compared else ""
-    measure = measure or (scores.ScoreName.of(source.stem).measure if len(compared) > 1 else "")
-    if compared and measure not in scores.ERRORS:
-        screening = compared
 
     rows = keys.index
     if period is not None:
         rows, varying, source = _fairest_period(source, period, keys.assign(gauge=ids), cells[rest])
         rest = [name for name in rest if formulation is None or name not in varying]
-    has_parameters = has_parameters or formulation is not None or len(compared) == 1
+    # One score for each gauge is that of a calibration, whose parameters the other columns are.
+    has_parameters = not is_wide or (len(compared) == 1 and not any(map(scores.is_signature, rest)))
     read = {"score": compared, "parameters" if has_parameters else "signatures": rest}
     if not compared and not rest and not settings.score_column:
         raise InputError(

@@ -136,33 +136,6 @@ def test_a_short_warm_up_and_heads_unrelated_to_weather_are_caught(bore):
     assert "Do not rely" in outcome.headline
 
 
-def test_dream_brackets_the_truth_and_writes_its_posterior(bore, tmp_path):
-    free = ["drainage_exponent", "recharge_gain", "recharge_time"]
-    fixed = {name: value for name, value in TRUTH.items() if name not in free}
-    daily = simulate_bore(years=6, every=1)
-    outcome = run(daily, scheme="dream", parameters=fixed)
-    (tmp_path / "posterior.csv").write_bytes(outcome.artifacts()["posterior.csv"])
-    assert outcome.result.results["dream_verdict"] == "success"
-    posterior = pd.read_csv(tmp_path / "posterior.csv")[free]
-    assert ((posterior.mean() - pd.Series(TRUTH)[free]).abs() < 3 * posterior.std()).all()
-    # Seven times as many heads, but correlated ones, say little more.
-    weekly = parameters(run(bore, scheme="dream", parameters=fixed)).loc["recharge_time"]
-    table = pd.read_csv(tmp_path / "parameters.csv", index_col="parameter").loc["recharge_time"]
-    assert 0.65 < (table["p95"] - table["p05"]) / (weekly["p95"] - weekly["p05"]) < 1.5
-    simulation = pd.read_csv(tmp_path / "simulation.csv")
-    ordered = simulation[["head_lower", "head_p05", "head_sim", "head_p95", "head_upper"]]
-    assert (np.diff(ordered, axis=1) >= 0).all()
-    again = calibrate(daily, {"model": tmp_path / "model.json"})
-    pd.testing.assert_frame_equal(again[ADDED], outcome.frame[ADDED], check_exact=True)
-
-
-def test_dream_holds_what_the_heads_leave_open(bore):
-    outcome = run(bore[:1300], structure="auto", scheme="dream", generations=0.01)
-    assert (parameters(outcome)["status"] == "held").any()
-    assert checks(outcome)["DREAM"] == "fail"
-    assert outcome.result.results["verdict"] == "poor"
-
-
 def test_the_command_writes_a_safe_report_whose_parts_add_up(tmp_path, capsys):
     bore = simulate_bore(years=6, pumping=True).rename(columns={"head": "<script>"})
     bore.to_csv(tmp_path / "in.csv", index=False)

@@ -120,13 +120,13 @@ class Findings:
         return self.calibration
 
     def _causes(self) -> dict[str, Any]:
-        """What a batch lists for each bore. An effect that is not determined has only a range."""
+        """What a batch lists for each bore. A drawdown that is not determined has only a range."""
         calibration, effects = self._fitted, self._effects
         found: dict[str, Any] = {}
         if calibration.asked.forcing.pumps:
             (value, lower, upper), _, is_determined = effects[PUMPING]
             found |= _with_range("drawdown", Estimate(-value, -upper, -lower), is_determined)
-        found |= _with_range("unexplained_change", *effects[UNEXPLAINED][1:])
+        found |= _with_range("unexplained_change", effects[UNEXPLAINED].change)
         times = [
             Simulator(fit.structure, fit.task.forcing).response_times(_best_values(fit))["recharge"]
             for fit in calibration.fits

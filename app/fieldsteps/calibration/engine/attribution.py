@@ -27,7 +27,7 @@ _Z = 1.645
 _SAMPLING = 5
 #: An effect is determined if its ranges reach less than this share of it either way, or less than
 #: this share of the heads' standard deviation.
-_OF_EFFECT, _OF_HEADS = 0.35, 0.25
+_OF_EFFECT, _OF_HEADS = 1 / 3, 1 / 3
 #: Heads cannot see a bias in the rain or evaporation, so this relative error is added to recharge.
 _WATER_BALANCE_ERROR = 0.1
 

@@ -49,5 +49,5 @@ def fit_band(forward: Forward, simulated: Floats, variance: float, drift_varianc
     # Levels that few forecasts came near get the mean.
     shape = (nearness @ squares / squares.mean() + 3) / (nearness.sum(axis=1) + 3)
     excess = max(squares.mean() - variance, 0) / (forward.leads.mean() / YEAR)
-    growth = (0.4 * excess + 0.5 * drift_variance) / variance + 0.05
+    growth = (0.4 * excess + 0.7 * drift_variance) / variance + 0.05
     return Band(levels, _Z * np.sqrt(variance * (1 + shape) / 2), float(growth))

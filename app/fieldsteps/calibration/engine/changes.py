@@ -8,11 +8,13 @@ import numpy as np
 from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.candidates import Trial, try_out
 from fieldsteps.calibration.engine.linearised import Linearised
+from fieldsteps.calibration.engine.model.kalman import Noise
 from fieldsteps.calibration.engine.objective import PRIOR_WIDTH, Misfit, Task
 
 #: A change must be so many of its standard errors, and of the residuals' standard deviations.
 #: The bar is high for a step, since it is the best of hundreds of dates.
 _STEP_NEEDS, _TREND_NEEDS = (6, 3), (3, 2)
+#: A change under this share of the heads' standard deviation does not matter.
 _LEAST_SHARE = 0.1
 _MOST_CHANGES = 4
 #: The share of a step that the residuals on either side may take back.
@@ -27,11 +29,12 @@ def find_changes(task: Task, best: Trial) -> Task:
     """Add steps and a trend to the task, clearest first, while its best structure shows them."""
     for _ in range(_MOST_CHANGES):
         found = []
-        for changed, name, needs in _proposals(task, best.fit):
+        for changed, name, (significance, prominence) in _proposals(task, best.fit):
             # The fit may have bent to absorb the change, so weak signs of it earn a new one.
-            if _evidence(replace(best.fit, task=changed.thinned()), name)[1] > needs[1] / 2:
+            if _prominence(replace(best.fit, task=changed.thinned()), name) > 0.75 * prominence:
                 trial = try_out(changed.thinned(), best.fit.structure, best.fit.point)
-                if (_evidence(trial.fit, name) > needs).all():
+                is_large = _prominence(trial.fit, name) > prominence
+                if is_large and _significance(trial.fit, name) > significance:
                     found.append((changed, trial))
         if not found:
             break
@@ -49,17 +52,24 @@ def _proposals(task: Task, fit: Linearised) -> Iterator[tuple[Task, str, tuple[f
         yield replace(task, trend=True), "trend", _TREND_NEEDS
 
 
-def _evidence(fit: Linearised, name: str) -> Floats:
-    """A term's size over its standard error, and over the residuals' standard deviation."""
+def _significance(fit: Linearised, name: str) -> float:
+    """A term's size over its standard error, under the noise that suits the residuals best."""
     term, found = fit.task.datum.names.index(name), fit.regress()
-    usual = fit.regress(replace(fit.task, regularised=True).noise)
-    residuals = fit.unexplained - usual.coefficients @ fit.design
-    size = abs(found.coefficients[term])
-    if name != "trend" and not _lasts(fit, term, residuals, usual.coefficients[term]):
-        size = 0
-    # A term that is tiny beside the heads themselves may be an error of the simulation's.
-    size *= size > _LEAST_SHARE * fit.task.heads.std()
-    return size / np.array([np.sqrt(found.covariance[term, term]), residuals.std() + 1e-9])
+    return float(abs(found.coefficients[term]) / np.sqrt(found.covariance[term, term]))
+
+
+def _prominence(fit: Linearised, name: str) -> float:
+    """A term's size over the residuals' standard deviation, or 0 if it is slight or passing."""
+    term, found = fit.task.datum.names.index(name), fit.regress(_usual_noise(fit.task))
+    size, residuals = found.coefficients[term], fit.unexplained - found.coefficients @ fit.design
+    is_slight = abs(size) < _LEAST_SHARE * fit.task.heads.std()
+    if is_slight or (name != "trend" and not _lasts(fit, term, residuals, size)):
+        return 0
+    return float(abs(size) / (residuals.std() + 1e-9))
+
+
+def _usual_noise(task: Task) -> Noise:
+    return replace(task, regularised=True).noise
 
 
 def _lasts(fit: Linearised, term: int, residuals: Floats, size: float) -> bool:
@@ -84,7 +94,7 @@ def _likeliest_step(fit: Linearised) -> np.datetime64 | None:
     if not allowed.any():
         return None
     # With a larger error of reading, a lasting step outweighs the edge of a spike.
-    usual = replace(task, regularised=True).noise
+    usual = _usual_noise(task)
     whiten = usual._replace(reading=10 * usual.reading).filter(task.days).whiten
     design, target = whiten(fit.design), whiten(fit.residuals[None])[0]
     ridge = target.var() / PRIOR_WIDTH**2 * (np.arange(len(design)) >= len(task.datum.names))

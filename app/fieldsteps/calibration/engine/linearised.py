@@ -4,6 +4,7 @@ Refitting that to part of the record, or with one more term, costs no further si
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -60,12 +61,12 @@ class Linearised:
         slopes = (heads[1:] - heads[0]) / sizes.T
         return cls(task, structure, space, point, task.heads - heads[0], slopes)
 
-    @property
+    @cached_property
     def residuals(self) -> Floats:
         sizes = self.task.datum_sizes(self.unexplained[None])[0]
         return self.unexplained - sizes @ self.task.datum.shapes(self.task.dates)
 
-    @property
+    @cached_property
     def design(self) -> Floats:
         return np.vstack([self.task.datum.shapes(self.task.dates), self.slopes])
 

@@ -17,11 +17,8 @@ Constraints = Mapping[str, float | Range]
 def parameters_of(structure: Structure, forcing: Forcing) -> list[str]:
     """The parameters that a structure's simulation reads."""
     names = [name for name, parameter in PARAMETERS.items() if parameter.part in structure]
-    of_responses = [name for one in components(structure, forcing) for name in one.parameters]
-    # A pump's own parameter, such as leakage_time:PB1, takes the place of the plain one.
-    taken = set(map(kind_of, of_responses))
-    names = [name for name in names if name not in taken] + list(dict.fromkeys(of_responses))
-    return sorted(names, key=lambda name: list(PARAMETERS).index(kind_of(name)))
+    names += [name for one in components(structure, forcing) for name in one.parameters]
+    return sorted(dict.fromkeys(names), key=lambda name: list(PARAMETERS).index(kind_of(name)))
 
 
 class Space:

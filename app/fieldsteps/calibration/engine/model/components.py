@@ -75,22 +75,25 @@ def _quick_and_slow(times: Floats, *values: Floats) -> Floats:
 
 
 def _pumps(leaky: bool, distances: Mapping[str, float | None]) -> Iterator[Component]:
-    """Bores with a distance share one aquifer. Each of the others has parameters of its own."""
+    """Bores with a distance share one aquifer, and ``pumping_time`` is the nearest one's.
+
+    Each of the others has its own time, and a factor on its drawdown. In forward validation on the
+    reference wellfield, that predicted better than giving each an aquifer of its own.
+    """
     terms = ("transmissivity", "pumping_time", "leakage_time")[: 3 if leaky else 2]
     well = responses.hantush if leaky else responses.theis
     nearest = min(filter(None, distances.values()), default=1.0)
+    # Pumping has trends, so its first rates say more of earlier years than its mean does.
+    pump = partial(Component, total=PUMPING, from_zero=True, warm_up_days=_FIRST_MONTH)
     for name, distance in distances.items():
-        shares = distance or len(distances) == 1
-        yield Component(
-            name,
-            partial(_further_away, well, (distance or nearest) / nearest),
-            terms if shares else tuple(f"{term}:{name}" for term in terms),
-            PUMPING,
-            from_zero=True,
-            # Pumping has trends, so its first rates say more of earlier years than its mean does.
-            warm_up_days=_FIRST_MONTH,
-            distance=nearest if distance else None,
-        )
+        if distance:
+            response = partial(_further_away, well, distance / nearest)
+            yield pump(name, response, terms, distance=nearest)
+        elif len(distances) == 1:
+            yield pump(name, well, terms)
+        else:
+            own = (f"drawdown_factor:{name}", terms[0], f"pumping_time:{name}", *terms[2:])
+            yield pump(name, lambda times, factor, *values: factor * well(times, *values), own)
 
 
 def _further_away(

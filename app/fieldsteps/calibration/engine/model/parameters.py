@@ -35,7 +35,7 @@ PARAMETERS = {name: Parameter(**keys) for name, keys in _TABLE.items()}
 
 
 def kind_of(name: str) -> str:
-    """A name without the pump or driver that it belongs to, as in ``transmissivity:PB1``."""
+    """A name without the pump or driver that it belongs to, as in ``pumping_time:PB1``."""
     return name.partition(":")[0]
 
 

@@ -65,9 +65,13 @@ class Outcome(Generic[AppResult]):
     def frame(self) -> pd.DataFrame:
         """The annotated table."""
         frame = self.source.frame
-        # pandas warns when a column joins over 100 separate arrays. A copy merges them.
-        is_wide = frame.shape[1] + len(self.added) > 100
-        return (frame.copy() if is_wide else frame).assign(**self.added)
+        # pandas shares the array of a series, but would copy a bare one.
+        added = {n: pd.Series(v, frame.index, name=n, copy=False) for n, v in self.added.items()}
+        if frame.shape[1] + len(added) <= 100:
+            return frame.assign(**added)
+        # Past 100 columns, pandas warns of each one that is added alone.
+        replaced = {name: added.pop(name) for name in list(added) if name in frame}
+        return pd.concat([frame.assign(**replaced), *added.values()], axis=1)
 
     @property
     def headline(self) -> str:

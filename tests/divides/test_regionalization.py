@@ -217,3 +217,17 @@ def test_real_signatures_are_estimated_at_basins_that_were_never_given(reference
     covered = [truth[n].between(found[f"{n}_lower"], found[f"{n}_upper"]).mean() for n in truth]
     assert np.mean(correlations) > 0.75
     assert 0.85 < np.mean(covered) < 0.95
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_estimates_join_a_table_that_keeps_its_index_and_geometry(run):
+    import geopandas
+
+    points = geopandas.points_from_xy(TABLE.X, TABLE.Y, crs=4326)
+    table = geopandas.GeoDataFrame(TABLE, geometry=points)[:30].set_axis([7] * 30)
+    values = np.random.default_rng(0).uniform(1, 2, (4, 40))
+    gauges = pd.DataFrame(values).add_prefix("p").assign(divide_id=TABLE.divide_id[:4])
+    found = run(table, gauges=gauges).frame
+    assert found.crs == table.crs
+    assert found.index.equals(table.index)
+    assert found.p39_estimate.tolist()[:4] == values[:, 39].tolist()

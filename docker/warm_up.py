@@ -18,6 +18,7 @@ RUNS = {
         "data/tracks.csv --infer-behaviour --known-sites data/known_sites.csv",
         "data/tracks.csv --rules r-app",
         "data/tracks.csv --previous first/previous.parquet",
+        "line.csv --no-behavsystem",
     ],
     "divides": [
         "data/divides.gpkg --gauges data/gauges.csv --crosswalk data/crosswalk.csv",
@@ -32,6 +33,8 @@ RUNS = {
         "data/weather_ensemble.csv --model first/model.json",
     ],
 }
+#: A patch of fixes so long that it is linked by chains, which the sample never needs.
+LINE = "timestamp,lon,lat\n" + "".join(f"2024-05-01,{16 + n / 1000},-19\n" for n in range(3000))
 
 
 def warm_up(app, processor):
@@ -45,6 +48,7 @@ def warm_up(app, processor):
     }
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "data").symlink_to(DATA)
+        Path(folder, "line.csv").write_text(LINE)
         for number, arguments in enumerate(RUNS[app]):
             outputs = ["-o", "out.parquet", *([] if number else ["--artifacts", "first"])]
             command = ["fieldsteps", app, *outputs, *arguments.split()]

@@ -273,6 +273,22 @@ def test_the_r_apps_rules_group_a_days_input_as_without_previous(tracks, run):
 def test_an_id_does_not_follow_corrected_fixes_to_another_site(visits, run):
     assert run(visits(("a", 0, 0))) == ["A.1"]
     assert run(visits(("a", 0, 5000))) == ["A.2"]
+    assert run.sites.index.tolist() == ["A.2"]
+
+
+def test_fixes_that_are_hidden_afterwards_leave_their_site(visits, run):
+    frame = visits(("a", 0, 0), ("b", 0, 0), ("b", 1, 3000))
+    assert run(frame) == ["A.1", "A.1", "A.2"]
+    assert run(frame[4:].assign(visible=False)) == ["", ""]
+    assert run.sites[["fixes", "bird_names"]].to_numpy().tolist() == [[4, "a"]]
+
+
+def test_a_run_cannot_go_back_before_the_previous_one(visits, run):
+    frame = visits(("a", 0, 0), ("a", 9, 3000))
+    run(frame)
+    assert run(frame, as_of="2024-05-03") == ["A.1", ""]
+    assert run.sites["days_since_last_fix"].tolist() == [9, 0]
+    assert any("after as_of" in warning for warning in run.summary["warnings"])
 
 
 @pytest.mark.parametrize("code", ["A", None])
@@ -318,3 +334,12 @@ def test_a_file_of_format_1_still_opens(visits):
     today = visits(("a", 2, 9000), ("a", 0.5, 3000), ("a", 1, 6000), ("b", 3, 0))
     found = cluster_avian(today, {"previous": SAVED / "previous-1.parquet"})["clust_id"][::4]
     assert found.tolist() == ["A.4", "A.2", "A.3", "A.1"]
+
+
+def test_a_file_of_format_2_still_opens(visits, run):
+    """From a run on a roost used every fifth day to day 40, and on sites 3 and 6 km east on days 1
+    and 39. Never remake it."""
+    today = visits(("a", 41, 0), ("b", 41, 3000), ("b", 42, 6000))
+    assert run(today, previous=SAVED / "previous-2.parquet") == ["A.1", "A.4", "A.3"]
+    assert run.sites["fixes"].sort_index().tolist() == [40, 4, 8, 4]
+    assert run.sites["active_days"]["A.1"] == 10

@@ -136,6 +136,16 @@ def _join(today: Fixes, previous: Previous, start: int, end: int) -> Record:
     tracks = _stacked(today.tracks, saved.tracks)
     times = np.append(today.times, saved.times)
     twin, is_given_again = _find_twins(tracks.codes, times, points, count)
+    if len(today.withdrawn):
+        birds = _stacked(
+            Labels(today.tracks.names, today.withdrawn[:, 0].astype(np.int32)), saved.tracks
+        ).codes
+        keys = pd.MultiIndex.from_arrays([birds, np.append(today.withdrawn[:, 1], saved.times)])
+        is_given_again |= keys[len(today.withdrawn) :].isin(keys[: len(today.withdrawn)])
+    # Fixes that were corrected or withdrawn no longer count for their sites.
+    lost = np.delete(np.where(is_given_again, saved.site_of, -1), twin[twin >= 0])
+    sizes = previous.sites["fixes"] - np.bincount(lost + 1, minlength=len(previous.sites) + 1)[1:]
+    previous = replace(previous, sites=previous.sites.assign(fixes=sizes))
 
     carried = np.flatnonzero(saved.is_recent & ~is_given_again)
     chosen = np.append(np.arange(count), count + carried)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from fieldsteps.avian.engine.rolling import roll, window_bounds
 from fieldsteps.avian.engine.tracking import Rules, Timeline, history_before
 from fieldsteps.avian.engine.windows import every_window_end, r_app_window_ends
 from fieldsteps.avian.inputs.fixes import Fixes
-from fieldsteps.avian.inputs.times import DAY
+from fieldsteps.avian.inputs.times import DAY, as_ticks, clock
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, counted, listing
 
@@ -131,7 +132,7 @@ def cluster_fixes(fixes: Fixes, record: Record, settings: AvianSettings) -> Clus
         start=min(plan.start, previous.start) if record.is_known.any() and previous else plan.start,
         end=record.end,
         counts=counts,
-        warnings=_warnings(fixes, record.end - plan.start, changed, settings),
+        warnings=_warnings(fixes, record, plan.start, settings),
     )
 
 
@@ -197,11 +198,18 @@ def _changed_settings(previous: Previous | None, settings: AvianSettings) -> lis
     return [name for name, now in shaping_settings(settings).items() if then.get(name, now) != now]
 
 
-def _warnings(fixes: Fixes, span: int, changed: list[str], settings: AvianSettings) -> list[str]:
+def _warnings(fixes: Fixes, record: Record, start: int, settings: AvianSettings) -> list[str]:
     if len(fixes.times) < 2:
         return ["There are too few fixes to cluster."]
-    warnings = []
-    if changed:
+    warnings, previous, span = [], record.previous, record.end - start
+    for name in ["clusterend", "as_of"]:
+        moment = getattr(settings, name)
+        if previous and isinstance(moment, datetime) and as_ticks(moment) < previous.end:
+            warnings.append(
+                f"The previous run reached {clock(previous.end)}, which is after {name}, so the "
+                "sites are as of then. To look back in time, clear previous."
+            )
+    if changed := _changed_settings(previous, settings):
         warnings.append(
             f"Since the previous run, {listing(changed)} changed. The fixes of this input were "
             "clustered afresh, and kept their IDs where their sites continue."

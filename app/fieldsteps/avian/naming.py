@@ -134,7 +134,7 @@ def name_clusters(
         position = np.full(len(sizes), -1)
         position[unnamed] = np.arange(len(unnamed))
         clusters = Sites(fixes, position[clustering.numbers])
-        heirs, parents = _follow(clusters, record.site_of, previous.sites, is_held, settings)
+        heirs, parents = _follow(clusters, record, previous.sites, is_held, settings)
     is_new = heirs < 0
     site_of_number[unnamed] = np.where(is_new, len(held) + np.cumsum(is_new) - 1, heirs)
     numbers = np.append(held, unnamed[is_new])
@@ -149,6 +149,7 @@ def name_clusters(
     is_present = shown > (np.arange(len(numbers)) >= len(held))
     position = np.append(np.where(is_present, np.cumsum(is_present) - 1, -1), -1)
     serials = previous.highest + np.cumsum(is_present[len(held) :]) if previous else numbers
+    moment = as_of(settings) or record.end
     earlier_ids = previous.sites["clust_id"].tolist() if previous else []
     return Findings(
         record,
@@ -160,22 +161,21 @@ def name_clusters(
         numbers,
         np.append(np.full(len(held), -1), parents[is_new]),
         int(serials.max(initial=previous.highest if previous else 0)),
-        as_of(settings) or record.end,
+        max(moment, previous.end) if previous else moment,
     )
 
 
 def _follow(
     clusters: Sites,
-    earlier: Integers,
+    record: Record,
     table: pd.DataFrame,
     is_taken: Flags,
     settings: AvianSettings,
 ) -> tuple[Integers, Integers]:
     """For each cluster: the earlier site whose ID it keeps, and the one that it is part of, or -1.
 
-    ``earlier`` has each fix's row in ``table``. An ID goes to one cluster that shares its fixes
-    and lies within ``d``; or, failing that, to one within ``match_thresh`` that came before the
-    site expired. More shared fixes win, then nearness.
+    An ID goes to one cluster that shares its fixes and lies within ``d``; or, failing that, to one
+    within ``match_thresh`` that came before the site expired. More shared fixes win, then nearness.
     """
     heirs, parents = np.full((2, len(clusters.sizes)), -1)
     if not len(heirs) or not len(table):
@@ -190,13 +190,15 @@ def _follow(
         KDTree(clusters.on_globe), reach, output_type="ndarray"
     )
     near = pd.DataFrame({"old": recent[near["i"]], "new": near["j"]})
-    pairs = _shared(earlier, clusters.cluster_of).merge(near, how="outer").fillna(0)
+    pairs = _shared(record.site_of, clusters.cluster_of).merge(near, how="outer").fillna(0)
     old, new, shared = pairs[["old", "new", "count"]].to_numpy(np.int64).T
     apart = np.linalg.norm(centres[old] - clusters.on_globe[new], axis=1)
     pause = np.maximum(clusters.first[new] - last[old], first[old] - clusters.last[new])
     may_keep = np.where(shared, apart <= reach, (apart < settings.match_thresh) & (pause < expiry))
+    has_new_fix = clusters.reduce(np.logical_or, ~record.is_known[clusters.members])
     is_inside = (apart <= table["radius_m"].to_numpy()[old]) & (pause < expiry)
-    is_part = may_keep | is_inside | (shared > 0)
+    # Old fixes alone make a cluster when a neighbouring one is cut anew.
+    is_part = may_keep | is_inside | (shared > 0) | ~has_new_fix[new]
 
     is_taken = is_taken.copy()
     for pair in np.lexsort([new, first[old], apart, -shared]):

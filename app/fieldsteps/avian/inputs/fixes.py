@@ -49,6 +49,8 @@ class Fixes:
     warnings: list[str] = field(default_factory=list)
     #: A pair for each row that repeats a fix: the row, and the row of the fix that stands for it.
     repeats: Integers = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    #: The bird and time of each row that is marked as wrong. An earlier run may have used it.
+    withdrawn: Integers = field(default_factory=lambda: np.empty((0, 2), np.int64))
 
     def take(self, chosen: np.ndarray) -> Self:
         """Some of the fixes."""
@@ -131,6 +133,7 @@ def read_fixes(source: Source, settings: AvianSettings) -> Fixes:
             "No bird's name was found, so all fixes count as one bird. If a column has names, "
             "set track_column."
         )
+    is_withdrawn = marks.among("not_visible", "outlier") & ~usable
     fixes = Fixes(
         rows,
         ticks[rows],
@@ -141,6 +144,7 @@ def read_fixes(source: Source, settings: AvianSettings) -> Fixes:
         typed["speed"].to_numpy(np.float32)[rows] if "speed" in typed else None,
         left_out,
         warnings,
+        withdrawn=np.column_stack([tracks.codes[is_withdrawn], ticks[is_withdrawn]]),
     )
     return fixes if is_r_app else _without_repeats(fixes)
 

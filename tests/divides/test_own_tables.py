@@ -87,9 +87,10 @@ def test_each_region_may_have_its_own_total(own, from_files):
     assert np.flatnonzero(result.cluster.isna()).tolist() == [30, 61]
 
 
-def test_the_case_of_a_class_does_not_matter(results, own):
+@pytest.mark.parametrize("spelling", ["GRANITE", "granite.", "\uff47ranite"])
+def test_the_spelling_of_a_class_does_not_matter(results, own, spelling):
     rock = pd.Series(["granite", "shale"] * 30)
-    assert results(own.assign(rock=rock.mask(ROWS == 0, "GRANITE"))).equals(
+    assert results(own.assign(rock=rock.mask(ROWS == 0, spelling))).equals(
         results(own.assign(rock=rock))
     )
 
@@ -97,6 +98,11 @@ def test_the_case_of_a_class_does_not_matter(results, own):
 def test_a_divide_alone_in_its_cluster_is_named(run, own):
     own.loc[0, ["rain", "pet"]] = 90_000, 70_000
     assert "Alone in a cluster: 1 divide (01013500)" in run(own, clusters=4).warnings[0]
+
+
+def test_unreadable_coordinates_cost_only_the_map_and_say_so(run, own):
+    [warning] = run(own.assign(lon="8°30'E", lat=47 + NOISE)).source.warnings
+    assert "no map" in warning and "8°30'E" in warning
 
 
 def test_row_numbers_as_ids_are_pointed_out(run, own):

@@ -15,7 +15,7 @@ from fieldsteps.divides.inputs.columns import left_aside
 from fieldsteps.divides.inputs.combine import combine, read_file, readings
 from fieldsteps.divides.inputs.gauges.tables import read_gauged
 from fieldsteps.divides.inputs.ids import with_ids
-from fieldsteps.divides.inputs.positions import Places, find_places, point_maker
+from fieldsteps.divides.inputs.positions import Places, find_places, point_maker, why_no_places
 from fieldsteps.divides.method import Clustering, Divides, Model, apply, train
 from fieldsteps.divides.regionalization.basins import Region
 from fieldsteps.divides.regionalization.findings import regionalize
@@ -130,7 +130,9 @@ def _with_readings(source: Source, divides: Divides, places: Places | None) -> S
     """The source, with a record of the columns that were and were not read."""
     used = dict.fromkeys(attribute.column for attribute in divides.attributes)
     read = readings(source, "attributes", used)
-    if places is not None:
+    if places is None:
+        source = source.noting(*why_no_places(source))
+    else:
         read += readings(source, "position", places.columns, places.unit or None)
         used |= dict.fromkeys(places.columns)
     unused = [str(name) for name in left_aside(divides.unused) if name not in used]

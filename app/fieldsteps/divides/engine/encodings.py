@@ -4,6 +4,7 @@ Each attribute ends up with a variance of about one, however many features it be
 are in float64.
 """
 
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
@@ -56,6 +57,11 @@ class Attribute:
         if count := np.count_nonzero(wrong & ~np.isnan(self.values)):
             self.values = np.where(wrong, np.nan, self.values)
             self.steps.append(f"{count:,} {what} treated as missing")
+
+
+def class_key(name: str) -> str:
+    """What the spellings of one class share, such as ``Granite``, ``GRANITE`` and ``granite.``."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(". ")
 
 
 class Saved(BaseModel):
@@ -204,10 +210,10 @@ class ClassEncoding(_Encoding):
 
     def recode(self, attribute: Attribute) -> None:
         """Number another table's classes as in training, with new ones last."""
-        # Saving a table again can change a class's case or take its leading zeros.
-        alike = {name.casefold().lstrip("0"): name for name in self.shares}
+        # Saving a table again can take a class's leading zeros.
+        alike = {class_key(name).lstrip("0"): name for name in self.shares}
         names = [
-            name if name in self.shares else alike.get(name.casefold().lstrip("0"), name)
+            name if name in self.shares else alike.get(class_key(name).lstrip("0"), name)
             for name in attribute.classes
         ]
         classes = {name: n for n, name in enumerate(dict.fromkeys([*self.shares, *names]))}

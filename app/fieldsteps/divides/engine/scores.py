@@ -1,8 +1,10 @@
 """Scores for choosing the number of clusters."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import combinations
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -21,26 +23,22 @@ _CORNER = 2.2
 
 def score_table(rows: Singles, labelings: Mapping[int, Codes], population: int) -> pd.DataFrame:
     """Score each k's labels of ``rows``, which are a shuffled sample of ``population`` divides."""
-    from sklearn import config_context, metrics  # slow to import, and a saved model does without
-
     points = rows.astype(np.float64)
-    distances = metrics.euclidean_distances(rows[:_SILHOUETTE_ROWS])
-    silhouette = partial(metrics.silhouette_score, metric="precomputed")
-
-    def score(k: int) -> tuple[float, ...]:
-        labels = labelings[k]
-        # This score grows with the number of divides, so the sample's is scaled up.
-        scale = (population - k) / max(len(rows) - k, 1)
-        with config_context(assume_finite=True, skip_parameter_validation=True):
-            return (
-                k,
+    with _metrics() as metrics:
+        distances = metrics.euclidean_distances(rows[:_SILHOUETTE_ROWS])
+        silhouette = partial(metrics.silhouette_score, metric="precomputed")
+        table = []
+        for k, labels in labelings.items():
+            # Calinski-Harabasz grows with the number of divides, so the sample's is scaled up.
+            scale = (population - k) / max(len(rows) - k, 1)
+            scores = (
                 _mean_square(points, labels) * population,
                 _score(silhouette, distances, labels[:_SILHOUETTE_ROWS]),
                 _score(metrics.calinski_harabasz_score, points, labels) * scale,
                 _score(metrics.davies_bouldin_score, points, labels),
             )
-
-    return pd.DataFrame(map(score, labelings), columns=COLUMNS[:-1])
+            table.append((k, *scores))
+    return pd.DataFrame(table, columns=COLUMNS[:-1])
 
 
 def elbow(rows: Singles, labelings: Mapping[int, Codes]) -> int:
@@ -73,9 +71,18 @@ def favourites(scores: pd.DataFrame) -> dict[str, int]:
 
 def agreement(labelings: Sequence[Codes]) -> float:
     """The mean adjusted Rand index (Hubert and Arabie, 1985) over all pairs of labelings."""
-    from sklearn.metrics import adjusted_rand_score
+    with _metrics() as metrics:
+        indices = [metrics.adjusted_rand_score(*pair) for pair in combinations(labelings, 2)]
+    return float(np.mean(indices))
 
-    return float(np.mean([adjusted_rand_score(*pair) for pair in combinations(labelings, 2)]))
+
+@contextmanager
+def _metrics() -> Iterator[ModuleType]:
+    """scikit-learn's scores, without the checks of their input that slow a small basin."""
+    from sklearn import config_context, metrics  # slow to import, and a saved model does without
+
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        yield metrics
 
 
 def _mean_square(points: Floats, labels: Codes) -> float:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fieldsteps.arrays import Flags, Floats
-from fieldsteps.divides.engine.encodings import Attribute, Kind
+from fieldsteps.divides.engine.encodings import Attribute, Kind, class_key
 from fieldsteps.divides.inputs import names
 from fieldsteps.divides.inputs.terrain import Centimetres, find_centimetres
 from fieldsteps.errors import InputError
@@ -169,15 +169,16 @@ def _share(cells: pa.Array, pattern: str) -> float:
 
 
 def merge_spellings(attribute: Attribute) -> Attribute:
-    """Make one class of those that differ only in case, spelt as most divides spell it."""
-    if len({name.casefold() for name in attribute.classes}) == len(attribute.classes):
+    """Make one class of the spellings of a name, and spell it as most divides do."""
+    keys = [class_key(name) for name in attribute.classes]
+    if len(set(keys)) == len(keys):
         return attribute
     codes = np.nan_to_num(attribute.values, nan=-1).astype(int)
-    sizes = np.bincount(codes[codes >= 0], minlength=len(attribute.classes))
-    spellings = {attribute.classes[n].casefold(): attribute.classes[n] for n in np.argsort(sizes)}
-    numbers = {folded: number for number, folded in enumerate(spellings)}
-    merged = np.array([*(numbers[name.casefold()] for name in attribute.classes), np.nan])
-    attribute.steps.append("classes that differ only in case merged")
+    sizes = np.bincount(codes[codes >= 0], minlength=len(keys))
+    spellings = {keys[n]: attribute.classes[n] for n in np.argsort(sizes)}
+    numbers = {key: number for number, key in enumerate(spellings)}
+    merged = np.array([*map(numbers.get, keys), np.nan])
+    attribute.steps.append("spellings of one class merged")
     return replace(attribute, values=merged[codes], classes=list(spellings.values()))
 
 

@@ -36,6 +36,17 @@ def find_places(source: Source) -> Places | None:
     return Places(x, y, unit, geometry.to_numpy(), (shapes[0],))
 
 
+def why_no_places(source: Source) -> list[str]:
+    """A warning, if a table without places has coordinates that cannot be read."""
+    try:
+        for columns in _pairs(source):
+            for name in columns:
+                source.numbers(name)
+    except InputError as error:
+        return [f"The divides have no places, and so no map. {error}"]
+    return []
+
+
 def is_geometry(source: Source, name: Hashable) -> bool:
     """Whether a column holds shapes or, like ``geometry_crs`` in CSV, has become part of them."""
     return name not in source.table or source.table[name].dtype.name == "geometry"

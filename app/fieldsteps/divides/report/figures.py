@@ -114,7 +114,9 @@ def draw_errors(history: Floats) -> str:
         for axes, title, errors in zip(panels, titles, history.T[1:], strict=True):
             axes.plot(history[:, 0], errors, color=BLUE, marker="o", markevery=[-1])
             axes.set(title=title, ylim=(0, 1.1 * errors.max() or 1))
-        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if errors.max() > 0.05 else 1))
+        axes.yaxis.set_major_formatter(
+            PercentFormatter(1, decimals=0 if errors.max() > 0.05 else 1)
+        )
         axes.set_xlabel("Epoch")
         axes.locator_params("x", integer=True)
     return made.html

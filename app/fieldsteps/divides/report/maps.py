@@ -113,7 +113,9 @@ def _fill(axes: Axes, rings: list, colours: NDArray) -> None:
     # A white edge would hide a thin polygon, so it is a darker shade of the fill.
     edge = 0.3 if len(rings) < 1500 else 0
     axes.add_collection(
-        PolyCollection(rings, facecolors=colours, edgecolors=0.6 * colours, linewidths=edge, rasterized=True)
+        PolyCollection(
+            rings, facecolors=colours, edgecolors=0.6 * colours, linewidths=edge, rasterized=True
+        )
     )
 
 

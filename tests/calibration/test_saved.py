@@ -81,6 +81,7 @@ DAMAGE = {
     "members is": edited(lambda c: c["members"][0]["values"]["recharge_gain"].append(1)),
     "means is": edited(lambda c: c["members"][0]["means"].pop("recharge level")),
     "soil_capacity": edited(lambda c: c["members"][0]["values"].update(soil_capacity=[-1])),
+    "datum is": edited(lambda c: c.update(trend=True)),
     "history is": edited(lambda c: c["history"].pop("pumping")),
     "band_levels.0": edited(lambda c: c.update(band_levels=[None])),
 }
@@ -92,3 +93,13 @@ def test_a_bad_file_is_a_clear_error(saved, tmp_path, message):
     (tmp_path / "bad.json").write_text(DAMAGE[message](model["model"].read_text()))
     with pytest.raises(InputError, match=f"bad.json.*{message}"):
         calibrate(bore, {"model": tmp_path / "bad.json"})
+
+
+def test_every_simulation_repeats_a_poor_verdict(bore, tmp_path, caplog):
+    noise = bore["head"] * 0 + np.random.default_rng(0).normal(size=len(bore))
+    calibrate(bore.assign(head=noise), {"structure": "linear", "max_evaluations": 1000}, tmp_path)
+    caplog.clear()
+    calibrate(bore.drop(columns="head"), {"model": tmp_path / "model.json"}, tmp_path / "later")
+    assert "Do not rely" in caplog.text
+    summary = json.loads((tmp_path / "later/summary.json").read_bytes())
+    assert summary["results"]["verdict"] == "poor"

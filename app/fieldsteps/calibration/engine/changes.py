@@ -5,20 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from fieldsteps.arrays import Floats
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.calibration.engine.candidates import Trial, try_out
 from fieldsteps.calibration.engine.linearised import Linearised
 from fieldsteps.calibration.engine.model.kalman import Noise
 from fieldsteps.calibration.engine.objective import PRIOR_WIDTH, Misfit, Task
 
 #: A change must be so many of its standard errors, and of the residuals' standard deviations.
-#: The bar is high for a step, since it is the best of hundreds of dates.
-_STEP_NEEDS, _TREND_NEEDS = (6, 3), (3, 2)
+#: The bar is high for a step, since it is the best of hundreds of dates. On the reference
+#: wells this finds nearly every planted step of five standard deviations, and half of three.
+_STEP_NEEDS, _TREND_NEEDS = (6, 2.5), (3, 2)
 #: A change under this share of the heads' standard deviation does not matter.
 _LEAST_SHARE = 0.1
 _MOST_CHANGES = 4
-#: The share of a step that the residuals on either side may take back.
-_UNDONE = 0.3
 #: A step has this many days and heads on each side, or it could be a passing error.
 _LEAST_DAYS, _LEAST_HEADS = 180, 6
 #: In a shorter record, a trend cannot be told from a wet or dry spell.
@@ -31,7 +30,7 @@ def find_changes(task: Task, best: Trial) -> Task:
         found = []
         for changed, name, (significance, prominence) in _proposals(task, best.fit):
             # The fit may have bent to absorb the change, so weak signs of it earn a new one.
-            if _prominence(replace(best.fit, task=changed.thinned()), name) > 0.75 * prominence:
+            if _prominence(replace(best.fit, task=changed.thinned()), name) > prominence / 2:
                 trial = try_out(changed.thinned(), best.fit.structure, best.fit.point)
                 is_large = _prominence(trial.fit, name) > prominence
                 if is_large and _significance(trial.fit, name) > significance:
@@ -59,29 +58,28 @@ def _significance(fit: Linearised, name: str) -> float:
 
 
 def _prominence(fit: Linearised, name: str) -> float:
-    """A term's size over the residuals' standard deviation, or 0 if it is slight or passing."""
+    """The lasting part of a term over the residuals' standard deviation, or 0 if it is slight."""
     term, found = fit.task.datum.names.index(name), fit.regress(_usual_noise(fit.task))
     size, residuals = found.coefficients[term], fit.unexplained - found.coefficients @ fit.design
-    is_slight = abs(size) < _LEAST_SHARE * fit.task.heads.std()
-    if is_slight or (name != "trend" and not _lasts(fit, term, residuals, size)):
-        return 0
-    return float(abs(size) / (residuals.std() + 1e-9))
+    lasting = abs(size)
+    if name != "trend":
+        lasting -= _taken_back(np.sign(size) * residuals, fit.task.days, fit.design[term].argmax())
+    is_slight = lasting < _LEAST_SHARE * fit.task.heads.std()
+    return 0 if is_slight else float(lasting / (residuals.std() + 1e-9))
+
+
+def _taken_back(residuals: Floats, days: Integers, first: np.intp) -> float:
+    """How far the residuals undo a rise within a season or a year, as at the edge of a spike."""
+    falls = [0.0]
+    for window in [90, 365]:
+        start = min(np.searchsorted(days, days[first - 1] - window), max(first - 3, 0))
+        end = max(np.searchsorted(days, days[first] + window), first + 3)
+        falls.append(np.median(residuals[start:first]) - np.median(residuals[first:end]))
+    return max(falls)
 
 
 def _usual_noise(task: Task) -> Noise:
     return replace(task, regularised=True).noise
-
-
-def _lasts(fit: Linearised, term: int, residuals: Floats, size: float) -> bool:
-    """Whether most of a step is still there after a season and a year, unlike a spike's edge."""
-    days, first = fit.task.days, int(np.argmax(fit.design[term]))
-    for window in [90, 365]:
-        start = min(np.searchsorted(days, days[first - 1] - window), max(first - 3, 0))
-        end = max(np.searchsorted(days, days[first] + window), first + 3)
-        undone = np.median(residuals[start:first]) - np.median(residuals[first:end])
-        if undone * size >= _UNDONE * size**2:
-            return False
-    return True
 
 
 def _likeliest_step(fit: Linearised) -> np.datetime64 | None:

@@ -106,11 +106,11 @@ def _table(title, replay_of, days):
 
 
 def sliding():
-    _table("Daily runs on the last 30 days (10 of the short records)", replay, np.inf)
+    _table("Daily runs on the last 30 days (10 of the short records)", replay, 365)
 
 
 def only_new():
-    _table("Daily runs on one day each", lambda tracks, _, **kw: replay(tracks, 1, **kw), 100)
+    _table("Daily runs on one day each", lambda tracks, _, **kw: replay(tracks, 1, **kw), 75)
 
 
 def late():
@@ -119,7 +119,7 @@ def late():
         bird = pd.factorize(tracks["track_id"])[0]
         return replay(tracks, span, np.where(bird % 3 == 0, (bird - days) % 10, 0), **settings)
 
-    _table("Daily runs when every third tag uploads only every ten days", with_late_tags, 100)
+    _table("Daily runs when every third tag uploads only every ten days", with_late_tags, 75)
 
 
 def update_cost():

@@ -163,9 +163,13 @@ def test_a_part_of_an_old_site_is_not_new(run):
     fixes = pd.DataFrame({"timestamp": times, "lon": 31.2, "lat": -22.4 + north / 110_600})
     monday = run.ids(fixes[:-1], behavsystem=False)
     last = run.sites["last_time"]
-    assert run.ids(fixes, behavsystem=False)[:-1].equals(monday)
-    assert "new" not in set(run.sites["change"])
-    assert (run.sites["last_time"][last.index] >= last).all()
+    assert set(run.ids(fixes, behavsystem=False)) == set(monday) == {"A.1"}
+    assert run.sites["change"].tolist() == ["grown"]
+    assert run.sites["last_time"]["A.1"] > last["A.1"]
+
+    later = pd.concat([fixes[-1:]] * 2).assign(timestamp=times[-1] + pd.to_timedelta([1, 2], "h"))
+    assert set(run.ids(later, behavsystem=False)) == {"A.2"}
+    assert run.sites.loc["A.2", ["change", "split_from"]].tolist() == ["split", "A.1"]
 
 
 def test_a_fix_downloaded_on_three_days_makes_no_site(visits, run):

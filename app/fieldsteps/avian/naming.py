@@ -144,9 +144,12 @@ def name_clusters(
         keeps = _keeps_its_id(site_of, record, clustering, previous)
         site_of = np.where(keeps, record.site_of, site_of)
 
-    # A new cluster gets an ID once two fixes can show it.
-    shown = np.bincount(site_of + 1, minlength=len(numbers) + 1)[1:]
-    is_present = shown > (np.arange(len(numbers)) >= len(held))
+    # A cluster gets an ID of its own once two fixes can show it. A lone one goes with its parent.
+    parents = np.append(np.full(len(held), -1), parents[is_new])
+    is_lone = np.bincount(site_of + 1, minlength=len(numbers) + 1)[1:] == 1
+    is_lone[: len(held)] = False
+    site_of = np.append(np.where(is_lone, parents, np.arange(len(numbers))), -1)[site_of]
+    is_present = np.bincount(site_of + 1, minlength=len(numbers) + 1)[1:] > 0
     position = np.append(np.where(is_present, np.cumsum(is_present) - 1, -1), -1)
     serials = previous.highest + np.cumsum(is_present[len(held) :]) if previous else numbers
     moment = as_of(settings) or record.end
@@ -159,7 +162,7 @@ def name_clusters(
         np.flatnonzero(is_present),
         earlier_ids + [f"{prefix}{serial}" for serial in serials.tolist()],
         numbers,
-        np.append(np.full(len(held), -1), parents[is_new]),
+        parents,
         int(serials.max(initial=previous.highest if previous else 0)),
         max(moment, previous.end) if previous else moment,
     )

@@ -14,7 +14,7 @@ import numpy as np
 from fieldsteps.arrays import Floats, Integers
 from fieldsteps.compiled import kernel
 
-# The most sets in a leaf of the k-d tree.
+# The most sets in a leaf of the k-d tree. This and the next affect only the speed.
 _LEAF_SIZE = 12
 # Up to this many corners, comparing them all is cheaper than finding the hull.
 _FEW_CORNERS = 8
@@ -205,7 +205,10 @@ def _find_nearest(
     number: int,
     slack: float,
 ) -> None:
-    """Improve on the nearest set recorded so far. Among equals the lowest name wins."""
+    """Improve on the nearest set recorded so far. Among equals the lowest name wins.
+
+    ``room`` is the largest squared bound that a nearer set could have, allowing for rounding.
+    """
     one = sets[number]
     nearest, distance = one.nearest, one.distance
     room = (distance * (1 + 1e-9) + slack) ** 2 - one.variance

@@ -2,7 +2,7 @@
 
 A centre costs many passes over a cluster's whole history, so it is worked out only when needed.
 A geometric median lies within the root-mean-square radius of the mean, and running sums give both;
-that settles most matches.
+that decides most matches.
 """
 
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ MOST_UPDATES = 100
 #: a millimetre serves for it, in under half the steps.
 TOLERANCE, CONDENSED_TOLERANCE = 1e-8 * 2**0.5, 1e-3
 
+# A group of one window: its stretch of the members, its earliest time, how many clusters it
+# matches, and the first of those.
 GROUP = np.dtype(
     [("centre", "f8", 3)]
     + [(name, "i8") for name in ["start", "stop", "earliest", "matches", "match"]]
@@ -29,6 +31,7 @@ _TALLY = np.dtype(
     + [(name, "i8") for name in ["first", "last", "head"]]
 )
 # Fixes behind the window are "settled": their labels cannot change. "whole" adds those inside it.
+# "history" counts the fixes settled since it was last condensed, and the "_at" fields are steps.
 CLUSTER = np.dtype(
     [("settled", _TALLY), ("whole", _TALLY), ("origin", "f8", 3), ("centre", "f8", 3)]
     + [(name, "i8") for name in ["number", "history", "arriving", "slot"]]
@@ -36,6 +39,7 @@ CLUSTER = np.dtype(
     + [(name, "?") for name in ["has_centre", "is_changed", "is_condensed"]],
     align=True,
 )
+# "next" links the fixes of one cluster into a list.
 FIX = np.dtype(
     [("position", "f8", 3), ("time", "i8"), ("weight", "f8"), ("cluster", "i4"), ("next", "i4")]
 )
@@ -134,7 +138,7 @@ def match_windows(
         first, stop = windows[window, 0], windows[window, 1]
         state.step += 1
         _settle(state, points, weights, fixes, clusters, still_open, first)
-        _take_stock(state, fixes, clusters, still_open, first, stop, windows[window, 2])
+        _update_clusters(state, fixes, clusters, still_open, first, stop, windows[window, 2])
 
         # From here the clusters' lists and tallies stay as they were, while labels change.
         for fix in range(first, stop):
@@ -206,7 +210,7 @@ def _settle(
 
 
 @kernel(_nrt=False)
-def _take_stock(
+def _update_clusters(
     state: Any,
     fixes: np.ndarray,
     clusters: np.ndarray,

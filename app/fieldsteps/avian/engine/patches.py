@@ -1,6 +1,6 @@
 """Splitting each window into patches of fixes that no merge can join.
 
-Most patches are one site that is narrower than ``d``, and need no linkage at all.
+Fixes fall into grid cells of side ``d``, and cells whose fixes come within ``d`` are joined.
 """
 
 from itertools import product
@@ -10,8 +10,9 @@ import numpy as np
 from fieldsteps.arrays import Floats, Integers
 from fieldsteps.compiled import kernel
 
-# A cell's key is a weighted sum of its grid coordinates, so a neighbour's key is one addition
-# away. Should two cells ever share a key, their patches are joined, which does no harm.
+# A cell's key is a sum of its grid coordinates, weighted by arbitrary large odd numbers, so a
+# neighbour's key is one addition away. Should two cells ever share a key, their patches are
+# joined, which does no harm.
 _WEIGHTS = (0x1E3779B97F4A7C15, 0x02B2AE3D27D4EB4F, 0x165667B19E3779F9)
 _CELL = np.dtype(
     [("key", "i8"), ("low", "f8", 3), ("high", "f8", 3)]

@@ -9,9 +9,10 @@ from pyproj import CRS, Transformer
 from fieldsteps.arrays import Floats
 
 DEGREES = CRS.from_epsg(4326)
-#: A projected system is used as given while its distances are this true at every fix.
+#: A projected system is used as given while its distances are this true at every fix. That is
+#: 2.5 m in the default d, less than a GPS fix's own error.
 TOLERANCE = 0.005
-# Our own choice of a UTM zone has to do better.
+# A UTM zone that we choose must be truer: this holds to about 400 km from its central meridian.
 _ZONE_TOLERANCE = 0.002
 # WGS 84
 _RADIUS, _ECCENTRICITY_SQUARED = 6_378_137.0, 0.006_694_379_990_14
@@ -62,7 +63,7 @@ def true_metres(x: Floats, y: Floats, crs: CRS) -> tuple[Space, Floats]:
 def reproject(x: Floats, y: Floats, source: CRS, target: CRS) -> tuple[Floats, Floats]:
     if source == target:
         return x, y
-    # pyproj takes an array of one value for a scalar, so it gets a spare.
+    # pyproj takes an array of one value for a scalar, so two dummy points are added.
     transformer = Transformer.from_crs(source, target, always_xy=True)
     new_x, new_y = transformer.transform(np.append(x, [0, 0]), np.append(y, [0, 0]), inplace=True)
     return new_x[:-2], new_y[:-2]
@@ -80,7 +81,7 @@ def earth_centred(longitude: Floats, latitude: Floats) -> Floats:
 
 
 def _spans_little(longitude: Floats, latitude: Floats) -> bool:
-    """A zone's formulas stay true over a pole and down the far side, but tear at its equator."""
+    """Whether the fixes keep to one side of the globe. UTM looks true on the far side as well."""
     return bool(np.ptp(longitude) < 30 and np.abs(latitude).max() <= 84)
 
 

@@ -14,9 +14,15 @@ from fieldsteps import CalibrationSettings
 from fieldsteps.calibration import minimize, sample
 from fieldsteps.calibration.analysis import analyse
 from fieldsteps.calibration.engine.search.chains import effective_size
+from fieldsteps.files.source import Source
 
 OPTIMISERS = ["sp-uci", "cma-es"]
 SEEDS = range(10)
+LARGE_STRUCTURES = [
+    ("Germany", "soil+crop+runoff+evaporation+threshold+snow"),
+    ("Sweden_2", "auto"),
+    ("Netherlands", "soil+deep+crop+runoff+evaporation+threshold+snow+undercatch"),
+]
 
 
 def rosenbrock(z):
@@ -128,14 +134,16 @@ def functions(_):
     )
 
 
+def timed(frame, **settings):
+    """The cost of a calibration, with its ``Run`` as the result."""
+    return time_call(lambda: analyse(Source(frame), CalibrationSettings(**settings)).result)
+
+
 def seeds(reference):
     def rows(well):
         frame, _ = read_well(reference, well)
         # Repeats share no starting points, so they are a harder test than seeds.
-        settings = {
-            s: CalibrationSettings(structure="soil", scheme=s, repeats=10) for s in OPTIMISERS
-        }
-        costs = {s: time_call(lambda s=s: analyse(frame, settings[s])) for s in OPTIMISERS}
+        costs = {s: timed(frame, structure="soil", scheme=s, repeats=10) for s in OPTIMISERS}
         found = {s: np.array(cost.result.results["repeat_objectives"]) for s, cost in costs.items()}
         best = min(objectives.min() for objectives in found.values())
         for scheme, cost in costs.items():
@@ -155,10 +163,7 @@ def dream(reference):
     frame, _ = read_well(reference, "Germany")
 
     def ours(structure):
-        settings = CalibrationSettings(
-            structure=structure, scheme="dream", objective="noise-weighted"
-        )
-        cost = time_call(lambda: analyse(frame, settings))
+        cost = timed(frame, structure=structure, scheme="dream", objective="noise-weighted")
         size = cost.result.results["least_effective_size"]
         return f"fieldsteps DREAM, {structure}", size, cost.cpu, size / cost.cpu
 
@@ -186,7 +191,7 @@ def dream(reference):
         size = float(effective_size(solver.sampler.get_chain(discard=500)).min())
         return "Pastas emcee, Linear, started at the optimum", size, cost.cpu, size / cost.cpu
 
-    analyse(frame, CalibrationSettings(structure="soil", max_evaluations=1000))  # loads the kernels
+    timed(frame, structure="soil", max_evaluations=1000)  # loads the kernels
     print_table(
         "Sampling on Germany with exponential noise, seven parameters",
         ["Sampler", "Effective samples, worst parameter", "CPU s", "A second"],
@@ -194,5 +199,20 @@ def dream(reference):
     )
 
 
+def structures(reference):
+    def row(well, structure):
+        cost = timed(read_well(reference, well)[0], structure=structure, scheme="dream")
+        found = cost.result.findings.calibration.fits[0].posterior
+        figures = float(found.r_hat.max()), float(found.effective_size.min()), cost.cpu
+        return well, structure, len(found.x), found.verdict, *figures
+
+    if reference:
+        print_table(
+            "DREAM on large structures, with nothing held",
+            ["Well", "Structure", "Parameters", "Verdict", "Largest R̂", "Effective size", "CPU s"],
+            (row(*case) for case in LARGE_STRUCTURES),
+        )
+
+
 if __name__ == "__main__":
-    run_sections([functions, densities, seeds, dream], reference_folder())
+    run_sections([functions, densities, seeds, dream, structures], reference_folder())

@@ -238,6 +238,11 @@ def _drivers(
         # Nobody asked for it, and forecasts seldom have it, so its gaps must not stop a run.
         _, dates, values = drivers.get(AIR_PRESSURE, Daily("", rain.dates[:0], np.zeros(0)))
         usual = (values if history is None else history.series[AIR_PRESSURE]).mean()
+        if len(values) and abs(values.mean() / usual - 1) > 0.1:
+            raise InputError(
+                f"The air pressure averages {values.mean():.4g}, and the saved model's averaged "
+                f"{usual:.4g}. Give it in the same unit, or leave it out."
+            )
         means = Daily("The air pressure", rain.dates, np.full(len(rain.dates), usual))
         drivers[AIR_PRESSURE] = completed(Daily(means.label, dates, values), means)
         if lacking := len(drivers[AIR_PRESSURE].dates) - len(dates):

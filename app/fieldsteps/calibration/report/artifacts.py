@@ -60,7 +60,7 @@ def _report(outcome: Outcome[Run], written: dict[str, pd.DataFrame]) -> bytes:
             "period": findings.simulation.dates[findings.head_sets["calibration"].days[[0, -1]]],
             "causes": tables.causes(findings),
             "recharge": figures.recharge(years) if len(years) else "",
-            "candidates": tables.titled(findings.candidates()),
+            "candidates": tables.titled(findings.candidates().round(3)),
             "parameters": tables.parameters(written["parameters.csv"], settings),
             "convergence": figures.convergence(calibration),
             "surface": figures.surface(calibration, settings.surface),

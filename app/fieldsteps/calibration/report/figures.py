@@ -1,9 +1,8 @@
 """The report's plots, each as HTML."""
 
-from itertools import cycle
-
 import numpy as np
 import pandas as pd
+from matplotlib.colors import BoundaryNorm
 from matplotlib.ticker import MaxNLocator
 
 from fieldsteps.calibration.engine.model.noise import variogram
@@ -15,10 +14,12 @@ from fieldsteps.calibration.method import Calibration
 from fieldsteps.calibration.report.hydrograph import SET_COLOURS, Marks, dots, shown_days
 from fieldsteps.calibration.result import Findings
 from fieldsteps.calibration.run import Run
-from fieldsteps.report.plots import COLOURS, GREY, INK, PALE, SKY, plot
+from fieldsteps.report.plots import BLUE, GREY, INK, PALE, SKY, VERMILION, plot
 
 _MOST_PUMPS = 5
 _GRID = 24
+#: The contours of the response surface, as multiples of the best objective.
+_MULTIPLES = np.array([1.001, 1.003, 1.01, 1.03, 1.1, 1.3, 2, 4, 10, 30, 100])
 
 
 def contributions(run: Run) -> str:
@@ -29,22 +30,26 @@ def contributions(run: Run) -> str:
     smaller = sorted(pumps, key=lambda name: -abs(parts[name]).mean())[_MOST_PUMPS - 1 :]
     if len(smaller) > 1:
         parts[f"{len(smaller)} other bores"] = np.sum([parts.pop(x) for x in smaller], axis=0)
+        pumps.append(list(parts)[-1])
     if not parts:
         return ""
+    undetermined = set()
+    if run.findings.calibration is not None:
+        causes = run.findings.contributions()
+        undetermined = set(causes["driver"][~causes["determined"]])
     # Rows are as tall as their ranges, within reason, and a metre is as long in each.
     spans = np.array([np.ptp(np.append(part, 0)) for part in parts.values()])
     spans = 1.15 * np.maximum(spans, spans.max() / 3)
     height = 0.5 + (0.25 + 1.3 * spans / spans.max()).sum()
     with plot("Each cause's contribution to the head", height=height) as made:
         rows = made.figure.subplots(len(parts), sharex=True, squeeze=False, height_ratios=spans)
-        for axes, (name, part), span, colour in zip(
-            rows[:, 0], parts.items(), spans, cycle(COLOURS)
-        ):
+        for axes, (name, part), span in zip(rows[:, 0], parts.items(), spans, strict=True):
             middle = (max(part.max(), 0) + min(part.min(), 0)) / 2
+            colour = GREY if name in undetermined else VERMILION if name in pumps else BLUE
             axes.axhline(0, c=GREY, lw=0.5)
             axes.plot(simulation.dates[shown], part, c=colour, lw=0.9, rasterized=True)
             axes.set(ylabel="m", xmargin=0.01, ylim=(middle - span / 2, middle + span / 2))
-            axes.set_title(name, pad=2)
+            axes.set_title(name + ": its size is not determined" * (name in undetermined), pad=2)
     return made.html
 
 
@@ -113,20 +118,14 @@ def surface(calibration: Calibration, asked: list[str]) -> str:
         points[..., column] = np.expand_dims(np.linspace(low, high, _GRID), axis)
     objective = Misfit(fit.task, fit.structure, space).objective(points.reshape(_GRID**2, -1))
     ratio = objective.reshape(_GRID, _GRID) / max(fit.objective, 1e-12)
-    largest = max(np.nan_to_num(ratio).max(), 1.1)
-    levels = np.unique((1 + np.geomspace(min(0.05, (largest - 1) / 100), largest - 1, 8)).round(3))
+    levels = _MULTIPLES[: max(np.searchsorted(_MULTIPLES, np.nanmax(ratio)), 3)][-8:]
     grid, best = space.natural(points), space.natural(fit.point)[columns]
     with plot("The objective over two parameters", 4.6, 3.4) as made:
         axes = made.figure.subplots()
-        filled = axes.contourf(
-            *(grid[..., column] for column in columns),
-            ratio,
-            levels,
-            cmap="viridis_r",
-            norm="log",
-            extend="both",
-        )
-        bar = made.figure.colorbar(filled, ticks=levels, format="{x:.3g}")
+        x, y = (grid[..., column] for column in columns)
+        norm = BoundaryNorm(levels, 256, extend="both")
+        filled = axes.contourf(x, y, ratio, levels, cmap="viridis_r", norm=norm, extend="both")
+        bar = made.figure.colorbar(filled, ticks=levels, format="{x:g}")
         bar.set_label("Objective, as a multiple of the best")
         bar.minorticks_off()
         axes.plot(*best, "+", c=INK, ms=9)

@@ -55,9 +55,9 @@ def test_a_logger_that_is_lifted_for_an_hour_is_flagged():
     assert list(np.flatnonzero(logger_spikes(heads))) == [1234]
 
 
-@pytest.mark.parametrize("every", [1, 14])
-def test_only_depths_look_upside_down(every):
-    bore = simulate_bore(years=8, every=every)
+@pytest.mark.parametrize(("every", "delay"), [(1, 60), (7, 60), (30, 300)])
+def test_only_depths_look_upside_down(every, delay):
+    bore = simulate_bore(years=6, every=every, seed=3, truth=TRUTH | {"recharge_time": delay})
     assert not screened(bore, looks_upside_down)
     assert screened(bore.assign(head=50 - bore["head"]), looks_upside_down)
     noise = np.random.default_rng(0).normal(size=len(bore))

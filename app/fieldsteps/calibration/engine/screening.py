@@ -20,6 +20,8 @@ _DEVIATIONS, _DEVIATIONS_WHEN_WET = 5.5, 10.0
 _UPSIDE_DOWN_T = 4.0
 #: The lengths of wet and dry spell to compare, in days.
 _SPELLS = (10, 30, 90)
+#: The delays to try between rain and recharge, in days.
+_DELAYS = np.array([0.01, 10.0, 30.0])
 FEWEST_READINGS = 20
 
 
@@ -57,28 +59,35 @@ def logger_spikes(heads: Floats) -> Flags:
 
 def looks_upside_down(forcing: Forcing, days: Integers, heads: Floats) -> bool:
     """Whether the heads clearly fall in wet spells, and show no sign of rising in them."""
-    scores = [_rise_with_rain(forcing, days, heads, span) for span in _SPELLS]
-    return min(scores) < -_UPSIDE_DOWN_T and max(scores) < 1
+    scores = np.array([_rise_with_rain(forcing, days, heads, span) for span in _SPELLS])
+    return bool(scores.min() < -_UPSIDE_DOWN_T and scores.max() < -scores.min() / 2)
 
 
-def _rise_with_rain(forcing: Forcing, days: Integers, heads: Floats, span: int) -> float:
-    """The t statistic of the rank correlation between a spell's rain and its change in head."""
+def _rise_with_rain(forcing: Forcing, days: Integers, heads: Floats, span: int) -> Floats:
+    """The t statistics of the rank correlation between a spell's rain and its change in head.
+
+    There is one for each delay with which the rain may arrive.
+    """
     ends = np.unique(days // span, return_index=True)[1]
     if len(ends) < FEWEST_READINGS:
-        return 0.0
+        return np.zeros(len(_DELAYS))
     days, heads = days[ends], heads[ends]
     # The seasons and the pumps are taken out first, so that only the rain speaks.
     season = 2 * np.pi * days[:, None] / 365.25 * np.array([1, 2])
     pumps = [forcing.series[name][-forcing.days :][days] for name in forcing.pumps]
     known = np.diff(np.column_stack([days, np.sin(season), np.cos(season), *pumps]), axis=0)
-    fallen = forcing.series["rain"][-forcing.days :].cumsum()[days]
+    fallen = _smooth(forcing.series["rain"], _DELAYS)[-forcing.days :].cumsum(axis=0)[days]
     changes = np.diff(np.column_stack([heads, fallen]), axis=0)
     changes -= known @ np.linalg.lstsq(known, changes, rcond=None)[0]
     # Ranks keep a few storms or bad readings from deciding.
     ranks = changes.argsort(axis=0).argsort(axis=0)
-    correlation = np.asarray(np.corrcoef(ranks.T))[0, 1]
-    freedom = max(len(changes) - known.shape[1], 0)
-    return float(correlation * np.sqrt(freedom / (1.0001 - correlation**2)))
+    correlation = np.asarray(np.corrcoef(ranks.T))[0, 1:]
+    # Bartlett's allowance for two series that each resemble their own last value.
+    centred = ranks - ranks.mean(axis=0)
+    memory = (centred[1:] * centred[:-1]).sum(axis=0) / (centred**2).sum(axis=0)
+    shared = (memory[0] * memory[1:]).clip(0)
+    freedom = max(len(changes) - known.shape[1], 0) * (1 - shared) / (1 + shared)
+    return correlation * np.sqrt(freedom / (1.0001 - correlation**2))
 
 
 @kernel

@@ -1,12 +1,13 @@
 """A model saved in each format version, which every later release must still run.
 
-Never remake these files. They come from a simulated bore, and their two structures hold every part.
+Never remake these files. They come from simulated bores, and use most parts of each format.
 """
 
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from fieldsteps import calibrate
 
@@ -14,7 +15,8 @@ SAVED = Path(__file__).parent / "saved"
 BAND = ["head_sim", "head_lower", "head_upper"]
 
 
-def test_format_version_1_still_gives_its_forecast():
-    expected = pd.read_csv(SAVED / "forecast-v1.csv")
-    found = calibrate(expected.drop(columns=BAND), {"model": SAVED / "model-v1.json"})
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_format_version_still_gives_its_forecast(version):
+    expected = pd.read_csv(SAVED / f"forecast-v{version}.csv")
+    found = calibrate(expected.drop(columns=BAND), {"model": SAVED / f"model-v{version}.json"})
     np.testing.assert_allclose(found[BAND], expected[BAND], atol=5e-4)

@@ -57,7 +57,8 @@ def test_a_logger_that_is_lifted_for_an_hour_is_flagged():
 
 @pytest.mark.parametrize(("every", "delay"), [(1, 60), (7, 60), (30, 300)])
 def test_only_depths_look_upside_down(every, delay):
-    bore = simulate_bore(years=6, every=every, seed=3, truth=TRUTH | {"recharge_time": delay})
+    truth = TRUTH | {"recharge_time": delay, "recharge_gain": delay / 50}
+    bore = simulate_bore(years=6, every=every, seed=3, truth=truth)
     assert not screened(bore, looks_upside_down)
     assert screened(bore.assign(head=50 - bore["head"]), looks_upside_down)
     noise = np.random.default_rng(0).normal(size=len(bore))

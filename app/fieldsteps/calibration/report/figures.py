@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.colors import BoundaryNorm
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from fieldsteps.calibration.engine.model.noise import variogram
 from fieldsteps.calibration.engine.model.parameters import describe
@@ -96,6 +96,8 @@ def convergence(calibration: Calibration) -> str:
                 (line,) = axes.plot(evaluations, median, label=f"structure {number}")
                 axes.plot(evaluations, best, c=line.get_color(), ls="--", lw=0.9)
                 axes.set(xlabel="Evaluations", ylabel="Objective (m²)", yscale="log")
+                if median.max() < 100 * best.min():
+                    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
                 axes.set_title("Median, and best so far (dashed)")
         if len(axes.lines) > 2 or calibration.fits[0].posterior:
             axes.legend()

@@ -44,26 +44,30 @@ def signatures(reference):
 
     def measure():
         for name, attributes, gauges, exclude in cases:
-            found = _run(_read(reference, attributes), _ranks(reference, gauges), exclude=exclude)
-            skill = _by_method(found)
-            yield name, *skill[[*PEERS, "kriging"]], f"{found.skill.coverage.mean():.0%}"
-        yield "US, a fifth gauged", *[None] * len(PEERS), *_a_fifth_gauged(reference)
+            table, values = _read(reference, attributes), _read(reference, gauges)
+            ranked, raw = (_run(table, each, exclude=exclude) for each in (_ranks(values), values))
+            skill, coverage = _by_method(ranked), f"{raw.skill.coverage.mean():.0%}"
+            yield name, *skill[[*PEERS, "kriging"]], _by_method(raw).kriging, coverage
+        table, values = _read(reference, "us_attributes"), _read(reference, "us_signatures")
+        ranked, raw = (_a_fifth_gauged(table, each) for each in (_ranks(values), values))
+        yield "US, a fifth gauged", *[None] * len(PEERS), ranked[0], *raw
 
-    header = ["Basins", *PEERS, "fieldsteps", "In the 90% range"]
+    # The peers average ranks. Given raw values, ours also has to turn its ranks back into values.
+    header = ["Basins", *PEERS, "fieldsteps", "From raw values", "In the 90% range"]
     return print_table("Regionalization: mean held-out R² of signatures' ranks", header, measure())
 
 
-def _a_fifth_gauged(reference):
+def _a_fifth_gauged(table, truth):
     """Each fifth of the gauges in turn estimates the rest, through the public function."""
-    table, truth = _read(reference, "us_attributes"), _ranks(reference, "us_signatures")
     fifths = np.random.default_rng(0).permutation(len(table)) % 5
     skills, covered = [], []
     for fifth in range(5):
-        found = cluster_divides(table, {"gauges": truth[fifths == fifth]})
+        found = cluster_divides(table, {"gauges": truth[fifths == fifth], "max_clusters": 2})
         for name, values in truth.drop(columns="gauge_id").items():
-            tested = values.notna() & (fifths != fifth)
-            errors = found[f"{name}_estimate"] - values
-            skills.append(1 - (errors[tested] ** 2).mean() / values[tested].var(ddof=0))
+            ranks, tested = values.rank(), values.notna() & (fifths != fifth)
+            ladder = np.sort(values.dropna()), np.sort(ranks.dropna())
+            errors = np.interp(found[f"{name}_estimate"], *ladder) - ranks
+            skills.append(1 - (errors[tested] ** 2).mean() / ranks[tested].var(ddof=0))
             covered.append(values.between(found[f"{name}_lower"], found[f"{name}_upper"])[tested])
     return f"{np.mean(skills):.3f}", f"{pd.concat(covered).mean():.0%}"
 
@@ -96,7 +100,9 @@ def donors(reference):
             folds = np.random.default_rng(0).permutation(len(calibrated)) % 10
             scores = []
             for fold in range(10):
-                found = cluster_divides(table, {"gauges": calibrated[folds != fold], "clusters": 8})
+                found = cluster_divides(
+                    table, {"gauges": calibrated[folds != fold], "max_clusters": 2}
+                )
                 chosen = found.set_index("gauge_id").donor[calibrated.gauge_id[folds == fold]]
                 scores += [kge.loc[gauge, donor] for gauge, donor in chosen.items()]
             others = kge.to_numpy()[~np.eye(len(kge), dtype=bool)]
@@ -157,9 +163,8 @@ def _read(reference, name):
     return pd.read_csv(reference / "divides" / "gauges" / f"{name}.csv", dtype={"gauge_id": str})
 
 
-def _ranks(reference, name):
-    """Every method is given the ranks. From raw values, ties make each score a little lower."""
-    return _read(reference, name).set_index("gauge_id").rank().reset_index()
+def _ranks(table):
+    return table.set_index("gauge_id").rank().reset_index()
 
 
 def _run(table, gauges, **settings):

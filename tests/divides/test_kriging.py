@@ -130,6 +130,12 @@ def test_an_amount_that_spans_decades_goes_by_its_logarithm():
     assert NumberScale.fit(even, "amount").name == "linear"
 
 
+def test_a_signature_goes_by_rank_unless_it_is_evenly_spread():
+    even = np.linspace(1, 6, 50)
+    assert NumberScale.fit(even**3, "rank").name == "ranks"
+    assert NumberScale.fit(even, "rank").name == "linear"
+
+
 def test_streams_that_never_run_dry_are_estimated_at_exactly_zero():
     gauges, others = sites(200), sites(200, seed=1)
     dry_days = gauges.features[:, :1].clip(0) ** 2

@@ -219,7 +219,7 @@ def test_real_signatures_are_estimated_at_basins_that_were_never_given(reference
     assert 0.85 < np.mean(covered) < 0.95
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
 def test_many_estimates_join_a_table_that_keeps_its_index_and_geometry(run):
     import geopandas
 

@@ -10,6 +10,8 @@ from fieldsteps.arrays import Floats
 Kind = Literal["amount", "rank", "class"]
 #: Values closer than this share of their range are all but equal.
 _ALL_BUT_EQUAL = 0.01
+#: Values that correlate with their ranks this well are evenly spread. Ranking only adds noise.
+_EVENLY_SPREAD = 0.99
 
 
 class NumberScale(NamedTuple):
@@ -30,8 +32,12 @@ class NumberScale(NamedTuple):
         if kind == "rank":
             levels, counts = np.unique(values, return_counts=True)
             ranks = counts.cumsum() - counts / 2
-            return cls("ranks", levels, _standardised(ranks, np.repeat(ranks, counts)), *ends)
-        is_logged = ends[0] > 0 and _skew(np.log(values)) < _skew(values) - 1e-6
+            positions = _standardised(ranks, np.repeat(ranks, counts))
+            if counts @ (positions * _standardised(levels, values)) < _EVENLY_SPREAD * len(values):
+                return cls("ranks", levels, positions, *ends)
+        is_logged = (
+            kind == "amount" and ends[0] > 0 and _skew(np.log(values)) < _skew(values) - 1e-6
+        )
         values = np.log(values) if is_logged else values
         levels = np.array([values.min(), values.max()])
         name: Literal["linear", "logarithm"] = "logarithm" if is_logged else "linear"

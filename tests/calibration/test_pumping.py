@@ -176,6 +176,27 @@ def test_a_bore_that_pumps_does_not_list_is_named(bore, rate):
     assert record.source.unused == ("pump_a",)
 
 
+def test_a_column_that_adds_up_the_bores_is_not_counted_again(bore, rate):
+    frame = bore.assign(pump_a=rate.to_numpy(), pump_b=bore.index % 90)
+    record = read(frame.eval("pumping = pump_a + pump_b"))
+    assert list(record.forcing.pumps) == ["pump_a", "pump_b"]
+    assert record.source.unused == ("pumping",)
+
+
+def test_a_few_changes_of_rate_hold_until_the_next(bore):
+    changes = pd.Series([500, 800, 0], pd.to_datetime(["2014-03-05", "2015-07-01", "2016-02-01"]))
+    daily = pumped(bore, table_of(changes, "pumping"))
+    np.testing.assert_allclose(daily, changes.reindex(bore["date"]).ffill().fillna(0))
+
+
+@pytest.mark.parametrize(
+    "weeks", [{"rule": "W"}, {"rule": "W-MON", "closed": "left", "label": "left"}]
+)
+def test_weekly_totals_end_on_sunday_or_start_on_monday(bore, rate, weeks):
+    daily = pumped(bore, table_of(rate.resample(**weeks).sum(), "pumping (m3/week)"))
+    np.testing.assert_allclose(daily.resample("W").sum(), rate.resample("W").sum())
+
+
 def test_one_bores_years_may_come_in_separate_files(bore, rate, tmp_path):
     parts = {
         "early.csv": table_of(rate[:999], "pumping"),

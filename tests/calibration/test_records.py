@@ -45,6 +45,10 @@ def test_the_peaks_of_a_flashy_aquifer_are_no_spikes(every):
     assert not screened(bore, spikes).any()
 
 
+def test_one_click_of_a_coarse_gauge_is_no_spike(bore):
+    assert not screened(bore.assign(head=bore["head"].round()), spikes).any()
+
+
 def test_a_step_is_no_spike(bore):
     assert not screened(bore.assign(head=bore["head"] + 2 * (bore.index > 1500)), spikes).any()
 

@@ -45,7 +45,8 @@ def spikes(forcing: Forcing, days: Integers, heads: Floats) -> Flags:
     size = np.minimum(abs(excursion), unexplained)
     is_wet_rise = (excursion > 0) & _is_wet(forcing, days)
     limit = np.where(is_wet_rise, _DEVIATIONS_WHEN_WET, _DEVIATIONS) * _usual_change(residuals)
-    return (size > limit) & (size > np.where(is_wet_rise, 2, 0.5) * spread)
+    least = np.where(is_wet_rise, 2, 0.5) * spread
+    return (size > limit) & (size > least) & (abs(excursion) > 2 * _resolution(calm))
 
 
 def logger_spikes(heads: Floats) -> Flags:
@@ -54,7 +55,8 @@ def logger_spikes(heads: Floats) -> Flags:
         return np.zeros(len(heads), bool)
     size = abs(_excursions(heads))
     spread = np.subtract(*np.percentile(heads, [84, 16])) / 2
-    return (size > _DEVIATIONS_WHEN_WET * _usual_change(heads)) & (size > 0.5 * spread)
+    least = max(0.5 * spread, 2 * _resolution(heads))
+    return (size > _DEVIATIONS_WHEN_WET * _usual_change(heads)) & (size > least)
 
 
 def looks_upside_down(forcing: Forcing, days: Integers, heads: Floats) -> bool:
@@ -108,6 +110,11 @@ def _smoothed_forcing(forcing: Forcing, days: Integers) -> Floats:
     smoothed = [_smooth(x, np.append(0.01, _TIMES))[-forcing.days :][days] for x in series]
     columns = np.stack(smoothed, axis=2).reshape(len(days), -1)
     return columns / (columns.std(axis=0) + 1e-12)
+
+
+def _resolution(heads: Floats) -> float:
+    """The smallest difference between readings. One click of a coarse gauge is no spike."""
+    return float(min(np.diff(np.unique(heads)), default=0))
 
 
 def _running_median(values: Floats) -> Floats:

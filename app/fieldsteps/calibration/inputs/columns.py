@@ -125,7 +125,8 @@ class Columns:
 
     def _take(self, role: str, found: list[Hashable]) -> None:
         if role == "pumping":
-            self._take_pumps([Series(role, name, _pump_name(name)) for name in found])
+            bores = self._without_total(found)
+            self._take_pumps([Series(role, name, _pump_name(name)) for name in bores])
         elif found:
             fullest = max(found, key=lambda name: self.source.column(name).count())
             if not all(agree(*map(self.source.column, [fullest, name])) for name in found):
@@ -134,6 +135,16 @@ class Columns:
                     f"the {role}, and they disagree. Set {setting_of(role, 'column')} to one."
                 )
             self._add(Series(role, fullest))
+
+    def _without_total(self, pumps: list[Hashable]) -> list[Hashable]:
+        """Leave out a column called plain "pumping" that only adds up or copies the others."""
+        for name in pumps[::-1] if len(pumps) > 1 else []:
+            if name_key(_pump_name(name)) in _KEYS["usual"]["pumping"]:
+                others = [other for other in pumps if other != name]
+                total = np.nansum([self.source.numbers(other) for other in others], axis=0)
+                if np.allclose(np.nan_to_num(self.source.numbers(name)), total, rtol=0.01):
+                    return others
+        return pumps
 
     def _add(self, series: Series) -> None:
         self.series.append(series)

@@ -30,7 +30,8 @@ def aligned(
     The weather also starts together. The other series keep their earlier days, as history.
     """
     warnings = table.warnings
-    shortest = min(daily.values(), key=lambda series: series.dates[-1])
+    ending = min(daily, key=lambda name: daily[name].dates[-1])
+    shortest = daily[ending]
     last = shortest.dates[-1]
     start = max(series.dates[0] for series in daily.values())
     needed_from = start if first_head is None else max(start, first_head - _AMPLE_WARM_UP)
@@ -49,7 +50,8 @@ def aligned(
         most_filled = MOST_FILLED if name in WEATHER or name in pumps else 1.0
         series[name] = _filled(name, x, (first, last), most_filled, table)
     if any(daily[name].dates[-1] > last for name in daily if name in WEATHER):
-        warnings.append(f"{shortest.label} ends on {last}, and so does the simulation.")
+        advice = " If its last rate went on, add a later row." * (ending in pumps)
+        warnings.append(f"{shortest.label} ends on {last}, and so does the simulation.{advice}")
     return series, last, latest
 
 

@@ -114,6 +114,7 @@ def _from_stamps(readings: Readings, period: str, stamp: str) -> Pump:
     if is_regular.mean() < 0.8:
         months, is_regular[:] = 0, False
     is_total = period == "" or (months > 0 and _MONTHS.get(period) == months)
+    is_total |= period == "week" and step == 7
     if is_total:
         values = values * DAYS.get(period, 1.0)
     edges = {side: _edges(times, step, months, side) for side in ["start", "end"]}
@@ -127,7 +128,7 @@ def _from_stamps(readings: Readings, period: str, stamp: str) -> Pump:
     volumes = values if is_total else values * lengths
     daily = _spread(label, edges[stamp], volumes, _missing(lengths, values, step, is_regular))
     how = f"the {'total of' if is_total else 'rate over'} the period that its time {stamp}s"
-    is_log = is_log and _switches(values)
+    is_log = is_log and (_switches(values) or (not is_regular.any() and not values.all()))
     return Pump(_then_off(daily) if is_log and values[-1] == 0 else daily, is_log, how)
 
 
@@ -161,8 +162,8 @@ def _likely_stamp(
 
     The last day of a month ends it. Otherwise the periods' unequal lengths may tell: totals give
     a smoother rate when divided by the right lengths, and mean rates that were worked out from a
-    meter give whole volumes when multiplied by them. Failing that, a calendar month is named by
-    its start, and a meter is read at the end.
+    meter give whole volumes when multiplied by them. Failing that, a calendar month or week is
+    named by its start, and a meter is read at the end.
     """
     is_month_end = (dates + DAY).astype("datetime64[M]") > dates.astype("datetime64[M]")
     if is_month_end.mean() > 0.8:
@@ -178,7 +179,8 @@ def _likely_stamp(
     best, worst = sorted(misfits, key=misfits.__getitem__)
     if len(values) >= 24 and misfits[best] < 0.7 * misfits[worst]:
         return best
-    return "end" if is_total and not months else "start"
+    are_mondays = np.is_busday(dates, weekmask="Mon").all()
+    return "end" if is_total and not months and not are_mondays else "start"
 
 
 def _missing(lengths: Floats, values: Floats, step: float, is_regular: Flags) -> Flags:

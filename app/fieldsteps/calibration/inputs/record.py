@@ -131,6 +131,9 @@ def _require_chosen_columns(table: Table) -> None:
     chosen += [
         ("drivers", name) for name in chosen_drivers(settings) if f"driver:{name}" not in table.keys
     ]
+    for item in source.read:
+        if item.role in table.typed and table.typed[item.role].isna().all():
+            table.warnings.append(f"Column {item.column!r} is empty, and is not used.")
     for setting, name in chosen:
         if name not in (None, "none"):
             advice = did_you_mean(name, source.table.columns, "Set it to one of those.")

@@ -113,7 +113,7 @@ def train(source: Source, settings: DivideSettings) -> Clustering:
         raise InputError("The input has no rows.")
     with stage("Preparing the attributes"):
         ids, is_summary = typed_ids(source)
-        is_tiny = np.count_nonzero(~is_summary) < FEWEST_DIVIDES
+        is_tiny = int(np.count_nonzero(~is_summary)) < FEWEST_DIVIDES
         chosen = choose_attributes(for_reading(source), id_column(source), settings, is_tiny)
         divides = Divides(ids, is_summary, *chosen)
         if not divides.is_usable.any():
@@ -136,8 +136,9 @@ def apply(source: Source, model: Model, settings: DivideSettings) -> Clustering:
         raise InputError("The input has no rows.")
     encodings, trained = model.recipe.encodings, model.map
     with stage("Preparing the attributes"):
+        ids, is_summary = typed_ids(source)
         chosen = read_as_trained(for_reading(source), id_column(source), encodings)
-        divides = Divides(*typed_ids(source), *chosen)
+        divides = Divides(ids, is_summary, *chosen)
         if not divides.is_usable.any():
             raise InputError(
                 "No divide has values for the model's columns, so none can be labelled."

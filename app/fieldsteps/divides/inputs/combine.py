@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fieldsteps.divides.inputs.ids import (
@@ -41,7 +42,7 @@ def read_file(path: Path, settings: DivideSettings) -> list[Source]:
     wanted = [layer for key in _LAYERS for layer in layers if name_key(layer) == key]
     if len(wanted) < 2:
         return [_typed(read_source(path, settings, *wanted), settings)]
-    parts = []
+    parts: list[Source] = []
     for layer in wanted:
         part = read_source(path, settings, layer)
         # The attribute layer's own row key means nothing once it is joined to the polygons.
@@ -92,45 +93,27 @@ def _join_all(sources: Sequence[Source], settings: DivideSettings) -> Source:
 def _join(left: Source, right: Source) -> Source:
     """Keep the divides of both, unless the right is a far larger table to look polygons up in."""
     left_keys, right_keys = (without_zeros(typed_ids(source)[0]) for source in (left, right))
-    names = [name for name in right.table if name not in {id_column(right), *RESULTS}]
     in_right = pc.index_in(left_keys, right_keys, skip_nulls=True).fill_null(-1).to_numpy()
-    extra = np.flatnonzero(np.bincount(in_right[in_right >= 0], minlength=len(right)) == 0)
-    shared = len(right) - len(extra)
+    is_shared = np.bincount(in_right[in_right >= 0], minlength=len(right)) > 0
+    shared = right_keys.filter(is_shared)
+    names = [name for name in right.table if name not in {id_column(right), *RESULTS}]
     # Regions may punctuate one column differently, as hydrofabric 2.2 does outside CONUS.
-    spellings = _spelt_as(left.table.columns, names, _folded if shared else matching_key)
+    spellings = _spelt_as(left.table.columns, names, _folded if len(shared) else matching_key)
     in_common = sum(name in left.table for name in spellings.values())
-    # Two regions have few ids in common, or else the same columns but not the same divides.
-    are_regions = 2 * shared < min(len(left), len(right)) or (
-        2 * in_common > max(len(names), left.table.shape[1] - 1)
-        and shared < max(len(left), len(right))
-    )
-
-    warnings = []
-    if not shared and 2 * in_common <= len(names):
+    if not len(shared) and 2 * in_common <= len(names):
         raise InputError(
             f"{file_names(left)} and {file_names(right)} have no id in common: "
-            f"{id_column(left)!r} holds "
-            f"{listing(left_keys[:2]) or 'nothing'} and {id_column(right)!r} holds "
-            f"{listing(right_keys[:2]) or 'nothing'}. Give files of the same divides, or set "
-            "id_column."
+            f"{id_column(left)!r} holds {listing(left_keys[:2]) or 'nothing'} and "
+            f"{id_column(right)!r} holds {listing(right_keys[:2]) or 'nothing'}. Give files of the "
+            "same divides, or set id_column."
         )
-    named = right_keys.take(extra).drop_null()
-    if not shared:
-        warnings.append(
-            f"{file_names(right)} has no id in common with {file_names(left)}, so it was stacked."
-        )
-    elif len(extra) > len(left) and _shape_columns(left) and not _shape_columns(right):
-        warnings.append(
-            f"{file_names(right)} has {counted(len(extra), 'more divide')} than there are "
-            "polygons, and they were left out. To cluster them too, give that file first."
-        )
-        extra = extra[:0]
-    elif len(named):
-        warnings.append(
-            f"{file_names(right)} adds {counted(len(named), 'divide')} not in {file_names(left)}, "
-            f"such as {listing(named[:3])}."
-        )
+    # Two regions have few ids in common, or else the same columns but not the same divides.
+    are_regions = 2 * len(shared) < min(len(left), len(right)) or (
+        2 * in_common > max(len(names), left.table.shape[1] - 1)
+        and len(shared) < max(len(left), len(right))
+    )
 
+    extra, warnings = _rows_to_add(left, right, right_keys, np.flatnonzero(~is_shared))
     own = take_rows(left.table, np.append(np.arange(len(left)), np.full(len(extra), -1)))
     other = take_rows(right.table, np.append(in_right, extra))
     columns = dict(own.items())
@@ -144,12 +127,12 @@ def _join(left: Source, right: Source) -> Source:
             _check_units(left, spelling, right, name)
             columns[spelling] = merged
         elif are_regions and not why_not_an_attribute(name):
-            both = right_keys.filter(pc.is_in(right_keys, left_keys)).drop_null()
             raise InputError(
                 f"{file_names(left)} and {file_names(right)} seem to hold different divides, but "
-                f"share {counted(len(both), 'id')} ({listing(both[:4], 3)}) with different values "
-                f"of {spelling!r}. If they are two regions, give their ids different prefixes, or "
-                "cluster each alone. If the divides are the same, rename one of the columns."
+                f"share {counted(len(shared), 'id')} (such as {listing(shared[:3])}) with "
+                f"different values of {spelling!r}. If they are two regions, give their ids "
+                "different prefixes, or cluster each alone. If the divides are the same, rename "
+                "one of the columns."
             )
         else:
             spellings[name] = f"{spelling} ({file_names(right)})"
@@ -165,6 +148,24 @@ def _join(left: Source, right: Source) -> Source:
         typed=pd.concat([left.typed, right.typed.iloc[extra]], ignore_index=True),
         doubtful=left.doubtful | {spellings.get(name, name) for name in right.doubtful},
     ).noting(*warnings)
+
+
+def _rows_to_add(
+    left: Source, right: Source, right_keys: pa.Array, extra: np.ndarray
+) -> tuple[np.ndarray, list[str]]:
+    """Which of the right's ``extra`` rows go under the left's, and what to tell the user."""
+    first, second = file_names(left), file_names(right)
+    if len(extra) == len(right):
+        return extra, [f"{second} has no id in common with {first}, so it was stacked."]
+    if len(extra) > len(left) and _shape_columns(left) and not _shape_columns(right):
+        return extra[:0], [
+            f"{second} has {counted(len(extra), 'more divide')} than there are polygons, and they "
+            "were left out. To cluster them too, give that file first."
+        ]
+    if len(new := right_keys.take(extra).drop_null()):
+        count = counted(len(new), "divide")
+        return extra, [f"{second} adds {count} not in {first}, such as {listing(new[:3])}."]
+    return extra, []
 
 
 def _merged(first: pd.Series, second: pd.Series) -> pd.Series | None:

@@ -69,10 +69,10 @@ def typed_ids(source: Source) -> tuple[pa.Array, Flags]:
 def for_reading(source: Source) -> Source:
     """The source with its rows of totals emptied, to read attributes from."""
     assert source.typed is not None
+    ids, is_summary = source.typed["id"].array, source.typed["is_summary"].to_numpy(bool)
     if not source.files and any(reading.file for reading in source.read):
         # A join's rows have no place in one file, so messages name a row by its id.
-        source = replace(source, frame=source.frame.set_axis(pd.Index(source.typed["id"].array)))
-    is_summary = source.typed["is_summary"].to_numpy(bool)
+        source = replace(source, frame=source.frame.set_axis(pd.Index(ids)))
     if not is_summary.any():
         return source
     frame = take_rows(source.frame, np.where(is_summary, -1, np.arange(len(source))))

@@ -15,7 +15,7 @@ from fieldsteps.report.plots import INK, PALE, plot
 #: Beyond these, polygons give way to dots and dots to a raster, as each becomes too small to see.
 _MOST_POLYGONS, _MOST_DOTS = 6000, 3000
 _PIXELS, _SMALL_PIXELS = 700, 240
-_MOST_SMALL_MAPS = 40
+_MOST_SMALL_MAPS, _TITLE_PIXELS = 40, 30
 #: In a raster, beside the labels from 0 and −1 for a divide without one.
 _NOTHING = -2
 
@@ -156,14 +156,14 @@ def _small_maps(cells: NDArray, labels: NDArray) -> str:
     """One picture with a panel for each cluster: far quicker than an axes for each."""
     count = len(labels)
     across = min(count, 5 if cells.shape[1] > cells.shape[0] else 6)
-    down, (height, width) = -(-count // across), np.add(cells.shape, (18, 8))
+    down, (height, width) = -(-count // across), np.add(cells.shape, (_TITLE_PIXELS, 8))
     picture = np.full((down * height, max(across, 4) * width, 3), 255, np.uint8)
     shades = (255 * np.array([to_rgb("white"), to_rgb(PALE), to_rgb(INK)])).astype(np.uint8)
     size = min(9 * picture.shape[0] / picture.shape[1], 2.2 * down)
     with plot("A small map of each cluster", 9, size) as panels:
         axes = panels.figure.subplots()
         for number, label in enumerate(labels):
-            top, left = number // across * height + 18, number % across * width
+            top, left = number // across * height + _TITLE_PIXELS, number % across * width
             panel = shades[(cells != _NOTHING).astype(int) + (cells == label)][::-1]
             picture[top : top + len(panel), left : left + panel.shape[1]] = panel
             axes.text(left + 4, top, f"Cluster {label + 1}", va="bottom", fontsize=10)

@@ -7,7 +7,7 @@ import numpy as np
 from fieldsteps.arrays import Floats, Times
 
 YEAR = 365.25
-#: Knots two years apart follow a drift without following the seasons.
+#: Saved models rely on these two. Knots two years apart follow a drift, but not the seasons.
 _KNOT_SPACING = 2 * YEAR
 #: A move from one knot to the next costs as much as a residual of that size for so many years.
 _STIFFNESS = 0.3

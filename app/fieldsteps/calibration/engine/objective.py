@@ -18,7 +18,7 @@ from fieldsteps.calibration.engine.model.structure import Structure
 PRIOR_WIDTH = 0.5
 #: Against the priors, a year of heads counts as so many independent ones. In forward validation on
 #: the reference wells, 7 to 20 did equally well.
-_HEADS_A_YEAR = 10
+_HEADS_A_YEAR = 20
 _POINTS_AT_ONCE = 256
 
 

@@ -51,11 +51,12 @@ class Filter(NamedTuple):
 
 
 #: What ``auto`` assumes for weekly heads. In forward validation within the calibration periods of
-#: the 63 reference wells, halving or doubling any one of these moved the RMSE by under 1%, and
-#: estimating them for each well did worse.
+#: the 63 reference wells, values two or three times larger or smaller moved the RMSE by about 1%,
+#: and estimating them for each well did worse.
 USUAL = Noise(reading=1, quick=1, slow=1.5, quick_time=30, slow_time=1000)
-#: Forecasts put more faith in the last reading, so that they start close to it.
-FORECAST = USUAL._replace(reading=0.2)
+#: What forecasts assume, and saved models rely on. Of the values that did equally well in that
+#: validation, these carry the least of one bad year into the next ones.
+FORECAST = Noise(reading=0.1, quick=1, slow=0.3, quick_time=150, slow_time=1500)
 
 
 @kernel

@@ -20,6 +20,8 @@ from fieldsteps.calibration.engine.search.problem import Problem
 from fieldsteps.errors import InputError
 
 _CHAINS = 32
+#: Below this many heads, the soil takes most of an evaluation's time.
+_FEWEST_THINNED = 1000
 #: Scores beyond this have a prior probability of two in a billion.
 _FURTHEST = 6.0
 #: A difference in scores that is large enough for a model in single precision.
@@ -30,6 +32,9 @@ def sample_posterior(misfit: Misfit, best: Floats, seed: int, generations: float
     """Sample every free parameter, from chains that start around the optimum ``best``."""
     random, (low, high) = np.random.default_rng(seed), misfit.space.physical.T
     readings = _independent_readings(misfit, best)
+    if not misfit.task.noise_weighted:  # ten heads for each independent one say all that more would
+        task = misfit.task.thinned(max(round(10 * readings), _FEWEST_THINNED))
+        misfit = Misfit(task, misfit.structure, misfit.space)
 
     def parameters(scores: Floats) -> Floats:
         return low + (high - low) * ndtr(scores)

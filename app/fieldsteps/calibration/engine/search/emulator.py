@@ -59,11 +59,13 @@ class EmulatorGuide:
             self._set_scales(self._random.choice(archive, _PATTERN_POINTS))
             self._network = Network(size, self._patterns.shape[1] + 1, self._random)
             return False
+        # Lessons grow further apart, so a later one has more to learn.
+        steps = max(_TRAINING_PER_PARAMETER * size, sum(map(len, self._examples[1:])) // 3)
         examples = np.concatenate(self._examples)[-_MOST_EXAMPLES:]
         self._examples = [examples]
         if not len(examples):
             return False
-        self._network.train(examples[:, :size], examples[:, size:], _TRAINING_PER_PARAMETER * size)
+        self._network.train(examples[:, :size], examples[:, size:], steps)
         self._root = np.linalg.cholesky(np.cov(archive.T) + 1e-14 * np.eye(size))
         starts, self._step = self._random.choice(archive, 64), 0.7
         while self._step > 0.01 and self._emulated_acceptance(starts) < _WANTED_ACCEPTANCE:

@@ -110,6 +110,7 @@ def sliding():
 
 
 def only_new():
+    """The Rand index is lower here, since a fix that joins a site later is in no later output."""
     _table("Daily runs on one day each", lambda tracks, _, **kw: replay(tracks, 1, **kw), 75)
 
 

@@ -174,7 +174,7 @@ def test_dream_weighs_two_distant_modes():
 
 def test_dream_recovers_a_gaussian_in_a_hundred_dimensions():
     density = correlated_gaussian()
-    found = density.sample(0, chains=16, generations=1.5)
+    found = density.sample(0, chains=32, generations=1.5)
     assert found.verdict == "partial"  # success takes a million samples, as the benchmark does
     assert max(density.errors(found.samples)) < 0.25
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from fieldsteps.divides.settings import DivideSettings
     from fieldsteps.files.reading import read_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AvianSettings",
     "CalibrationSettings",

@@ -81,6 +81,9 @@ def test_wire_formats(platform):
     assert step_settings(APPS["divides"], {"features": "a, b"}, platform).features == ["a", "b"]
     bounds = step_settings(APPS["calibrate"], {"parameters": '{"soil_capacity": 150}'}, platform)
     assert bounds.parameters == {"soil_capacity": 150}
+    for sent, meant in [(None, None), ("true", True), ("false", False)]:
+        settings = step_settings(APPS["calibrate"], {"head_is_depth": sent}, platform)
+        assert settings.head_is_depth is meant
 
 
 @pytest.mark.parametrize(

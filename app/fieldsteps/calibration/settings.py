@@ -144,10 +144,11 @@ class CalibrationSettings(Settings):
         title="Pumping dates",
         description="Whether the date of a monthly or irregular value starts or ends its period.",
     )
-    head_is_depth: bool = Field(
-        default=False,
+    head_is_depth: bool | None = Field(
+        default=None,
         title="Heads are depths",
-        description="The heads are depths to water, which grow as the water falls.",
+        description="The heads are depths to water, which grow as the water falls. "
+        "Empty: stop if they seem to be.",
     )
     keep_outliers: bool = Field(
         default=False, title="Keep outliers", description="Fit the flagged spikes too."

@@ -107,14 +107,17 @@ def _setting(name: str, field: FieldInfo) -> dict[str, Any]:
         )
     if kind == "DROPDOWN":
         unset = [{"value": None, "displayText": "not set"}] if type(None) in kinds(field) else []
-        setting["options"] = unset + [{"value": c, "displayText": c} for c in choices(field)]
+        options = (
+            {"true": "yes", "false": "no"} if is_switch(field) else {c: c for c in choices(field)}
+        )
+        setting["options"] = unset + [{"value": v, "displayText": options[v]} for v in options]
     return setting
 
 
 def _wire_type(field: FieldInfo) -> str:
-    if is_switch(field):
+    if field.annotation is bool:
         return "CHECKBOX"
-    if choices(field):
+    if choices(field) or is_switch(field):
         return "DROPDOWN"
     # The first plain type decides: a mapping from text to numbers travels as text.
     plain = next(kind for kind in kinds(field) if kind is str or kind in list(_WIRE_TYPES))

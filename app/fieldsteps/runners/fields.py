@@ -29,7 +29,7 @@ def choices(field: FieldInfo) -> list[str]:
 
 
 def is_switch(field: FieldInfo) -> bool:
-    return field.annotation is bool
+    return field.annotation in (bool, bool | None)
 
 
 def default_text(field: FieldInfo) -> str:

@@ -95,6 +95,6 @@ def require_upright(
             "fitted upside down. Turn head_is_depth off."
         )
     problem = f"{label} falls after rain, and looks upside down, like a depth to water."
-    if "head_is_depth" not in settings.model_fields_set:
+    if settings.head_is_depth is None:
         raise InputError(f"{problem} Set head_is_depth or, if it is a level, set that to false.")
     cautions.append(f"{problem} If it is one, set head_is_depth.")

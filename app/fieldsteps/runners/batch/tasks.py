@@ -110,8 +110,7 @@ def _fingerprint(job: Job, settings: Settings, inputs: list[Path], own: list[Pat
         __version__,
         job.app,
         [(path.name, digest(path)) for path in inputs],
-        # Whether a setting was given can matter, even at its default value.
-        settings.model_dump(mode="json", exclude=set(files), exclude_unset=True),
+        settings.model_dump(mode="json", exclude=set(files)),
         {key: path.name if path in own else digest(path) for key, path in files.items()},
         job.artifacts and relative_path(job.artifacts, job.output),
     ]

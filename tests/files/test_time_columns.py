@@ -52,6 +52,16 @@ def find(columns, **options):
         {"t": [12.5, 13.0], "date": ISO},
         {"Acquisition Time": PLUS_TWO, "GPS Fix Time": ISO},
         {"timestamp": [1716193800, 1716197400]},
+        {"timestamp": [1716193800 * 10**9, 1716197400 * 10**9]},
+        {"date": DATE, "time": [830, 930]},
+        {"date": DATE, "time": ["08.30.00", "09.30.00"]},
+        {"date": DATE, "time": ["8h30", "9h30"]},
+        {"date": DATE, "time": pd.to_timedelta(["08:30:00", "09:30:00"])},
+        {"YYYY": 2024, "MM": 5, "DD": 20, "hh": [8, 9], "mm": 30, "ss": 0},
+        {"Year": 2024, "Month": "May", "Day": 20, "Hours": [8, 9], "Mins": 30},
+        {"timestamp": ISO, "year": 2024, "month": 5, "day": 20, "hour": [8, 9]},
+        {"date": ["08:30:00 UTC 20 May 2024", "09:30:00 UTC 20 May 2024"]},
+        {"date": ["20MAY2024:08:30:00", "20MAY2024:09:30:00"]},
     ],
     ids=lambda columns: ", ".join(columns),
 )
@@ -67,6 +77,7 @@ def test_the_time_is_found(columns):
         ({"time (UTC)": ISO}, {"time_zone": "+02:00"}),
         ({"time": [ISO[0] + "Z", PLUS_TWO[1]]}, {"time_zone": "UTC+2"}),
         ({"a": DATE, "b": CLOCK}, {"chosen": "a, b"}),
+        ({"year": 2024, "month": 5, "day": 20, "b": CLOCK}, {"chosen": "year,month,day,b"}),
         ({"a": 2024, "b": 5, "c": 20, "d": [8, 9], "e": 30}, {"chosen": "a,b,c,d,e"}),
         (
             {"Time (LMT)": "23:00", "Date (GMT)": DATE, "Time (GMT)": CLOCK},
@@ -83,6 +94,10 @@ def test_settings_say_what_the_file_does_not(columns, options):
     [
         ({"timestamp": ISO, "datetime": PLUS_TWO}, "'timestamp' and 'datetime'.*disagree"),
         ({"local_time": PLUS_TWO}, "Set time_zone"),
+        ({"date": DATE, "time_to_fix": CLOCK}, "set time_column to 'date,time_to_fix'"),
+        ({"date": DATE, "time_utc": CLOCK, "time_local": "23:00"}, "'date,time_utc'"),
+        ({"date": DATE, "time": [0.35, 0.4]}, "has no time of day"),
+        ({"year": 2024, "doy": [0, 1]}, "no day of year"),
         ({"time (Namibia)": PLUS_TWO}, "Set time_zone"),
         ({"time": PLUS_TWO, "timezone": "Africa/Windhoek"}, "Set time_zone"),
         ({"time (CST)": PLUS_TWO}, "Set time_zone"),
@@ -96,6 +111,26 @@ def test_settings_say_what_the_file_does_not(columns, options):
 def test_a_doubtful_time_stops_the_run(columns, words):
     with pytest.raises(InputError, match=words):
         find(columns)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"time": [ISO[0], "0000-00-00 00:00:00"]},
+        {"year": [2024, 0], "month": [5, 0], "day": [20, 0], "time": [CLOCK[0], "00:00"]},
+    ],
+)
+def test_day_zero_is_no_time(columns):
+    assert find(columns).times.tolist() == [TRUTH[0].item(), None]
+
+
+@pytest.mark.parametrize("title", ["# Time zone: UTC+2", "All times are local"])
+def test_a_zone_above_the_header_is_not_taken_for_utc(tmp_path, title):
+    path = tmp_path / "in.csv"
+    path.write_text(f"{title}\ntime,x\n{PLUS_TWO[0]},1\n{PLUS_TWO[1]},2\n")
+    with pytest.raises(InputError, match="Set time_zone"):
+        find_times(as_source(path))
+    assert (find_times(as_source(path), time_zone="+02:00").times == TRUTH).all()
 
 
 def test_the_hour_that_comes_twice_follows_the_order_of_the_rows():

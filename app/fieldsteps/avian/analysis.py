@@ -11,7 +11,7 @@ import pandas as pd
 from fieldsteps.avian.continuity import make_record
 from fieldsteps.avian.inputs.behaviour import infer_behaviour
 from fieldsteps.avian.inputs.columns import behaviour_column
-from fieldsteps.avian.inputs.fixes import Fixes, read_fixes, row_positions, typed_source
+from fieldsteps.avian.inputs.fixes import Fixes, read_fixes, row_points, typed_source
 from fieldsteps.avian.inputs.known_sites import read_known_sites
 from fieldsteps.avian.method import cluster_fixes
 from fieldsteps.avian.naming import name_clusters
@@ -92,7 +92,7 @@ def analyse(source: Source, settings: AvianSettings) -> Outcome[AvianResult]:
         added,
         AvianResult(findings, settings, len(source), known),
         _artifacts,
-        None if has_geometry else partial(_points, source.typed),
+        None if has_geometry else partial(row_points, source.typed),
         completed=tuple(name for name in added if name != "clust_id"),
     )
 
@@ -118,10 +118,3 @@ def _artifacts(outcome: Outcome[AvianResult]) -> dict[str, bytes]:
     from fieldsteps.avian.report.artifacts import make_artifacts
 
     return make_artifacts(outcome)
-
-
-def _points(typed: pd.DataFrame) -> pd.Series:
-    import geopandas
-
-    x, y, crs = row_positions(typed)
-    return geopandas.GeoSeries.from_xy(x, y, crs=crs).where(np.isfinite(x) & np.isfinite(y), None)

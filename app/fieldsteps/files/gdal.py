@@ -2,11 +2,13 @@
 
 import re
 import shutil
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from shapely.errors import GEOSException
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.arrow import from_arrow, refuse_too_many
 from fieldsteps.files.source import Source, stacked
+from fieldsteps.files.text import refuse_too_large
 
 #: QGIS keeps its styles in this table of a GeoPackage.
 STYLES = "layer_styles"
@@ -67,7 +70,7 @@ def suits_gdal(path: Path) -> bool:
 def gdal_errors() -> Iterator[None]:
     try:
         yield
-    except (DataSourceError, DataLayerError, GEOSException) as error:
+    except (DataSourceError, DataLayerError, GEOSException, ElementTree.ParseError) as error:
         raise OSError(str(error).split(";")[0]) from None
 
 
@@ -113,10 +116,11 @@ def _only_counts_rows(name: str, key: pa.ChunkedArray) -> bool:
 
 
 def _read_gpx(path: Path) -> Source:
-    """The points of the tracks, each with its track's name, or else the waypoints."""
+    """The points of the tracks, each with its track's name, or else the waypoints or routes."""
     points, waypoints = _read(path, "track_points"), _read(path, "waypoints")
     if points.empty:
-        return Source(_without_empty_columns(waypoints))
+        points = waypoints if len(waypoints) else _read(path, "route_points")
+        return Source(_without_empty_columns(points))
     names = pyogrio.read_dataframe(path, layer="tracks", read_geometry=False)["name"]
     if len(names) > 1:
         names = names.fillna(pd.Series([f"track {n + 1}" for n in range(len(names))]))
@@ -133,6 +137,12 @@ def _read_kml(path: Path, folders: list[str]) -> Source:
     frames = {name: frame for name in folders if len(frame := _read(path, name))}
     if not frames:
         raise InputError("it has no placemarks")
+    if any("begin" in frame and frame["begin"].notna().any() for frame in frames.values()):
+        tracks = _timed_tracks(path)
+        if len(tracks):
+            others = sum(int((frame.geom_type == "Point").sum()) for frame in frames.values())
+            note = f"read its tracks, and not its {counted(others, 'point')}"
+            return Source(tracks, warnings=(note,) if others else ())
     if len(frames) > 1:
         frames = {name: frame.assign(track=name) for name, frame in frames.items()}
     frame = stacked([Source(frame) for frame in frames.values()]).frame
@@ -142,6 +152,29 @@ def _read_kml(path: Path, folders: list[str]) -> Source:
         return Source(_without_empty_columns(frame))
     source = Source(_without_empty_columns(frame[~is_line].reset_index(drop=True)))
     return source.noting(f"read its points, and not its {counted(int(is_line.sum()), 'line')}")
+
+
+def _timed_tracks(path: Path) -> pd.DataFrame:
+    """The points of KML's ``gx:Track``, of which GDAL makes a line without their times."""
+    import geopandas
+
+    if path.suffix.lower() == ".kmz":
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if member.filename.endswith(".kml")]
+            refuse_too_large(members[0].file_size)
+            document = ElementTree.fromstring(archive.read(members[0]))
+    else:
+        document = ElementTree.parse(path).getroot()
+    rows = [
+        (placemark.findtext("{*}name"), when.text, *(place.text or "").split()[:2])
+        for placemark in document.iterfind(".//{*}Placemark")
+        for track in placemark.iterfind(".//{*}Track")
+        for when, place in zip(track.findall("{*}when"), track.findall("{*}coord"), strict=False)
+    ]
+    table = pd.DataFrame(rows).reindex(columns=range(4))
+    x, y = (pd.to_numeric(table[column], errors="coerce") for column in (2, 3))
+    points = geopandas.points_from_xy(x, y, crs="EPSG:4326")
+    return geopandas.GeoDataFrame({"track": table[0], "time": table[1]}, geometry=points)
 
 
 def _without_empty_columns(frame: pd.DataFrame) -> pd.DataFrame:

@@ -18,7 +18,7 @@ _KEY_NAME = re.compile(r"(?i)^(date|datum|time)|(^|[-_ ])id$")
 _VALUE = re.compile(r"[-+−]?[.,]?\d[-+\d.,:/ eETZ]*([AaPp][Mm])?")
 #: What a row of units has under a column of text: a rule, brackets, a type, or USGS's ``15s``.
 _NO_UNIT = re.compile(
-    r"(?i)[-=_ ]*|[(\[].*[)\]]|\d*[sdn]|text|string|id|name|units?|unitless|[ymdhs/.: -]+"
+    r"(?i)[-=_# ]*|n/?a|[(\[].*[)\]]|\d*[sdn]|text|string|id|name|units?|unitless|[ymdhs/.: -]+"
 )
 
 

@@ -6,7 +6,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path, PurePosixPath
@@ -24,12 +24,16 @@ from fieldsteps.files.tracks.collection import PICKLES, read_collection
 from fieldsteps.settings import Settings
 
 _DELIMITED = {".csv", ".tsv", ".tab", ".txt", ".dat", ".rdb", ".prn", ".gz", ""}
+_PLAIN_TEXT = {".txt", ""}
 _SPREADSHEETS = {".xlsx", ".xlsm", ".xls", ".ods"}
 _FEATHER = {".feather", ".arrow"}
 _LAYERS = {".gpkg", ".geojson", ".json", ".shp", ".gpx", ".kml", ".kmz"}
 _TABLES = PARQUET | _DELIMITED | _SPREADSHEETS | _FEATHER | _LAYERS | {".rds"}
 #: What an archive holds besides its data.
-_PAPERWORK = re.compile(r"(?i)read.?me|licen[cs]e|citation|terms.of.use|(^|/)(\.|__MACOSX)")
+_PAPERWORK = re.compile(
+    r"(?i)(read.?me|citation|terms.of.use|metadata|reference.data|licen[cs]e\b)[^/]*$"
+    r"|(^|/)(\.[^/.]|__MACOSX)"
+)
 #: ``read_table`` returns a plain frame, so it leaves what the file stated under this key of attrs.
 _STATED = "_fieldsteps"
 
@@ -152,7 +156,9 @@ def _read_kind(path: Path, layer: str | None, encoding: str | None) -> Source:
         return read_collection(path)
     if kind == ".zip":
         with TemporaryDirectory() as folder:
-            return _read_kind(_unzip(path, Path(folder)), layer, encoding)
+            table, others = _unzip(path, Path(folder))
+            source = _read_kind(table, layer, encoding)
+        return source.noting(f"did not read {listing(others)}") if others else source
     if kind in _SPREADSHEETS:
         from fieldsteps.files.spreadsheet import read_spreadsheet
 
@@ -170,15 +176,21 @@ def _read_kind(path: Path, layer: str | None, encoding: str | None) -> Source:
     )
 
 
-def _unzip(path: Path, folder: Path) -> Path:
-    """Unpack an archive's one table, with the other files of its name, as a shapefile has."""
+def _unzip(path: Path, folder: Path) -> tuple[Path, list[str]]:
+    """Unpack an archive's one table, with the other files of its name, as a shapefile has.
+
+    Also returns the files that could be tables, and were taken for descriptions.
+    """
     with zipfile.ZipFile(path) as archive:
         members = {
             PurePosixPath(member.filename): member
             for member in archive.infolist()
-            if not member.is_dir() and not _PAPERWORK.search(member.filename)
+            if not member.is_dir()
         }
-        tables = [name for name in members if name.suffix.lower() in _TABLES]
+        files = [name for name in members if name.suffix.lower() in _TABLES]
+        tables = [name for name in files if not _PAPERWORK.search(str(name))]
+        if len(tables) > 1:
+            tables = [name for name in tables if not _is_prose(archive, members[name])]
         if len(tables) != 1:
             held = f"several tables ({listing(tables)})" if tables else "no table"
             raise InputError(f"it holds {held}. Unpack it, and give the ones to use")
@@ -192,4 +204,15 @@ def _unzip(path: Path, folder: Path) -> Path:
             suffix = re.sub(r"[^\w.]", "", name.suffix)
             with packed, (folder / f"table{suffix}").open("wb") as unpacked:
                 shutil.copyfileobj(packed, unpacked)
-    return folder / f"table{tables[0].suffix}"
+    others = [n for n in files if n not in parts and n.suffix.lower() not in _PLAIN_TEXT]
+    return folder / f"table{tables[0].suffix}", [n.name for n in others if n.name[0] != "."]
+
+
+def _is_prose(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
+    """Whether this is a text file with too few digits to be data."""
+    if PurePosixPath(member.filename).suffix.lower() not in _PLAIN_TEXT:
+        return False
+    with suppress(RuntimeError), archive.open(member) as file:
+        text = file.read(2**20)
+        return len(re.findall(rb"\d", text)) < len(text) / 10
+    return False

@@ -1,5 +1,6 @@
 """A table, with all that is known of where it came from."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
@@ -82,7 +83,8 @@ class Source:
     @property
     def stem(self) -> str:
         """The first file's name without its extensions; empty if there is no file."""
-        return PurePath(self.files[0].name.removesuffix(".gz")).stem if self.files else ""
+        name = self.files[0].name if self.files else ""
+        return PurePath(re.sub(r"(?i)(\.[a-z]+)\.(gz|zip)$", r"\1", name)).stem
 
     def column(self, name: Hashable) -> pd.Series:
         """A column, with the user's codes for a missing value emptied."""

@@ -35,6 +35,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 #: A letter of UTF-8, or three accented ones in a row, as another alphabet has when read as cp1252.
 _NOT_WESTERN = re.compile(rb"[\xc2-\xd7][\x80-\xbf]|[\xe0-\xff][\x80-\xff]{2}|[\xc0-\xff]{3}")
 _SAMPLE_BYTES = 2**22
+_SPACED_TIME = r"(?<!\S)\d+[-/.]\d+[-/.]\d+ \d\d?:\d\d[:.\d]*(?!\S)"
 
 
 def read_delimited(path: Path, encoding: str | None = None) -> Source:
@@ -44,6 +45,9 @@ def read_delimited(path: Path, encoding: str | None = None) -> Source:
     is_plain = encoding is None and data.isascii() and b"\0" not in data[:4096]
     data, warnings = (data, []) if is_plain else _as_utf8(data, encoding)
     lines = _first_lines(data)
+    if _has_spaces_in_times(lines):
+        data, is_plain = re.sub(_SPACED_TIME.encode(), rb'"\g<0>"', data), False
+        lines = _first_lines(data)
     if not "".join(lines).translate(dict.fromkeys(map(ord, _SEPARATORS + '"'))).strip():
         raise InputError("it is empty")
     separator = _choose_separator(lines)
@@ -141,6 +145,18 @@ def _first_lines(data: bytes) -> list[str]:
     return lines
 
 
+def _has_spaces_in_times(lines: list[str]) -> bool:
+    """Whether spaces part the cells, and also a date from its time under one name, as R writes."""
+    plain = [line for line in lines if line.strip() and not line.startswith("#")]
+    if len(plain) < 2 or any(separator in plain[0] + plain[-1] for separator in _SEPARATORS):
+        return False
+    names = plain[0].replace('"', "").lower().split()
+    if {"date", "time"} <= set(names) or len(names) >= len(plain[-1].split()):
+        return False
+    joined, times = re.subn(_SPACED_TIME, "time", plain[-1])
+    return times > 0 and len(joined.split()) - len(names) in (0, 1)
+
+
 def _split(lines: list[str], separator: str) -> tuple[list[list[str]], list[int]]:
     """The rows in these lines, and the line on which each ends."""
     csv.field_size_limit(max(csv.field_size_limit(), _SAMPLE_BYTES))  # polygons as text are long
@@ -202,9 +218,9 @@ def _parse_body(
     faulty, comments = [], []
 
     def judge(row: pyarrow.csv.InvalidRow) -> str:
-        if not row.text.replace(separator, "").strip():
+        if not row.text.replace(separator, "").strip(" \t\x1a"):  # old loggers end with Ctrl-Z
             return "skip"
-        is_note = row.text.startswith("# " if 2 * row.actual_columns > width else "#")
+        is_note = row.text.startswith("# " if 2 * row.actual_columns > width else ("#", "%", "//"))
         if is_note or row.text in top:
             comments.append(row)
             return "skip"
@@ -234,6 +250,10 @@ def _parse_body(
             f"table has {width}. Complete or remove that row; if it is the last, the file may "
             "have been cut short"
         ) from None
+    # A row that was commented out has as many cells as the others.
+    is_note = pc.starts_with(table.column(0), "# ").fill_null(False)
+    if 0 < 2 * (notes := pc.sum(is_note).as_py() or 0) < len(table):
+        return table.filter(pc.invert(is_note)).columns, len(comments) + notes
     return table.columns, len(comments)
 
 

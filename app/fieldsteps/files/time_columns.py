@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from fieldsteps.arrays import Floats, Times
+from fieldsteps.arrays import Flags, Floats, Times
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.cells import (
     CellError,
@@ -24,15 +24,19 @@ from fieldsteps.files.cells import (
 from fieldsteps.files.names import NAMES, is_nameless, name_key
 from fieldsteps.files.source import Source
 from fieldsteps.files.times import MOMENT, MONTH, NUMBER, TIME_FIRST, Clock, duration, read_clock
-from fieldsteps.files.zones import LOCAL, parse_zone, zone_in_header
+from fieldsteps.files.zones import LOCAL, parse_zone, title_hints_at_zone, zone_in_header
 from fieldsteps.files.zoning import on_clock
 
 _USUAL, _SECOND_CHOICE = (set(map(name_key, NAMES["time"][n])) for n in ["usual", "second_choice"])
 _PARTS = {name_key(name): part for part, names in NAMES["date_parts"].items() for name in names}
-# A spreadsheet can put its day zero before a time of day.
-_DAY_ZERO = r"(?:(?:1899-12-3|1900-01-0)[01][T ])"
-_TIME_OF_DAY = rf"{_DAY_ZERO}?\d{{1,2}}:\d\d\S*(?: [A-Za-z.+\d:]+)?"
-_PACKED_TIME_OF_DAY = r"(?:[01]\d|2[0-3])[0-5]\d(?:[0-5]\d)?"
+#: What a spreadsheet, or a pandas timedelta, puts before a time of day.
+_DAY_ZERO = r"(?:(?:1899-12-3|1900-01-0)[01][T ]|0 days )"
+_TIME_OF_DAY = rf"{_DAY_ZERO}?\d{{1,2}}[:h]\d\d\S*(?: [A-Za-z.+\d:]+)?"
+#: 0830, 830, 083000 or 08.30.00. Only a column that is called a time can hold these.
+_PACKED_TIME_OF_DAY = r"(?:[01]?\d|2[0-4])[0-5]\d|(?:[01]\d|2[0-3])(?:\.?[0-5]\d){2}"
+_CLOCK_NAMES = ("time", "hhmm", "hhmmss", "zeit", "tijd")
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH_NAME = rf"(?i)({'|'.join(_MONTHS)})[a-z]*\.?"
 _UTC = r"(?i)(etc/)?(utc|gmt|z)?([-+]?0+(:?00)?)?"
 #: The orders of a date that a header can state, as in ``date (dd/mm/yyyy)``.
 _ORDERS = {r"d+\W?m+\W?y": "day-first", r"m+\W?d+\W?y": "month-first", r"yy\W?m": "year-first"}
@@ -82,9 +86,10 @@ def find_times(
     the clock that they were written in, or are moved to ``time_zone`` if they state another.
     """
     zone = parse_zone(time_zone) if time_zone else None
-    # A column of zones may describe the times, or only the place.
+    # A zone in a column or a title may describe the times, or only the place.
     zones = (sample(source.column(name)) for name in source.candidates(NAMES["time"]["zone"]))
-    hint = None if all(all_match(cells, _UTC) for cells in zones) else LOCAL
+    is_utc = all(all_match(cells, _UTC) for cells in zones)
+    hint = None if is_utc and not title_hints_at_zone(source.preamble) else LOCAL
 
     def read(layout: Layout, table: Source = source) -> tuple[Times, str, list[str]]:
         with table.locating():
@@ -94,6 +99,8 @@ def find_times(
             return on_clock(shown, column, header, zone, clock)
 
     first, *equals = _best_layouts(source, chosen)
+    if clock == "utc" and not _has_time_of_day(first):
+        _refuse_unpaired_clock(source, first)
     times, zone_name, warnings = read(first)
     columns = list(first.columns.values())
     step = len(source) // 1000 + 1
@@ -129,7 +136,7 @@ class _Piece(NamedTuple):
 
 
 def _best_layouts(source: Source, chosen: str | None) -> list[Layout]:
-    """The preferred ways to read the time: with a time of day, and then in a stated zone."""
+    """The preferred ways to read the time: with a time of day, in a stated zone, and whole."""
     if chosen is not None and not source.named(chosen) and "," in chosen:
         return [_listed_layout(source, chosen)]
     if (name := source.find([], chosen, "time_column")) is not None:
@@ -147,8 +154,10 @@ def _best_layouts(source: Source, chosen: str | None) -> list[Layout]:
     if not layouts:
         raise _no_time(source)
 
-    def rank(layout: Layout) -> tuple[bool, int]:
-        return not _has_time_of_day(layout), _PREFERENCE.get(layout.zone, 1)
+    def rank(layout: Layout) -> tuple[bool, int, bool]:
+        # A column of hours beside a whole time was usually derived from it.
+        zone = _PREFERENCE.get(layout.zone, 1)
+        return not _has_time_of_day(layout), zone, "hour" in layout.columns
 
     best = min(map(rank, layouts))
     return [layout for layout in layouts if rank(layout) == best]
@@ -159,6 +168,8 @@ def _listed_layout(source: Source, chosen: str) -> Layout:
     kinds = ["year", "month", "day", "hour", "minute", "second"]
     if first := _piece(source, names[0], is_part=False):
         kinds = ["date", "time_of_day"] if len(names) == 2 else ["date", *_SECONDS]
+    elif (last := _piece(source, names[-1])) and last.kind == "time_of_day":
+        kinds = [*(kinds[:3] if len(names) > 3 else ["year", "day_of_year"]), "time_of_day"]
     elif len(names) == 2:
         kinds = ["year", "day_of_year"]
     if len(names) > len(kinds):
@@ -178,6 +189,8 @@ def _pieces(source: Source, keys: set[str], nameless: bool = False) -> list[_Pie
         key = _header(source, name)[0]
         if key in keys or key in _PARTS or (nameless and position == 0 and is_nameless(name)):
             piece = _piece(source, name)
+            if key == "mm" and pieces and pieces[-1].kind == "hour":
+                piece = _Piece(name, "minute", pieces[-1].zone)
             if piece and (piece.kind in _RANGES or key in keys or is_nameless(name)):
                 pieces.append(piece)
     return pieces
@@ -191,9 +204,11 @@ def _piece(source: Source, name: Hashable, is_part: bool = True) -> _Piece | Non
         return _Piece(name, _PARTS.get(key, "moment"), zone)
     cells = sample(column)
     if mostly_match(cells, _TIME_OF_DAY) or (
-        key.endswith("time") and mostly_match(cells, _PACKED_TIME_OF_DAY)
+        key.endswith(_CLOCK_NAMES) and mostly_match(cells, _PACKED_TIME_OF_DAY)
     ):
         return _Piece(name, "time_of_day", zone)
+    if _PARTS.get(key) == "month" and mostly_match(cells, _MONTH_NAME):
+        return _Piece(name, "month", zone)
     if mostly_match(cells, NUMBER):
         typical = pd.to_numeric(pd.Series(cells.to_pylist()), errors="coerce").median()
         if is_part and key in _PARTS and typical <= _RANGES[_PARTS[key]][1]:
@@ -247,6 +262,22 @@ def _has_time_of_day(layout: Layout) -> bool:
     return not {"moment", "time_of_day", "hour"}.isdisjoint(layout.columns)
 
 
+def _refuse_unpaired_clock(source: Source, date: Layout) -> None:
+    """Stop if a column may hold these dates' times of day. Without it all would be at midnight."""
+    for name in source.table.columns:
+        key = _header(source, name)[0]
+        if name in date.columns.values() or source.table[name].dtype.name == "geometry":
+            continue
+        cells = sample(source.column(name))
+        if mostly_match(cells, _TIME_OF_DAY) or (key == "time" and len(cells)):
+            listed = ",".join(map(str, [*date.columns.values(), name]))
+            raise InputError(
+                f"In {source.name}, {_label(date)} has no time of day, and {name!r} (such as "
+                f"{cells[0].as_py()!r}) may or may not belong to it. If it does, set time_column "
+                f"to {listed!r}, with times written like 14:30. If not, remove that column."
+            )
+
+
 def _read_layout(source: Source, layout: Layout, order: str | None, needs_clock: bool) -> Clock:
     columns = layout.columns
     stated = " ".join(source.stated_units(next(iter(columns.values()))))
@@ -255,7 +286,9 @@ def _read_layout(source: Source, layout: Layout, order: str | None, needs_clock:
         raise _no_time(source)
     if "moment" in columns:
         return read_clock(source.column(columns["moment"]), order)
-    parts = {part: _part(source, name, part) for part, name in columns.items() if part in _RANGES}
+    # A logger without a fix writes day 0 of month 0.
+    is_unset = "day" in columns and source.numbers(columns["day"]) == 0
+    parts = {p: _part(source, name, p, is_unset) for p, name in columns.items() if p in _RANGES}
     if "date" in columns:
         dates = read_clock(source.column(columns["date"]), order)
     else:
@@ -278,6 +311,9 @@ def _times_of_day(column: pd.Series) -> Clock:
     """Read times of day as moments of 1 January 1970. Each distinct one is parsed once."""
     encoded = tidy(as_arrow_text(column)).dictionary_encode()
     cells = [re.sub(f"^{_DAY_ZERO}", "", cell) for cell in encoded.dictionary.to_pylist()]
+    # Saved as a number, 0830 loses its first zero.
+    if any(len(cell) in (3, 4) and cell.isdecimal() for cell in cells):
+        cells = [cell.zfill(4) if cell.isdecimal() else cell for cell in cells]
     codes = encoded.indices.fill_null(-1).to_numpy()
     try:
         shown, offset = read_clock(pd.Series([*(f"1970-01-01 {cell}" for cell in cells), None]))
@@ -287,8 +323,14 @@ def _times_of_day(column: pd.Series) -> Clock:
     return Clock(shown[codes], offset[codes] if isinstance(offset, np.ndarray) else offset)
 
 
-def _part(source: Source, name: Hashable, part: str) -> Floats:
-    values, (lowest, highest) = source.numbers(name), _RANGES[part]
+def _part(source: Source, name: Hashable, part: str, is_unset: Flags | bool) -> Floats:
+    column, (lowest, highest) = source.column(name), _RANGES[part]
+    if part == "month" and mostly_match(sample(column), _MONTH_NAME):
+        numbers = {month: str(number) for number, month in enumerate(_MONTHS, 1)}
+        column = column.map(lambda cell: numbers.get(str(cell).strip()[:3].lower(), cell))
+        source = replace(source, frame=column.to_frame())
+    values = source.numbers(name)
+    values = np.where(is_unset, np.nan, values)
     wrong = (values < lowest) | (values > highest) | ((values % 1 > 0) & (part not in _SECONDS))
     if part == "year":
         # Loggers that write two digits date from this century. An old record needs four.

@@ -18,17 +18,19 @@ _DATE = (
     r"(?P<date>\d{8}|\d{1,2}[a-z]{3}\d{4}|[\da-z]{1,9}[-/., ]+[\da-z]{1,9}[-/., ]+\d{1,4})"
 )
 _TIME_OF_DAY = (
-    r"(?P<hour>\d{1,2})(?:[:.]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
+    r"(?P<hour>\d{1,2})(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
     r"[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)?"
     r" ?(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<east>\d{1,2})(?::?(?P<east_minute>\d\d))?)?)"
 )
 #: A date, with or without a time of day.
-MOMENT = rf"(?i){_DATE}(?:[t, ]+{_TIME_OF_DAY})?"
+MOMENT = rf"(?i){_DATE}(?:[t, _:]+{_TIME_OF_DAY})?"
 #: A time of day and then a date, as Wildlife Computers writes them.
-TIME_FIRST = r"(?i)(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?),? +(\S+[-/. ]\d+)"
+TIME_FIRST = r"(?i)(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: utc| gmt)?),? +(\S.*[-/. ]\d+)"
 #: A month alone, as monthly totals have it. It stands for its first day.
 MONTH = r"(?i)(\d{4})[-/](\d\d?)|(\d\d?|[a-z]{3,9})[-/ ](\d{4})"
 NUMBER = r"\d+(\.\d*)?([eE]\+?\d+)?"
+#: A logger without a fix writes day 0 of month 0.
+_ZERO_DATE = r"^(\d+[-/.]00?[-/.]00?\b|00?[-/.]00?[-/.])"
 _DAY_FIRST = ["%d-%m-%Y", "%d-%m-%y"]
 _MONTH_FIRST = ["%m-%d-%Y", "%m-%d-%y"]
 _ORDERLESS = ["%Y-%m-%d", "%Y%m%d", "%Y-%b-%d", "%Y-%B-%d", "%d%b%Y", "%d-%b-%y"]
@@ -67,6 +69,7 @@ def read_clock(column: pd.Series, date_order: str | None = None) -> Clock:
         _iso(text[:100], "UTC")
         return _iso_with_offsets(text)
     text = tidy(text)
+    text = pc.if_else(pc.match_substring_regex(text, _ZERO_DATE), None, text)
     if text.null_count == len(text):
         return Clock(np.full(len(text), np.datetime64("NaT", "us")))
     if all_match(text, NUMBER):
@@ -184,10 +187,12 @@ def _from_numbers(column: pd.Series) -> Clock:
             # Ten digits can also be Unix seconds.
             if digits != 10 or wrong.mean() < 0.5:
                 raise _not_a_time(column, int(wrong.argmax()))
+    # Unix time may count seconds, or their thousandths, millionths or billionths.
+    per_second = next((n for n in (1e3, 1e6, 1e9) if 6e8 <= typical / n < 2.2e9), 1)
     if 10_000 <= typical < 80_000:
         start, seconds = _SPREADSHEET_EPOCH, np.round(numbers * 86400)
-    elif 1e8 <= typical < 2.2e9 or 6e11 <= typical < 2.2e12:  # beyond lie stamps like 2401311430
-        start, seconds = np.datetime64(0, "us"), numbers / (1 if typical < 5e9 else 1000)
+    elif 1e8 <= typical / per_second < 2.2e9:  # beyond lie stamps like 2401311430
+        start, seconds = np.datetime64(0, "us"), numbers / per_second
     else:
         raise _not_a_time(column, int(np.argmin(np.isnan(numbers))))
     if (wrong := np.abs(seconds) > 1e11).any():

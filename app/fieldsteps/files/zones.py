@@ -17,13 +17,15 @@ _ABBREVIATION = (
 _NO_ZONE = re.compile(
     r"(?i)([\W\d_]|[ymdhs]|\bt\b|iso|ts|am|pm|unix|epoch|excel|sec\w*|hours?|gps|rtc|start|end)*"
 )
+#: A title or comment line that speaks of the table's zone.
+_ZONE_LINE = re.compile(r"(?im)^.*(?:time.?zone|utc.?offset|\btimes (?:are|in)\b).*")
 #: Stands for a zone that a header hints at and does not settle.
 LOCAL = "local time"
 
 
 def parse_zone(text: str) -> tzinfo | None:
     """The zone that ``UTC``, ``+02:00``, ``GMT-7`` or ``Africa/Windhoek`` names, or None."""
-    found = re.fullmatch(rf"(?:utc|gmt|z)?\s?(?:{_OFFSET})?", text.strip(), re.I)
+    found = re.fullmatch(rf"(?:utc?|gmt|z|zulu)?\s?(?:{_OFFSET})?", text.strip(), re.I)
     if found is None:
         name = _regions().get(text.strip().casefold()) if "/" in text else None
         return ZoneInfo(name) if name else None
@@ -50,6 +52,14 @@ def zone_in_header(name: Hashable, notes: list[str]) -> tuple[str, tzinfo | str 
         return bare, next(filter(None, map(parse_zone, sorted(marks, key=len)[::-1])), LOCAL)
     is_hinted = re.search(abbreviation, said) or not all(map(_NO_ZONE.fullmatch, notes))
     return bare, LOCAL if is_hinted else None
+
+
+def title_hints_at_zone(preamble: str) -> bool:
+    """Whether the lines above a header give the times a zone that is not plainly UTC."""
+    return any(
+        re.search(r"(?i)[1-9]|local", line) or not re.search(r"(?i)utc|gmt", line)
+        for line in _ZONE_LINE.findall(preamble)
+    )
 
 
 @cache

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Flags, Singles, Times
-from fieldsteps.avian.inputs.labels import Labels, one_label, text_labels
+from fieldsteps.avian.inputs.birds import bird_column
+from fieldsteps.avian.inputs.labels import NO_NAME, Labels, one_label, text_labels
 from fieldsteps.avian.inputs.positions import find_positions
 from fieldsteps.avian.inputs.times import DAY
 from fieldsteps.avian.settings import AvianSettings
@@ -21,8 +22,6 @@ NAMES = load_names(__file__)
 BEHAVIOURS = ["SFeeding", "SResting", "SRoosting", "STravelling", "Unknown"]
 #: What a file itself can say against a row. The first that applies is the one counted.
 MARKS = ["not_visible", "failed_fix", "outlier", "argos_class_z", "not_deployed"]
-#: Fewer spellings than usual mean "missing" here, since a bird may be called Nan or Nil.
-NO_NAME = frozenset({"", "na", "n/a", "<na>", "null", "#n/a"})
 #: No bird is tracked faster than this over the ground, in m/s. Larger values are error codes.
 _FASTEST = 100
 
@@ -49,7 +48,7 @@ def type_columns(source: Source, settings: AvianSettings) -> Source:
         )
 
     birds = Labels([], np.full(len(source), -1, np.int32))
-    if (name := _bird_column(source, settings, found.times)) is not None:
+    if (name := bird_column(source, settings, found.times)) is not None:
         birds = text_labels(source.column(name), NO_NAME)
         read.append(source.reading("bird", name))
     typed["bird"] = birds.categorical()
@@ -88,26 +87,6 @@ def behaviour_column(source: Source) -> Hashable | None:
     return next(iter(source.named("behav")), None) if found is None else found
 
 
-def _bird_column(source: Source, settings: AvianSettings, times: Times) -> Hashable | None:
-    names, chosen = NAMES["bird"], settings.track_column
-
-    def repeats(column: pd.Series) -> bool:
-        """Whether a value stands for two times or more, on average, as no row number does."""
-        pairs = pd.DataFrame({"name": pd.factorize(column)[0], "time": times}).drop_duplicates()
-        return len(pairs) >= 2 * pairs["name"].nunique()
-
-    # A move2 object states its track column. If that names deployments or tags, the animal comes
-    # first, except under the R app's rules.
-    stated = source.stated.get("track_column")
-    is_free = chosen is None and (stated is None or stated in source.candidates(names["track"]))
-    if is_free and settings.rules != "r-app" and source.candidates(names["animal"]):
-        return source.find(names["animal"])
-    found = source.find(["track_id", *names["animal"], *names["track"]], chosen, "track_column")
-    if found is None:
-        return source.find(names["ambiguous"], None, "track_column", repeats)
-    return found
-
-
 def _behaviours(source: Source, name: Hashable, settings: AvianSettings) -> Labels:
     """The labels, with the documented ones in their documented case and punctuation."""
     written = text_labels(source.column(name))
@@ -143,7 +122,10 @@ def _marks(source: Source, settings: AvianSettings, times: Times, birds: Labels)
     def holds(columns: list[str], values: list[str]) -> Flags:
         found = np.zeros(len(source), bool)
         for name in source.candidates(columns):
-            found |= text_labels(source.column(name)).among(*values)
+            labels = text_labels(source.column(name))
+            # A column of flags with gaps is often saved as 1.0 and 0.0.
+            keys = {word: name_key(word.removesuffix(".0")) for word in labels.names}
+            found |= labels.among(*(w for w in keys if keys[w] in map(name_key, values)))
         return found
 
     marked = {fault: np.zeros(len(source), bool) for fault in MARKS}

@@ -9,8 +9,8 @@ from pyproj import CRS
 
 from fieldsteps.arrays import Floats, Integers, Singles
 from fieldsteps.avian.engine.projection import DEGREES, Space, reproject, true_metres
-from fieldsteps.avian.inputs.columns import MARKS, NO_NAME, type_columns
-from fieldsteps.avian.inputs.labels import Labels, text_labels
+from fieldsteps.avian.inputs.columns import MARKS, type_columns
+from fieldsteps.avian.inputs.labels import NO_NAME, Labels, text_labels
 from fieldsteps.avian.inputs.times import as_ticks, clock, find_clock_faults, now
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, counted
@@ -168,6 +168,14 @@ def row_positions(typed: pd.DataFrame) -> tuple[Floats, Floats, CRS]:
         rows = labels.codes == code
         x[rows], y[rows] = reproject(x[rows], y[rows], system, DEGREES)
     return x, y, DEGREES
+
+
+def row_points(typed: pd.DataFrame) -> pd.Series:
+    """Every row's position as a GeoSeries."""
+    import geopandas
+
+    x, y, crs = row_positions(typed)
+    return geopandas.GeoSeries.from_xy(x, y, crs=crs).where(np.isfinite(x) & np.isfinite(y), None)
 
 
 def _in_order(

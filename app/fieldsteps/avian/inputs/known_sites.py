@@ -6,8 +6,8 @@ import numpy as np
 
 from fieldsteps.arrays import Floats
 from fieldsteps.avian.engine.projection import DEGREES, reproject
-from fieldsteps.avian.inputs.columns import NAMES, NO_NAME
-from fieldsteps.avian.inputs.labels import text_labels
+from fieldsteps.avian.inputs.columns import NAMES
+from fieldsteps.avian.inputs.labels import NO_NAME, text_labels
 from fieldsteps.avian.inputs.positions import find_positions
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, counted

@@ -9,6 +9,9 @@ import pandas as pd
 from fieldsteps.arrays import Codes, Flags
 from fieldsteps.files.missing import MISSING
 
+#: Fewer spellings than usual mean "missing" among names, since a bird may be called Nan or Nil.
+NO_NAME = frozenset({"", "na", "n/a", "<na>", "null", "#n/a"})
+
 
 @dataclass(frozen=True)
 class Labels:

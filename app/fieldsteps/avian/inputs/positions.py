@@ -1,5 +1,6 @@
 """Finding each row's position: in its geometry, or in a pair of columns."""
 
+import re
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -13,12 +14,13 @@ from fieldsteps.avian.engine.projection import DEGREES
 from fieldsteps.avian.inputs.labels import text_labels
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, listing
-from fieldsteps.files.cells import as_arrow_text, has_values, tidy
+from fieldsteps.files.cells import all_match, as_arrow_text, has_values, sample, tidy
 from fieldsteps.files.missing import MAYBE_NO_DATA, NO_DATA
 from fieldsteps.files.names import COORDINATES, load_names, name_key
 from fieldsteps.files.source import Source
 
-_UTM_ZONES = load_names(__file__)["position"]["utm_zone"]
+_NAMES = load_names(__file__)["position"]
+_METRES = {"m": 1.0, "km": 1000.0, "ft": 0.3048, "feet": 0.3048}
 
 Pair = tuple[Hashable, Hashable]
 
@@ -44,7 +46,8 @@ def find_positions(source: Source, settings: AvianSettings) -> Positions:
         return _checked(source, Positions(x, y, own_crs or crs or DEGREES, [geometry.name]))
 
     def read(pair: Pair, system: CRS, *warnings: str) -> Positions:
-        x, y = map(source.numbers, pair)
+        x = _coordinate(source, pair[0], system, "w(est)?", _NAMES["east_or_west"])
+        y = _coordinate(source, pair[1], system, "s(outh)?", _NAMES["north_or_south"])
         return _checked(source, Positions(x, y, system, [*pair], warnings))
 
     planar = _pair(source, "easting", "northing", settings)
@@ -96,16 +99,41 @@ def _pair(source: Source, x_role: str, y_role: str, settings: AvianSettings) -> 
     return None if x is None or y is None else (x, y)
 
 
+def _coordinate(source: Source, name: Hashable, crs: CRS, minus: str, signs: list[str]) -> Floats:
+    """A column in the unit of ``crs``, and negative where the header or a column says ``minus``."""
+    values = source.numbers(name)
+    words = re.findall(r"[a-z]+", " ".join(source.stated_units(name)).lower())
+    if crs.is_projected:
+        metres = next((_METRES[word] for word in words if word in _METRES), None)
+        # Feet come in two lengths, and the system knows which it means.
+        factor = metres / crs.axis_info[0].unit_conversion_factor if metres else 1
+        return values if abs(factor - 1) < 1e-3 else values * factor
+    if {"rad", "radians"} & set(words):
+        values = np.degrees(values)
+    if re.fullmatch(rf"(deg(rees?)?)?{minus}", "".join(words)):
+        return -abs(values)
+    if (sign := source.find(signs)) is not None:
+        letters = text_labels(source.column(sign))
+        is_minus = letters.among(*(w for w in letters.names if re.fullmatch(minus, w.lower())))
+        return np.where(is_minus, -abs(values), values)
+    return values
+
+
 def _other_utm_zones(source: Source, crs: CRS) -> str | None:
     """A sentence on the zones that the rows state, unless they are all the zone of ``crs``."""
-    name = source.find(_UTM_ZONES)
+    # A column that is only called zone may hold habitats, or their numbers.
+    name = source.find(_NAMES["utm_zone"]) or source.find(
+        ["zone"], fits=lambda column: all_match(sample(column), r"\d\d? ?[C-X]")
+    )
     if name is None or crs.utm_zone is None:
         return None
     zones = [zone.upper() for zone in text_labels(source.column(name)).names]
     numbers = {zone.rstrip("CDEFGHJKLMNPQRSTUVWX ").lstrip("0") for zone in zones}
     # After the number, N and S are hemispheres. Other letters are bands, which share a grid.
-    crosses_equator = {zone[-1] for zone in zones} == {"N", "S"}
-    if numbers == {crs.utm_zone[:-1]} and not crosses_equator:
+    # S is also a northern band, so alone it counts against crs only where there are degrees too.
+    halves = {zone[-1] for zone in zones} & {"N", "S"}
+    may_be_band = halves == {"S"} and not source.candidates(COORDINATES["longitude"])
+    if numbers == {crs.utm_zone[:-1]} and (halves <= {crs.utm_zone[-1]} or may_be_band):
         return None
     return f"Column {name!r} of {source.name} gives {listing(zones)}, but crs is {crs.name}."
 
@@ -199,7 +227,11 @@ def _failed_fixes(x: Floats, y: Floats, crs: CRS) -> Flags:
         is_code = np.isin([east, north], NO_DATA + MAYBE_NO_DATA).all(axis=0) | (east == north)
         # The corner of the map, 180 and 90, or just past it, as in ships' AIS.
         is_corner = np.isin(np.abs(east), [180, 181]) & (np.abs(east) - np.abs(north) == 90)
-        has_failed[wrong] = is_code | is_corner
+        # One impossible pair among sound fixes is a code too, and so is the very pole.
+        is_impossible = (np.abs(north) > 90) & ((east < -180) | (east >= 360))
+        is_one_pair = len(np.unique(east[is_impossible])) == 1
+        is_code |= is_impossible & is_one_pair & (len(wrong) < np.isfinite(x).sum())
+        has_failed[wrong] = is_code | is_corner | ((east == 0) & (np.abs(north) == 90))
     if (is_zero := (x == 0) & (y == 0)).any():
         # 0, 0 is a real place only if other fixes lie within a degree, or 100 km, of it.
         is_near = np.hypot(x, y) <= (1 if crs.is_geographic else 100_000)

@@ -1,0 +1,133 @@
+"""Less usual files. Each holds the bird b1 at 31.2 E, 22.4 S, from 04:00 to 07:00 UTC."""
+
+import io
+import zipfile
+
+import geopandas
+import pandas as pd
+import pytest
+
+from fieldsteps import InputError, cluster_avian, read_table
+from fieldsteps.runners.command import main
+
+TIME = "2024-05-20 0{h}:00:00"
+SITE = ["b1", 4, "2024-05-20 04:00:00Z", 31.2, -22.4]
+
+
+def rows(header, *forms, hours=range(4, 8)):
+    lines = (form.replace("TIME", TIME).format(h=h) for form in forms for h in hours)
+    return "\n".join([header, *lines, ""])
+
+
+CLEAN = rows("bird,time,lon,lat", "b1,TIME,31.2,-22.4")
+
+
+@pytest.fixture
+def sites(tmp_path):
+    """Run the command on files, given by name with their text, and list the sites."""
+
+    def sites(files, *options, output="out.csv"):
+        for name, text in files.items():
+            if text is not None:
+                (tmp_path / name).write_text(text, "utf-8")
+        paths = [*(tmp_path / name for name in files), "-o", tmp_path / output]
+        paths += ["--artifacts", tmp_path / "out"]
+        assert main(["avian", *map(str, paths), "--no-behavsystem", *options]) == 0
+        table = pd.read_csv(tmp_path / "out" / "clusters.csv").round(3)
+        return table[["bird_names", "fixes", "first_time", "lon", "lat"]].to_numpy().tolist()
+
+    return sites
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        rows("bird,time,Latitude,N/S,Longitude,E/W", "b1,TIME,22.4,S,31.2,E"),
+        rows("bird,time,lon (°E),lat (°S)", "b1,TIME,31.2,22.4"),
+        rows("bird,time,lon (rad),lat (rad)", "b1,TIME,0.5445427,-0.3909538"),
+        rows("track_id,ring,time,lon,lat", "{h},b1,TIME,31.2,-22.4"),
+        rows("bird timestamp lon lat", "b1 TIME 31.2 -22.4"),
+        rows('"bird" "time" "lon" "lat"', '"{h}" "b1" TIME 31.2 -22.4'),
+        CLEAN + "# b1,2024-05-20 08:00:00,31.2,-22.4\n% end\n\x1a",
+        rows("bird,time,lon,lat", "b1,TIME,31.2,-22.4", "b2,TIME,0,90", "b3,TIME,360,180"),
+        rows("bird,time,lon,lat,fix", "b1,TIME,31.2,-22.4,3D", "b2,TIME,32,-22,NO_FIX"),
+        rows("bird,time,lon,lat,outlier", "b1,TIME,31.2,-22.4,0.0", "b2,TIME,32,-22,1.0"),
+    ],
+    ids=lambda text: text.partition("\n")[0],
+)
+def test_the_site_is_found(sites, text):
+    assert sites({"in.csv": text}) == [SITE]
+
+
+def test_kilometres_are_not_metres(sites):
+    text = rows("bird,time,x (km),y (km)", "b1,TIME,314.724,7521.779")
+    assert sites({"in.csv": text}, "--crs", "32736") == [SITE]
+
+
+def test_a_zone_of_the_other_hemisphere_gives_way_to_degrees(sites):
+    text = rows("bird,time,x,y,utm-zone,lon,lat", "b1,TIME,314724,7521779,36S,31.2,-22.4")
+    assert sites({"in.csv": text}, "--crs", "32636") == [SITE]
+
+
+def test_a_timed_track_in_kml(sites):
+    times = "".join(f"<when>2024-05-20T0{h}:00:00Z</when>" for h in range(4, 8))
+    text = (
+        '<kml xmlns="http://www.opengis.net/kml/2.2" xmlns:gx="http://www.google.com/kml/ext/2.2">'
+        f"<Document><Placemark><name>b1</name><gx:Track>{times}"
+        f"{'<gx:coord>31.2 -22.4 0</gx:coord>' * 4}</gx:Track></Placemark></Document></kml>"
+    )
+    assert sites({"in.kml": text}) == [SITE]
+
+
+def test_a_zip_may_describe_its_table(sites, tmp_path, capsys):
+    with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
+        archive.writestr("./licensed/study.csv", CLEAN)
+        archive.writestr("study-reference-data.csv", "tag-id,animal-id\n1,b1\n")
+        archive.writestr("about.txt", "Vultures that were tracked in the Kruger park.")
+    assert sites({"in.zip": None}) == [SITE]
+    assert "did not read study-reference-data.csv" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("animals", [("Cape vulture", "Cape vulture"), ("Ann", "")])
+def test_a_species_or_a_partial_name_does_not_replace_track_id(sites, animals):
+    forms = [f"b{n},{animal},TIME,31.2,-22.4" for n, animal in enumerate(animals, 1)]
+    [site] = sites({"in.csv": rows("track_id,animal_name,time,lon,lat", *forms)})
+    assert site[:2] == ["b1; b2", 8]
+
+
+def test_two_doubtful_names_that_disagree_stop_the_run():
+    text = rows("id,name,time,lon,lat", "b1,Gyps,TIME,31.2,-22.4", "b2,Gyps,TIME,31.2,-22.4")
+    with pytest.raises(InputError, match="'name' and 'id' could each name the bird"):
+        cluster_avian(pd.read_csv(io.StringIO(text)), {"behavsystem": False})
+
+
+def test_row_numbers_that_start_again_are_no_birds(sites):
+    text = rows("id,time,lon,lat", "{h},TIME,31.2,-22.4", "{h},2024-05-21 0{h}:00:00,31.2,-22.4")
+    assert sites({"a.csv": text, "b.csv": rows("id,time,lon,lat")})[0][:2] == ["a", 8]
+
+
+def test_downloads_that_share_a_journey_are_one_bird(sites):
+    days = [range(1, 5), range(2, 6), range(3, 7)]
+    files = {
+        f"{n}.csv": rows("time,lon,lat", "TIME,31.{h},-22.4", hours=h) for n, h in enumerate(days)
+    }
+    assert sites(files) == []
+
+
+def test_naming_a_bird_after_its_file_overwrites_no_column(sites, tmp_path):
+    files = {
+        "a.csv": rows("id,time,lon,lat", "b1,TIME,31.2,-22.4"),
+        "b2.csv": rows("id,time,lon,lat", "{h},TIME,31.2,-22.4"),
+    }
+    assert sites(files)[0][0] == "b1; b2"
+    assert read_table(tmp_path / "out.csv")["id"].tolist() == ["b1"] * 4 + [*"4567"]
+
+
+def test_every_row_of_stacked_formats_has_a_point(sites, tmp_path):
+    frame = pd.read_csv(io.StringIO(CLEAN))
+    points = geopandas.points_from_xy(frame.pop("lon"), frame.pop("lat"), crs=4326)
+    layer = geopandas.GeoDataFrame(frame, geometry=points)
+    layer.to_parquet(tmp_path / "b.parquet")
+    layer.to_crs(32736).to_file(tmp_path / "c.gpkg")
+    assert sites({"a.csv": CLEAN, "b.parquet": None, "c.gpkg": None}, output="out.gpkg") == [SITE]
+    assert read_table(tmp_path / "out.gpkg").geometry.x.round(5).tolist() == [31.2] * 12

@@ -160,6 +160,29 @@ def test_an_uploaded_previous_result_keeps_its_ids(step):
     assert new.str.startswith("A.").any()
 
 
+def test_known_sites_and_inferred_behaviour(step, repository):
+    uploads = {"known_sites": repository / "data" / "known_sites.csv"}
+    folder = step("avian", uploads=uploads, infer_behaviour=True, as_of="2024-04-07")
+    named = pd.read_csv(folder / "artifacts" / "clusters.csv")["known_site"].dropna()
+    assert set(named) == set(pd.read_csv(uploads["known_sites"])["name"])
+    assert "SFeeding" in set(as_text(translated(folder / "output.pickle"))["behav"])
+
+
+def test_gauges_give_every_divide_a_formulation(step, repository):
+    names = {"table": "divides.gpkg", "gauges": "gauges.csv", "crosswalk": "crosswalk.csv"}
+    folder = step("divides", uploads={key: repository / "data" / names[key] for key in names})
+    assert read_table(folder / "artifacts" / "annotated.gpkg")["formulation"].notna().all()
+
+
+def test_pumps_and_an_ensemble_from_uploads(step, repository):
+    names = {"table": "pumped_bore", "table_2": "pumping", "table_3": "weather_ensemble"}
+    uploads = {key: repository / "data" / f"{name}.csv" for key, name in names.items()}
+    folder = step("calibrate", uploads=uploads, pumps="north=600,south=1200", trigger_level=40.5)
+    causes = pd.read_csv(folder / "artifacts" / "contributions.csv", index_col="driver")
+    assert causes.loc[["north", "south"], "mean"].lt(0).all()
+    assert len(pd.read_csv(folder / "artifacts" / "forecast.csv")) >= 365
+
+
 def test_no_tracks_pass_and_a_bad_setting_is_explained(step, place):
     folder = step("avian", place / "empty.pickle")
     assert (folder / "output.pickle").stat().st_size < 500

@@ -74,6 +74,8 @@ def test_the_defaults_that_the_platform_sends_are_the_models(name, platform):
 
 
 def test_wire_formats(platform):
+    spec = json.loads(appspec(APPS["avian"]))["settings"]
+    assert {setting["id"]: setting["type"] for setting in spec}["as_of"] == "STRING"
     config = {"clusterstart": "2024-03-02T06:00:00.000Z", "clusterend": {}, "clustercode": None}
     settings = step_settings(APPS["avian"], config | {"d": 300.0}, platform)
     assert settings.clusterstart == pd.Timestamp("2024-03-02T06:00Z")

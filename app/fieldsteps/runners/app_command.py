@@ -12,7 +12,7 @@ from pydantic.fields import FieldInfo
 from fieldsteps.errors import InputError
 from fieldsteps.progress import show_progress
 from fieldsteps.runners.apps import APPS
-from fieldsteps.runners.fields import choices, default_text, is_switch, read_json
+from fieldsteps.runners.fields import choices, default_text, is_switch, kinds, read_json
 
 _SETTING = "setting:"
 #: The settings that say how to read a file.
@@ -98,7 +98,8 @@ def _looks(field: FieldInfo) -> dict[str, Any]:
     looks: dict[str, Any] = {"help": words.replace("%", "%%")}
     if is_switch(field):
         return looks | {"action": argparse.BooleanOptionalAction}
-    return looks | {"metavar": "|".join(choices(field)) or "VALUE"}
+    other = "FILE" if Path in kinds(field) else "VALUE"
+    return looks | {"metavar": "|".join(choices(field)) or other}
 
 
 def _flag_value(text: str | bool) -> Any:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_origin
 
 from pydantic import Field
 from pydantic.fields import FieldInfo
@@ -119,6 +119,10 @@ def _wire_type(field: FieldInfo) -> str:
         return "CHECKBOX"
     if choices(field) or is_switch(field):
         return "DROPDOWN"
-    # The first plain type decides: a mapping from text to numbers travels as text.
-    plain = next(kind for kind in kinds(field) if kind is str or kind in list(_WIRE_TYPES))
-    return _WIRE_TYPES.get(plain, "STRING")
+    # The first plain type decides. Mappings, lists and "now or a time" travel as text.
+    for kind in kinds(field):
+        if kind is str or get_origin(kind) in (Literal, list, dict):
+            break
+        if kind in list(_WIRE_TYPES):
+            return _WIRE_TYPES[kind]
+    return "STRING"

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -24,6 +25,8 @@ def kinds(field: FieldInfo) -> list[Any]:
 
 def choices(field: FieldInfo) -> list[str]:
     """The values that a field is limited to, if it is."""
+    if {str, int, float, datetime} & {kind for kind in kinds(field) if isinstance(kind, type)}:
+        return []
     literals = [kind for kind in kinds(field) if get_origin(kind) is Literal]
     return [value for literal in literals for value in get_args(literal)]
 

@@ -145,7 +145,13 @@ def _from_version_1(old: dict[str, Any]) -> dict[str, Any]:
         ends = dict.fromkeys(["first_head", "last_head"], old["history_end"])
     except (KeyError, TypeError, ValueError):
         raise _damaged("members or history") from None
-    new = {"members": members, "columns": {}, "verdict": None, "pumps": pumps, "drivers": []}
+    new: dict[str, Any] = {
+        "members": members,
+        "columns": {},
+        "verdict": None,
+        "pumps": pumps,
+        "drivers": [],
+    }
     new |= {"trend": False, "steps": [], "drifts": False, "residuals": {}}
     return old | new | ends | {"band_growth": 0, "band_extrapolation": 0.3}
 

@@ -89,7 +89,8 @@ def attribute(fits: Sequence[Linearised]) -> Attribution:
             # Extraction cannot raise the head. Injection, a negative rate, can.
             extracts = all(task.forcing.series[x].min() >= 0 for x in task.forcing.pumps)
             mean = mean.clipped(most=0) if extracts else mean
-        effects[name] = Effect(mean, change, bool(reach <= allowed))
+        is_too_short = name == UNEXPLAINED and task.datum.span < 2 * YEAR
+        effects[name] = Effect(mean, change, bool(reach <= allowed) and not is_too_short)
     return Attribution(effects, sizes, _pool_recharge([x["mm a year"] for x in found], fits))
 
 

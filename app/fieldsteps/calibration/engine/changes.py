@@ -17,6 +17,9 @@ from fieldsteps.calibration.engine.objective import PRIOR_WIDTH, Misfit, Task
 _STEP_NEEDS, _TREND_NEEDS = (6, 2.5), (3, 2)
 #: A change under this share of the heads' standard deviation does not matter.
 _LEAST_SHARE = 0.1
+#: A change must lower the objective by this share, or else a driver explains it about as well.
+#: Planted trends lowered it by 7% or more.
+_LEAST_GAIN = 0.03
 _MOST_CHANGES = 4
 #: A step has this many days and heads on each side, or it could be a passing error.
 _LEAST_DAYS, _LEAST_HEADS = 180, 6
@@ -33,6 +36,7 @@ def find_changes(task: Task, best: Trial) -> Task:
             if _prominence(replace(best.fit, task=changed.thinned()), name) > prominence / 2:
                 trial = try_out(changed.thinned(), best.fit.structure, best.fit.point)
                 is_large = _prominence(trial.fit, name) > prominence
+                is_large &= trial.objective < (1 - _LEAST_GAIN) * best.objective
                 if is_large and _significance(trial.fit, name) > significance:
                     found.append((changed, trial))
         if not found:

@@ -28,7 +28,7 @@ class Forward(NamedTuple):
     @property
     def nse(self) -> float:
         """Each period is measured against its own mean, as a later test would be."""
-        return float(1 - self.errors @ self.errors / max(self.departures @ self.departures, 1e-12))
+        return 1 - float(self.errors @ self.errors) / (float(np.sum(self.departures**2)) + 1e-12)
 
 
 def validate_forward(fits: Sequence[Linearised]) -> Forward:

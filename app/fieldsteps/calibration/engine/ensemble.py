@@ -103,11 +103,11 @@ class Simulation(NamedTuple):
     recharge: Floats | None = None
 
     def last_days(self, days: int) -> "Simulation":
-        dates, head, lower, upper = (x[-days:] for x in self[:4])
+        head, lower, upper = (x[-days:] for x in [self.head, self.lower, self.upper])
         percentiles = None if self.percentiles is None else self.percentiles[:, -days:]
         parts = {name: part[-days:] for name, part in self.contributions.items()}
         recharge = None if self.recharge is None else self.recharge[-days:]
-        return Simulation(dates, head, lower, upper, percentiles, parts, recharge)
+        return Simulation(self.dates[-days:], head, lower, upper, percentiles, parts, recharge)
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,9 @@ class FittedModel:
             contributions[name] = contributions.get(name, 0) + part / len(runs)
         simulation, carried = self._summarise(heads, forcing.dates, observed)
         if self.drifts:
-            carried = carried - self.datum.drift(*self.residuals[::-1], self.residuals.dates[:1])
+            # The unexplained change is measured from the first head.
+            read, residuals = self.residuals
+            carried = carried - self.datum.drift(residuals, read, read[:1])
         contributions["unexplained"] = contributions.pop("unexplained") + carried
         weights = recharge_weights([member.structure for member in self.members])
         recharge = weights @ np.array([run[2] for run in runs])
@@ -195,8 +197,9 @@ class FittedModel:
             days = (np.asarray(observed[0], "datetime64[D]") - dates[0]).astype(int)
             new = (days >= 0) & (days < len(dates))
             new[new] = dates[days[new]] > self.datum.last
-            later = dates[days[new]], np.asarray(observed[1])[new] - head[days[new]]
-            starts += [Residuals(*map(np.append, self.residuals, later))] * bool(new.any())
+            if new.any():
+                later = np.append(residuals, observed[1][new] - head[days[new]])
+                starts.append(Residuals(np.append(read, dates[days[new]]), later))
         for read, residuals in starts:
             after = dates > read[-1]
             leads[after] = (dates[after] - read[-1]).astype(int)

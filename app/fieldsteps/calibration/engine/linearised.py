@@ -87,8 +87,7 @@ class Linearised:
             variance = np.sum((target - coefficients @ design) ** 2) / count + 1e-14
         deviance = len(target) * np.log(variance) + kalman.log_determinant
         deviance += coefficients @ precision @ coefficients - np.linalg.slogdet(covariance)[1]
-        scaled = Noise(*(variance * x for x in noise[:3]), *noise[3:])
-        return Regression(coefficients, covariance, scaled, float(deviance))
+        return Regression(coefficients, covariance, noise.scaled(float(variance)), float(deviance))
 
     def forecast_errors(self, seen: int, until: int) -> Floats:
         """Refit to the first ``seen`` heads, and give the errors of a forecast of the next ones."""

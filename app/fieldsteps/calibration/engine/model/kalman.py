@@ -20,6 +20,10 @@ class Noise(NamedTuple):
     quick_time: float
     slow_time: float
 
+    def scaled(self, factor: float) -> "Noise":
+        reading, quick, slow = (factor * variance for variance in self[:3])
+        return self._replace(reading=reading, quick=quick, slow=slow)
+
     def filter(self, days: Integers) -> "Filter":
         return Filter(*_gains(np.diff(days, prepend=days[0]).astype(float), *map(float, self)))
 

@@ -78,6 +78,18 @@ def test_a_folder_without_checksums_is_known_by_its_summary(tmp_path):
     assert (tmp_path / "model.json").read_text() == "ours"
 
 
+def test_a_folder_without_checksums_keeps_files_of_later_names(tmp_path):
+    (tmp_path / "summary.json").write_text(json.dumps(SUMMARY))
+    (tmp_path / "birds.csv").write_text("mine")
+    with pytest.raises(InputError, match="did not write"):
+        run(tmp_path, ["birds.csv"])
+
+
+def test_a_name_that_is_too_long_gets_a_message(tmp_path):
+    with pytest.raises(InputError, match="Cannot write"):
+        Destinations(Toy(), [], tmp_path / f"{'x' * 300}.csv", None).check()
+
+
 def test_a_locked_output_leaves_every_file_as_it_was(tmp_path, monkeypatch):
     replace = Path.replace
 

@@ -47,7 +47,9 @@ def rank_sites(
     by_day = sites["day_visit_hours"] + sites["feeding_hours"]
     is_roost = by_day + sites["midday_hours"] <= _ROOST_SHARE * sites["daylight_hours"]
     kind = np.select(
-        [sites["known_site"].notna(), sites["active_days"] >= _REGULAR_DAYS, is_roost], [3, 2, 1], 0
+        [sites["known_site"].notna(), sites["active_days"] >= _REGULAR_DAYS, is_roost],
+        [KINDS.index(name) for name in ["known", "regular", "roost"]],
+        KINDS.index("daytime"),
     )
     # A minute is added so that sites with no such hours are still ordered by birds and age.
     hours = by_day + _MIDDAY_WEIGHT * sites["midday_hours"] + 1 / 60

@@ -1,6 +1,7 @@
 """Where a run may write: never over what it reads, nor over artifacts that it did not make."""
 
 import json
+import os
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fieldsteps.errors import InputError
-from fieldsteps.files.table_writers import table_writer
+from fieldsteps.files.table_writers import refuse_users_layer, table_writer
 from fieldsteps.files.writing import (
     Content,
     check_writable,
@@ -20,6 +21,11 @@ from fieldsteps.files.writing import (
 from fieldsteps.settings import Settings
 
 SUMMARY = "summary.json"
+#: What release 0.1 wrote. Its summary lists no artifacts.
+_FIRST_ARTIFACTS = {"report.html", "clusters.csv", "clusters.geojson", "previous.parquet"}
+_FIRST_ARTIFACTS |= {"profiles.csv", "scores.csv", "typical_divides.csv", "columns.csv"}
+_FIRST_ARTIFACTS |= {"catchment_groups.csv", "model.npz", "model.json", "parameters.csv"}
+_FIRST_ARTIFACTS |= {"simulation.csv", "posterior.csv"}
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,7 @@ class Destinations:
         if self.output is not None:
             table_writer(self.output)
             self._check_file(self.output)
+            refuse_users_layer(self.output)
         if self.artifacts is not None:
             prepare_folder(self.artifacts)
             self._check_artifacts(self._names())
@@ -89,7 +96,7 @@ class Destinations:
     def _check_artifacts(self, names: Sequence[str]) -> dict[str, str]:
         """Returns the checksums of the folder's files that are still as some run wrote them."""
         assert self.artifacts is not None
-        ours = _written_by_us(self.artifacts, self._names())
+        ours = _written_by_us(self.artifacts)
         saved = [
             path for name, path in self.settings.files().items() if name == self.settings.saved
         ]
@@ -114,7 +121,8 @@ def refuse_to_replace(inputs: Sequence[Path], path: Path) -> None:
         raise InputError(f"Writing {path} would replace an input. Choose another name or folder.")
 
 
-def _written_by_us(folder: Path, names: Sequence[str]) -> dict[str, str]:
+def _written_by_us(folder: Path) -> dict[str, str]:
+    """The checksums of the files that the folder's summary lists, and that have not changed."""
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
     except (OSError, ValueError):
@@ -122,13 +130,8 @@ def _written_by_us(folder: Path, names: Sequence[str]) -> dict[str, str]:
     if not isinstance(summary, dict) or not {"app", "version", "headline"} <= set(summary):
         return {}
     listed = summary.get("artifacts")
-    present = [
-        path for path in folder.iterdir() if path.name in (listed or names) and path.is_file()
-    ]
-    if listed is None:
-        # Folders from release 0.1 have no checksums, but all its files were written at once.
-        written = (folder / SUMMARY).stat().st_mtime
-        present = [path for path in present if -60 < path.stat().st_mtime - written < 2]
+    names = listed or _FIRST_ARTIFACTS
+    present = [path for path in folder.iterdir() if path.name in names and path.is_file()]
     found = {path.name: _checksum(path.read_bytes()) for path in present}
     return {n: found[n] for n in found if listed is None or listed[n] == found[n]} | {SUMMARY: ""}
 
@@ -138,4 +141,6 @@ def _checksum(content: bytes) -> str:
 
 
 def _is_among(path: Path, others: Sequence[Path]) -> bool:
-    return path.exists() and any(other.exists() and other.samefile(path) for other in others)
+    # Unlike Path.exists, this does not raise at a name that is too long.
+    present = filter(os.path.exists, others)
+    return os.path.exists(path) and any(other.samefile(path) for other in present)  # noqa: PTH110

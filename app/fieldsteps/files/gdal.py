@@ -13,6 +13,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyogrio
 from pyogrio.errors import DataLayerError, DataSourceError
 from shapely.errors import GEOSException
@@ -92,7 +93,13 @@ def _read(path: Path, layer: str, **options: Any) -> pd.DataFrame:
     info = pyogrio.read_info(path, layer=layer, **options)
     refuse_too_many(info["features"])
     key = info["fid_column"] if info["driver"] == "GPKG" else ""
-    about, table = pyogrio.read_arrow(path, layer=layer, return_fids=bool(key), **options)
+    # GDAL would call a GeoPackage's times UTC even where they state no zone, or another.
+    about, table = pyogrio.read_arrow(
+        path, layer=layer, return_fids=bool(key), datetime_as_string=True, **options
+    )
+    for field, kind in zip(info["fields"], info["dtypes"], strict=True):
+        if kind == "datetime64[ms]":
+            table = table.set_column(table.column_names.index(field), field, _times(table[field]))
     if key and _only_counts_rows(key, table[key]):
         table = table.drop_columns(key)
     name = about["geometry_type"] and (about["geometry_name"] or "wkb_geometry")
@@ -108,6 +115,15 @@ def _read(path: Path, layer: str, **options: Any) -> pd.DataFrame:
     shapes = geopandas.array.from_wkb(wkb, crs=about["crs"])
     name = name if "geometry" in frame else "geometry"
     return geopandas.GeoDataFrame(frame.assign(**{name: shapes}), geometry=name)
+
+
+def _times(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Times without a zone, or in UTC. Those with offsets stay text, which keeps their clock."""
+    is_utc = pc.all(pc.ends_with(text, "Z")).as_py()
+    try:
+        return text.cast(pa.timestamp("ms", "UTC" if is_utc else None))
+    except pa.ArrowInvalid:
+        return text
 
 
 def _only_counts_rows(name: str, key: pa.ChunkedArray) -> bool:

@@ -27,7 +27,12 @@ from fieldsteps.threads import thread_map
 _DECIMAL = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]\d\d?)?"
 #: What programs write for a gap. A word that a person typed, such as "none", may mean more.
 _GAPS = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"]
-_LABEL_NAME = re.compile(r"(?i)(^|[\W_])(id|identifier|code|name|ring|tag|track|bird|animal)$")
+_LABEL_NAME = re.compile(
+    r"(?i)(^|[\W_]|(?-i:(?<=[a-z])(?=[A-Z])))"
+    r"(id|identifier|code|name|no|nr|ring|band|tag|collar|track|bird|animal|individual|site|bore)$"
+)
+#: The description of a GeoPackage's layer, by which a later run knows that it may replace it.
+_OUR_LAYER = "Written by fieldsteps"
 
 
 def table_writer(path: Path) -> Callable[[pd.DataFrame, Path], None]:
@@ -77,6 +82,7 @@ def _write_geopackage(frame: pd.DataFrame, path: Path, final: Path) -> None:
         )
     # GDAL would take a user's column named fid for the row number, and reorder by it.
     options = {"FID": _unused("fid", taken), "GEOMETRY_NAME": _unused("geom", taken)}
+    options["DESCRIPTION"] = _OUR_LAYER
     layer = layer_name(final)
     others = _tables_of_users(final) - {layer.lower()}
     with _writable_by_gdal(path) as draft, gdal_errors():
@@ -99,20 +105,40 @@ def _for_geopackage(column: pd.Series, geometry: Hashable) -> Any:
     if is_unsigned and not (column >= 2**63).any():
         return column.astype("Int64")
     is_exact = column.dtype == object and pd.api.types.infer_dtype(column) == "decimal"
-    if is_unsigned or is_exact or is_nested(column):
+    is_span = column.dtype.kind == "m" or isinstance(column.dtype, pd.PeriodDtype)
+    if is_unsigned or is_exact or is_span or is_nested(column):
         return pd.StringDtype("pyarrow").__from_arrow__(as_arrow_text(column))
     return None
 
 
 def _tables_of_users(path: Path) -> set[str]:
     """The layers and other tables of a GeoPackage, if there is one."""
+    names = _query(path, "select lower(name) from sqlite_master where type in ('table', 'view')")
+    return {name for name in names if not name.startswith(("gpkg_", "rtree_", "sqlite_"))}
+
+
+def refuse_users_layer(path: Path) -> None:
+    """In a GeoPackage of several layers, the one with the file's name may be the user's own."""
+    if path.suffix.lower() != ".gpkg" or len(tables := _tables_of_users(path)) < 2:
+        return
+    from fieldsteps.files.gdal import STYLES, layer_name
+
+    layer = layer_name(path).lower()
+    marked = f"select lower(table_name) from gpkg_contents where description = '{_OUR_LAYER}'"
+    if tables - {STYLES} > {layer} and layer not in _query(path, marked):
+        raise InputError(
+            f"Writing {path} would replace its layer {layer!r}, which fieldsteps did not write. "
+            "Rename that layer, or choose another file."
+        )
+
+
+def _query(path: Path, query: str) -> set[str]:
+    """The first column of a GeoPackage's answer; empty if there is no such file."""
     import sqlite3
 
-    if not path.is_file():
-        return set()
-    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as base:
-        rows = base.execute("select lower(name) from sqlite_master where type in ('table', 'view')")
-        return {name for (name,) in rows if not name.startswith(("gpkg_", "rtree_", "sqlite_"))}
+    if path.is_file():
+        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(path)) as base:
+            return {value for (value,) in base.execute(query)}
     return set()
 
 

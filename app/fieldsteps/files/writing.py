@@ -66,8 +66,12 @@ def check_writable(path: Path) -> Path:
     """Refuse a file that cannot be replaced, and make its folder. Returns a link's target."""
     target = Path(os.path.realpath(path))
     prepare_folder(target.parent if path.is_symlink() else path.parent)
-    if not target.exists():
+    try:
+        target.stat()
+    except FileNotFoundError:
         return target
+    except OSError as error:  # a name that is too long, or a link to itself
+        raise _cannot_write(path, error) from None
     if not target.is_file():
         raise InputError(
             f"Cannot write {path}: it is {'a folder' if path.is_dir() else 'no file'}."

@@ -71,5 +71,9 @@ function drawMap(data) {
   matchMedia("print").addEventListener("change", showAll);
 }
 
+// Paper cannot be unfolded.
+addEventListener("beforeprint", () => {
+  document.querySelectorAll("details").forEach((folded) => (folded.open = true));
+});
 document.querySelectorAll("#age").forEach(showAge);
 document.querySelectorAll("#map-data").forEach((data) => drawMap(JSON.parse(data.textContent)));

@@ -231,3 +231,17 @@ def test_many_estimates_join_a_table_that_keeps_its_index_and_geometry(run):
     assert found.crs == table.crs
     assert found.index.equals(table.index)
     assert found.p39_estimate.tolist()[:4] == values[:, 39].tolist()
+
+
+def test_a_basin_calibrated_with_one_formulation_keeps_it(run):
+    gauges = GAUGES.iloc[[0, 1, 2, 3, 4, 54, 55]].assign(gage_id=TABLE.divide_id[:7].tolist())
+    found = run(TABLE[:40], gauges=gauges).frame[:7]
+    assert found.formulation.tolist() == 5 * [CFE] + 2 * [TOPMODEL]
+    assert found.MFSNO_estimate.tolist() == gauges.MFSNO.tolist()
+
+
+def test_a_formulation_that_fails_everywhere_is_never_chosen(run):
+    scores = {"divide_id": TABLE.divide_id[:8], "cfe": 4 * [0.8] + 4 * [-2], "linear": 0.1}
+    outcome = run(TABLE[:40], gauges=pd.DataFrame(scores))
+    assert set(outcome.frame.formulation) == {"cfe"}
+    assert any("too poor scores: linear" in text for text in outcome.warnings)

@@ -150,7 +150,7 @@ class Kriging(NamedTuple):
 
 @kernel(fastmath=True, inline="always")
 def _fading(square: np.float32) -> np.float32:
-    """exp(−√square), to six digits. Unlike the library's exp, it compiles to vector instructions."""
+    """exp(−√square) to within 2e-5, by a series that compiles to vector instructions."""
     x = min(np.sqrt(abs(square)), np.float32(30)) * np.float32(1 / 16)
     series = np.float32(1 / 6) + x * (np.float32(1 / 24) + x * np.float32(1 / 120))
     series = np.float32(1) + x * (np.float32(1) + x * (np.float32(1 / 2) + x * series))

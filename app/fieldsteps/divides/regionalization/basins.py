@@ -17,7 +17,7 @@ ROWS_PER_JOB = 16_384
 _EARTH_RADIUS_KM = 6371.0
 _KM = {"metre": 1e-3, "kilometre": 1.0, "foot": 3.048e-4, "US survey foot": 1.2 / 3937}
 #: A divide is unlike the donors if it lies this much further from them than 95% of the gauged
-#: ones do. In simulations that flags most of a landscape with no gauge, and 1 in 50 of the rest.
+#: ones do. In simulations that flags much of an ungauged landscape, and little else.
 _UNLIKE = 1.2
 
 

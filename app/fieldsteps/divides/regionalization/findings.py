@@ -83,13 +83,14 @@ class Regionalization:
         sentences = [f"{what} estimated from {counted(len(self.donors), 'gauge')}."] if what else []
         if (choice := made.choice) is not None and len(choice.names) > 1:
             gain = f"{choice.gain:.3f} ± {choice.standard_error:.3f} on held-out gauges"
+            whom = "ungauged divides" if made.formulations.max() > 0 else "all"
             if choice.lesson is not None:
                 sentences.append(f"Choosing a formulation for each divide gains {gain}.")
             elif np.isnan(choice.gain):
-                sentences.append(f"One formulation for all, {choice.names[0]}.")
+                sentences.append(f"One formulation for {whom}, {choice.names[0]}.")
             else:
                 sentences.append(
-                    f"One formulation for all, {choice.names[0]}: the gain from choosing is "
+                    f"One formulation for {whom}, {choice.names[0]}: the gain from choosing is "
                     f"within noise ({gain})."
                 )
         return " ".join(sentences)
@@ -130,7 +131,7 @@ class Regionalization:
                 "estimate one, name it in exclude."
             )
         if len(lacking := np.flatnonzero(~self.basins.has_attributes)):
-            yield f"Not used as donors, since their basins have no attributes: {self._some(lacking)}."
+            yield f"Not donors, since their basins have no attributes: {self._some(lacking)}."
         if len(bare := self.results["clusters_without_gauge"]):
             yield f"No gauge's basin lies mainly in cluster {listing(bare, 30)}."
         if (made := self.transfer) is None:
@@ -151,7 +152,7 @@ class Regionalization:
         if (made := self.transfer) is None or (choice := made.choice) is None:
             return
         if choice.left_out:
-            yield f"Too few gauges have {listing(choice.left_out)} to compare it with the others."
+            yield f"Not compared, for too few or too poor scores: {listing(choice.left_out)}."
         if len(choice.names) > 1 and np.isnan(choice.gain):
             yield (
                 f"The gauges cannot tell {listing(choice.names)} apart. Give each one's score at "

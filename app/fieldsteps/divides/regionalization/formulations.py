@@ -21,6 +21,8 @@ from fieldsteps.errors import InputError, listing
 
 #: A held-out gain counts if it is this many standard errors: chance gives that 1 time in 40.
 _STANDARD_ERRORS = 2.0
+#: The measure where no gauge has scores for two formulations.
+AS_CALIBRATED = "share_as_calibrated"
 
 
 class Choice(NamedTuple):
@@ -36,18 +38,21 @@ class Choice(NamedTuple):
     gain: float
     standard_error: float
     skill: pd.DataFrame
-    #: Formulations that too few gauges have to be compared.
+    #: Formulations that too few gauges have, or that fail at all of them.
     left_out: list[str]
 
 
-def choose_formulations(gauged: Gauged, trial: Trial) -> Choice | None:
+def choose_formulations(gauged: Gauged, trial: Trial, least_score: float) -> Choice | None:
     merits, measure = _merits(gauged)
     merits = merits[trial.basins.has_attributes[merits.index.to_numpy(int)]]
     if merits.empty:
         return None
     # Formulations are compared only at gauges that have them all, and at least half must.
     names = list(merits.count().sort_values(ascending=False, kind="stable").index)
-    left_out = []
+    best = gauged.efficiencies.groupby("formulation").max()
+    left_out = [name for name in names if best.get(name, 1) < least_score]
+    left_out = left_out if len(left_out) < len(names) else []
+    names = [name for name in names if name not in left_out]
     while len(names) > 1 and 2 * len(merits[names].dropna()) < len(merits):
         left_out.append(names.pop())
     merits = merits[names].dropna()
@@ -101,7 +106,7 @@ def _merits(gauged: Gauged) -> tuple[pd.DataFrame, str]:
     if not len(scores) or (len(scores.columns) > 1 and scores.count(axis=1).max() == 1):
         # Without a comparison, the formulation that a gauge was calibrated with is its best.
         used = gauged.scores.index.to_frame(index=False) if len(scores) else calibrated
-        return pd.crosstab(used.gauge, used.formulation).astype(float), "share_as_calibrated"
+        return pd.crosstab(used.gauge, used.formulation).astype(float), AS_CALIBRATED
     if gauged.measure in ERRORS:
         errors = scores.abs()
         relative = errors.div(errors.mean(axis=1).clip(lower=1e-300), axis=0)

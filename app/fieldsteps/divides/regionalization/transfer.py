@@ -12,7 +12,11 @@ from fieldsteps.divides.engine.estimator import DONORS
 from fieldsteps.divides.engine.scales import Kind
 from fieldsteps.divides.inputs.gauges.tables import Gauged
 from fieldsteps.divides.regionalization.basins import ROWS_PER_JOB, Basins
-from fieldsteps.divides.regionalization.formulations import Choice, choose_formulations
+from fieldsteps.divides.regionalization.formulations import (
+    AS_CALIBRATED,
+    Choice,
+    choose_formulations,
+)
 from fieldsteps.divides.regionalization.skill import Lesson, Trial
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError
@@ -100,7 +104,8 @@ def transfer(gauged: Gauged, basins: Basins, settings: DivideSettings) -> Transf
     trial = Trial(basins, settings.seed)
     is_summary = basins.region.clustering.divides.is_summary
     count, rows = len(is_summary), np.flatnonzero(~is_summary)
-    choice = choose_formulations(gauged, trial)
+    least_score = LEAST_SCORE if settings.min_score is None else settings.min_score
+    choice = choose_formulations(gauged, trial, least_score)
     made = Transfer(
         basins,
         choice,
@@ -117,8 +122,8 @@ def transfer(gauged: Gauged, basins: Basins, settings: DivideSettings) -> Transf
     if choice is None:
         return made
     made.skills.append(choice.skill)
-    if choice.lesson is not None:
-        made.formulations[rows] = _formulations(choice, choice.lesson, rows)
+    if choice.lesson is not None or choice.measure == AS_CALIBRATED:
+        made.formulations[rows] = _formulations(choice, basins, rows)
     for code, name in enumerate(choice.names):
         if len(rows := np.flatnonzero(made.formulations == code)):
             table = _of_formulation(gauged.parameters, name)
@@ -140,18 +145,19 @@ def _of_formulation(table: pd.DataFrame, name: str) -> pd.DataFrame:
     return table[is_its].droplevel("formulation").dropna(how="all", axis=1)
 
 
-def _formulations(choice: Choice, lesson: Lesson, rows: Integers) -> Integers:
+def _formulations(choice: Choice, basins: Basins, rows: Integers) -> Integers:
     """The best formulation at the row's own gauge, or else the one expected to be best."""
-    basins, estimator = lesson.trial.basins, lesson.estimator
+    gauges = choice.merits.index.to_numpy(int)
     best = np.zeros(len(basins.gauges), np.int64)
-    best[lesson.gauges] = choice.merits.to_numpy().argmax(axis=1)
-    own = basins.smallest(lesson.gauges)[rows]
+    best[gauges] = choice.merits.to_numpy().argmax(axis=1)
+    own = basins.smallest(gauges)[rows]
+    codes = np.where(own < 0, 0, best[own])
+    if choice.lesson is not None and (own < 0).any():
+        estimator = choice.lesson.estimator
 
-    def expected(some: Integers) -> Integers:
-        return estimator.estimate(basins.region.sites(some)).values.argmax(axis=1)
+        def expected(some: Integers) -> Integers:
+            return estimator.estimate(basins.region.sites(some)).values.argmax(axis=1)
 
-    codes = best[own]
-    if (own < 0).any():
         codes[own < 0] = np.concatenate(thread_map(expected, _jobs(rows[own < 0])))
     return codes
 

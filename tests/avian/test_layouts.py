@@ -5,9 +5,12 @@ import zipfile
 
 import geopandas
 import pandas as pd
+import pyarrow
 import pytest
 
 from fieldsteps import InputError, cluster_avian, read_table
+from fieldsteps.files.reading import as_source
+from fieldsteps.files.source import stacked
 from fieldsteps.runners.command import main
 
 TIME = "2024-05-20 0{h}:00:00"
@@ -121,6 +124,11 @@ def test_naming_a_bird_after_its_file_overwrites_no_column(sites, tmp_path):
     }
     assert sites(files)[0][0] == "b1; b2"
     assert read_table(tmp_path / "out.csv")["id"].tolist() == ["b1"] * 4 + [*"4567"]
+
+
+def test_a_column_of_numbers_stacks_with_one_of_text():
+    parts = [as_source(pd.DataFrame({"bird": [bird]})) for bird in (7, "b1")]
+    assert pyarrow.array(stacked(parts).frame["bird"]).to_pylist() == ["7", "b1"]
 
 
 def test_every_row_of_stacked_formats_has_a_point(sites, tmp_path):

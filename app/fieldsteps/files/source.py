@@ -13,7 +13,7 @@ import pandas as pd
 
 from fieldsteps.arrays import Floats
 from fieldsteps.errors import InputError, did_you_mean, listing
-from fieldsteps.files.cells import CellError, agree, has_values, without_codes
+from fieldsteps.files.cells import TEXT, CellError, agree, as_arrow_text, has_values, without_codes
 from fieldsteps.files.geometry_text import with_shapes
 from fieldsteps.files.names import in_brackets, name_key
 from fieldsteps.files.numbers import as_numbers
@@ -302,7 +302,12 @@ def _concatenated(frames: list[pd.DataFrame]) -> pd.DataFrame:
         elif len(found) < len(frames) and len(set(found)) == 1:
             common[name] = nullable(found[0])
     alike = [frame.astype({n: common[n] for n in frame if n in common}) for frame in frames]
-    return pd.concat(alike, ignore_index=True)
+    table = pd.concat(alike, ignore_index=True)
+    # Numbers from one format and text from another make a column that Arrow cannot store.
+    for name, found in kinds.items():
+        if len(set(found)) > 1 and table[name].dtype == object:
+            table[name] = pd.array(as_arrow_text(table[name]), TEXT)
+    return table
 
 
 def nullable(kind: Any) -> Any:

@@ -65,8 +65,8 @@ def write_files(files: Mapping[Path, Content]) -> None:
 def check_writable(path: Path) -> Path:
     """Refuse a file that cannot be replaced, and make its folder. Returns a link's target."""
     target = Path(os.path.realpath(path))
-    prepare_folder(target.parent if path.is_symlink() else path.parent)
     try:
+        prepare_folder(target.parent if path.is_symlink() else path.parent)
         target.stat()
     except FileNotFoundError:
         return target

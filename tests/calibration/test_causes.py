@@ -76,6 +76,15 @@ def test_a_step_gets_its_date_and_size(stated):
     assert result.results["verdict"] == ("good" if stated else "fair")
 
 
+@pytest.mark.parametrize("second", [0.4, -0.5])
+def test_two_steps_are_both_found(long_bore, second):
+    dates = long_bore["date"]
+    moved = 0.5 * (dates >= "2017-03-19") + second * (dates >= "2020-01-05")
+    found = effects(run(long_bore.assign(head=long_bore["head"] + moved)))["change"]
+    expected = {"step 2017-03-19": 0.5, "step 2020-01-05": second}
+    assert found.filter(regex="step|trend").to_dict() == pytest.approx(expected, abs=0.05)
+
+
 def test_a_passing_error_is_no_step(long_bore):
     lifted = long_bore["date"].between("2018-03-01", "2018-05-01")
     result = run(long_bore.assign(head=long_bore["head"] + 1.0 * lifted), keep_outliers=True)

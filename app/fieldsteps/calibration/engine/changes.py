@@ -29,6 +29,7 @@ _TREND_DAYS = 1800
 
 def find_changes(task: Task, best: Trial) -> Task:
     """Add steps and a trend to the task, clearest first, while its best structure shows them."""
+    has_stated_trend = task.trend
     for _ in range(_MOST_CHANGES):
         found = []
         for changed, name, (significance, prominence) in _proposals(task, best.fit):
@@ -42,6 +43,9 @@ def find_changes(task: Task, best: Trial) -> Task:
         if not found:
             break
         task, best = min(found, key=lambda pair: pair[1].objective)
+    # Steps that were found later may have been all there was to a trend.
+    if task.trend and not has_stated_trend and _prominence(best.fit, "trend") <= _TREND_NEEDS[1]:
+        return replace(task, trend=False)
     return task
 
 
@@ -68,6 +72,8 @@ def _prominence(fit: Linearised, name: str) -> float:
     lasting = abs(size)
     if name != "trend":
         lasting -= _taken_back(np.sign(size) * residuals, fit.task.days, fit.design[term].argmax())
+        # Another step or a trend that is still to be found must not hide this one.
+        residuals = residuals - fit.task.datum.drift(residuals, fit.task.dates, fit.task.dates)
     is_slight = lasting < _LEAST_SHARE * fit.task.heads.std()
     return 0 if is_slight else float(lasting / (residuals.std() + 1e-9))
 

@@ -18,7 +18,7 @@ MOTIONLESS_DAYS = 2
 SILENT_DAYS = 3
 #: A tag on the ground scatters its fixes: one had 95% within 68 m. Three times that is the spot.
 _SPOT = 200.0
-#: Position errors seldom reach this many metres, and hardly ever twice in a day.
+#: Position errors seldom reach this many metres, and hardly ever twice running or day after day.
 _FAR = 1000.0
 #: If more than this share of two days' fixes are off the spot, they are not errors.
 _MOST_ERRORS = 0.1
@@ -95,9 +95,10 @@ def _arrival(times: Integers, metres: Floats) -> int:
         reach = DAY + 2 * HOUR
         return these.searchsorted(moments + reach, "right") - these.searchsorted(moments - reach)
 
-    away = np.append(
-        off[around(off, off) > _MOST_ERRORS * around(times, off)], far[around(far, far) > 1]
-    )
+    often_off = off[around(off, off) > _MOST_ERRORS * around(times, off)]
+    far_each_day = far[around(far, far) > 2]
+    far_twice_running = times[1:][(metres[1:] > _FAR) & (metres[:-1] > _FAR)]
+    away = np.concatenate([often_off, far_each_day, far_twice_running])
     first = times.searchsorted(away.max(), "right") if len(away) else 0
     # The last steps of the approach are too few to count as away, but are not yet the spot.
     return int(first + np.argmax(np.append(metres[first:] <= _SPOT, True)))

@@ -103,6 +103,14 @@ def test_as_of_asks_about_another_time():
     assert result(*stays, as_of="now").results["active_clusters"] == 0
 
 
+def test_two_stray_positions_in_a_day_do_not_hide_a_dead_bird():
+    fixes = stay("a", 0, 240, every=1)
+    fixes.loc[[220, 230], "lon"] = 0.02
+    assert result(fixes).birds["status"].tolist() == ["motionless"]
+    fixes.loc[221, "lon"] = 0.02
+    assert result(fixes).birds["status"].tolist() == ["moving"]
+
+
 @pytest.mark.parametrize("minutes", [10, 60, 360])
 def test_alarms_find_the_dead_and_the_silent_in_a_flock(minutes):
     fixes, _ = simulate_flock(1, birds=6, days=20, minutes=minutes)

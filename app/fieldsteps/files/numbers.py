@@ -95,6 +95,7 @@ def settle_spelling(columns: list[pa.Array], separator: str) -> tuple[list[pa.Ar
     marked = {n: tidy(column) for n, column in enumerate(columns) if any_match(column, "[.,]")}
     commas = {n for n, text in marked.items() if all_match(text, WITH_COMMA)}
     points = {n for n, text in marked.items() if all_match(text, WITH_POINT)}
+    # A column that fits both ways follows the rest of the file.
     if points - commas:
         chosen = commas - points
     elif commas - points or separator == ";":

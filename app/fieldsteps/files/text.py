@@ -62,7 +62,8 @@ def read_delimited(path: Path, encoding: str | None = None) -> Source:
     start = len("".join(lines[:first_data]).encode())
     top = {line.rstrip("\r\n") for line in lines[:first_data]}
     line_end = b"\r" if lines[0].endswith("\r") else b"\n"
-    quoted_lines = data.count(line_end, 0, -1) - first_data if b'"' in data else -1
+    # Fewer rows than lines mean that some quoted cell spans lines.
+    most_rows = data.count(line_end, 0, -1) + 1 - first_data if b'"' in data else 0
     if separator == " ":
         body = pa.BufferReader(_single_spaced(memoryview(data)[start:]))
         top = {" ".join(line.split()) for line in top}
@@ -74,7 +75,7 @@ def read_delimited(path: Path, encoding: str | None = None) -> Source:
     del data
     with body:
         columns, comments = _parse_body(body, separator, width, top)
-    if quoted_lines >= len(columns[0]):
+    if len(columns[0]) < most_rows:
         _refuse_swallowed_rows(columns, separator)
     del body
     pa.default_memory_pool().release_unused()

@@ -27,7 +27,8 @@ from fieldsteps.errors import InputError
 from fieldsteps.files.cells import mostly_match, sample
 from fieldsteps.files.names import name_key
 from fieldsteps.files.source import Source
-from fieldsteps.files.time_columns import FoundTimes, find_times, time_like_columns
+from fieldsteps.files.time_columns import FoundTimes, find_times
+from fieldsteps.files.time_layouts import time_like_columns
 from fieldsteps.files.times import MOMENT
 
 MOST_ROWS = 10_000_000

@@ -1,0 +1,222 @@
+"""Which columns give a row's time: one, a date's and a clock's, or the parts of a date."""
+
+from collections.abc import Hashable, Iterator
+from datetime import UTC, tzinfo
+from typing import NamedTuple
+
+import pandas as pd
+import pyarrow.compute as pc
+
+from fieldsteps.errors import InputError, listing
+from fieldsteps.files.cells import (
+    any_match,
+    mostly_match,
+    sample,
+)
+from fieldsteps.files.names import NAMES, is_nameless, name_key
+from fieldsteps.files.source import Source
+from fieldsteps.files.times import MOMENT, MONTH, NUMBER, TIME_FIRST
+from fieldsteps.files.zones import LOCAL, zone_in_header
+
+_USUAL, _SECOND_CHOICE = (set(map(name_key, NAMES["time"][n])) for n in ["usual", "second_choice"])
+_PARTS = {name_key(name): part for part, names in NAMES["date_parts"].items() for name in names}
+#: What a spreadsheet, or a pandas timedelta, puts before a time of day.
+DAY_ZERO = r"(?:(?:1899-12-3|1900-01-0)[01][T ]|0 days )"
+_TIME_OF_DAY = rf"{DAY_ZERO}?\d{{1,2}}[:h]\d\d\S*(?: [A-Za-z.+\d:]+)?"
+#: 0830, 830, 083000 or 08.30.00. Only a column that is called a time can hold these.
+_PACKED_TIME_OF_DAY = r"(?:[01]?\d|2[0-4])[0-5]\d|(?:[01]\d|2[0-3])(?:\.?[0-5]\d){2}"
+_CLOCK_NAMES = ("time", "hhmm", "hhmmss", "zeit", "tijd")
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+MONTH_NAME = rf"(?i)({'|'.join(MONTHS)})[a-z]*\.?"
+#: Each part's lowest and highest value.
+RANGES = {"year": (0, 2200), "month": (1, 12), "day": (1, 31), "day_of_year": (1, 366)}
+RANGES |= {"hour": (0, 24), "minute": (0, 59), "second": (0, 61)}
+#: The seconds in one step of each part of a clock.
+SECONDS = {"hour": 3600, "minute": 60, "second": 1}
+#: Stands for the zone of times that each carry an offset.
+OWN_OFFSETS = "offsets"
+
+Zone = tzinfo | str | None
+#: UTC comes first, and any other stated zone second.
+_PREFERENCE: dict[Zone, int] = {UTC: 0, None: 2, LOCAL: 3}
+
+
+class Layout(NamedTuple):
+    """Columns that together give a time."""
+
+    #: The column for each of ``moment``, ``date``, ``time_of_day`` and the parts of a date.
+    columns: dict[str, Hashable]
+    #: What their header says.
+    zone: Zone
+
+    @property
+    def has_time_of_day(self) -> bool:
+        return not {"moment", "time_of_day", "hour"}.isdisjoint(self.columns)
+
+    @property
+    def label(self) -> str:
+        return " with ".join(map(repr, self.columns.values()))
+
+
+def time_like_columns(source: Source) -> list[Hashable]:
+    """The columns whose name and values are those of a time or a part of one."""
+    layouts = _layouts(_pieces(source, _USUAL | _SECOND_CHOICE))
+    return list(dict.fromkeys(name for layout in layouts for name in layout.columns.values()))
+
+
+class _Piece(NamedTuple):
+    """One column that holds a time or part of one. ``kind`` is a key of ``Layout.columns``."""
+
+    name: Hashable
+    kind: str
+    zone: Zone
+
+
+def best_layouts(source: Source, chosen: str | None) -> list[Layout]:
+    """The preferred ways to read the time: with a time of day, in a stated zone, and whole."""
+    if chosen is not None and not source.named(chosen) and "," in chosen:
+        return [_listed_layout(source, chosen)]
+    if (name := source.find([], chosen, "time_column")) is not None:
+        piece = _piece(source, name) or _Piece(name, "moment", _header(source, name)[1])
+        if piece.kind == "moment" or chosen is None:
+            return [Layout({"moment": name}, piece.zone)]
+        others = [p for p in _pieces(source, _USUAL) if p.kind not in (piece.kind, "moment")]
+        layouts = [way for way in _layouts([piece, *others]) if name in way.columns.values()]
+        layouts = layouts or [Layout({"moment": name}, piece.zone)]
+    else:
+        layouts = list(_layouts(_pieces(source, _USUAL)))
+        if not any(layout.has_time_of_day for layout in layouts):
+            more = _layouts(_pieces(source, _SECOND_CHOICE, nameless=True))
+            layouts += [layout for layout in more if layout.has_time_of_day or not layouts]
+    if not layouts:
+        raise no_time(source)
+
+    def rank(layout: Layout) -> tuple[bool, int, bool]:
+        # A column of hours beside a whole time was usually derived from it.
+        zone = _PREFERENCE.get(layout.zone, 1)
+        return not layout.has_time_of_day, zone, "hour" in layout.columns
+
+    best = min(map(rank, layouts))
+    return [layout for layout in layouts if rank(layout) == best]
+
+
+def _listed_layout(source: Source, chosen: str) -> Layout:
+    names = [source.find([], name.strip(), "time_column") for name in chosen.split(",")]
+    kinds = ["year", "month", "day", "hour", "minute", "second"]
+    if first := _piece(source, names[0], is_part=False):
+        kinds = ["date", "time_of_day"] if len(names) == 2 else ["date", *SECONDS]
+    elif (last := _piece(source, names[-1])) and last.kind == "time_of_day":
+        kinds = [*(kinds[:3] if len(names) > 3 else ["year", "day_of_year"]), "time_of_day"]
+    elif len(names) == 2:
+        kinds = ["year", "day_of_year"]
+    if len(names) > len(kinds):
+        raise InputError(f"Setting time_column names {len(names)} columns, which is too many.")
+    zones = [first and first.zone, *(_header(source, name)[1] for name in names)]
+    return Layout(dict(zip(kinds, names, strict=False)), next(filter(None, zones), None))
+
+
+def _header(source: Source, name: Hashable) -> tuple[str, Zone]:
+    bare, zone = zone_in_header(name, source.stated_units(name))
+    return name_key(bare), zone
+
+
+def _pieces(source: Source, keys: set[str], nameless: bool = False) -> list[_Piece]:
+    pieces = []
+    for position, name in enumerate(source.table.columns):
+        key = _header(source, name)[0]
+        if key in keys or key in _PARTS or (nameless and position == 0 and is_nameless(name)):
+            piece = _piece(source, name)
+            if key == "mm" and pieces and pieces[-1].kind == "hour":
+                piece = _Piece(name, "minute", pieces[-1].zone)
+            if piece and (piece.kind in RANGES or key in keys or is_nameless(name)):
+                pieces.append(piece)
+    return pieces
+
+
+def _piece(source: Source, name: Hashable, is_part: bool = True) -> _Piece | None:
+    """What a column holds, judged by a sample of its cells."""
+    key, zone = _header(source, name)
+    column = source.column(name)
+    if column.empty:
+        return _Piece(name, _PARTS.get(key, "moment"), zone)
+    cells = sample(column)
+    if mostly_match(cells, _TIME_OF_DAY) or (
+        key.endswith(_CLOCK_NAMES) and mostly_match(cells, _PACKED_TIME_OF_DAY)
+    ):
+        return _Piece(name, "time_of_day", zone)
+    if _PARTS.get(key) == "month" and mostly_match(cells, MONTH_NAME):
+        return _Piece(name, "month", zone)
+    if mostly_match(cells, NUMBER):
+        typical = pd.to_numeric(pd.Series(cells.to_pylist()), errors="coerce").median()
+        if is_part and key in _PARTS and typical <= RANGES[_PARTS[key]][1]:
+            return _Piece(name, _PARTS[key], zone)
+        # Only a column that is called a time can hold a spreadsheet's day numbers.
+        if typical < (1e7 if is_nameless(name) or key in _SECOND_CHOICE else 1e4):
+            return None
+        is_date = typical < 1e8 and not any_match(cells, r"\.\d*[1-9]")
+    elif any(mostly_match(cells, form) for form in [MOMENT, TIME_FIRST, MONTH]):
+        clocks = pc.replace_substring_regex(cells, r"[-+]\d\d:\d\d$", "")
+        is_date = not any_match(clocks, r"(?i)[1-9]\d?:|:\d?[1-9]|\dt\d*[1-9]|\d ?pm")
+        if not is_date and any_match(cells, r"(?i):\d\d\S*( ?(z|utc|gmt)|[-+]\d\d:?\d\d)$"):
+            zone = zone if zone is UTC else OWN_OFFSETS
+    else:
+        return None
+    return _Piece(name, "date" if is_date else "moment", zone)
+
+
+def _layouts(pieces: list[_Piece]) -> Iterator[Layout]:
+    """Every way to make a time of these columns. A date takes only a clock of its own zone."""
+
+    def whole(kind: str) -> list[Layout]:
+        return [Layout({kind: piece.name}, piece.zone) for piece in pieces if piece.kind == kind]
+
+    def parts(*needed: str, optional: tuple[str, ...] = ()) -> list[Layout]:
+        layouts = []
+        for zone in dict.fromkeys(piece.zone for piece in pieces if piece.kind == needed[0]):
+            # A part that names the zone comes before one that names none.
+            found = {p.kind: p.name for z in (None, zone) for p in pieces[::-1] if p.zone == z}
+            if all(kind in found for kind in needed):
+                kinds = [kind for kind in needed + optional if kind in found]
+                layouts.append(Layout({kind: found[kind] for kind in kinds}, zone))
+        return layouts
+
+    yield from whole("moment")
+    dates = whole("date") or parts("year", "month", "day") or parts("year", "day_of_year")
+    clocks = whole("time_of_day") or parts("hour", optional=("minute", "second"))
+    if not dates and not clocks:
+        yield from parts("year", "month")
+    for date in dates:
+        paired = [clock for clock in clocks if clock.zone == date.zone]
+        if not paired and len(clocks) == 1 and None in (date.zone, clocks[0].zone):
+            paired = clocks if len(dates) == 1 else []
+        for clock in paired:
+            yield Layout(date.columns | clock.columns, date.zone or clock.zone)
+        if not paired:
+            yield date
+
+
+def refuse_unpaired_clock(source: Source, date: Layout) -> None:
+    """Stop if a column may hold these dates' times of day. Without it all would be at midnight."""
+    for name in source.table.columns:
+        key = _header(source, name)[0]
+        if name in date.columns.values() or source.table[name].dtype.name == "geometry":
+            continue
+        cells = sample(source.column(name))
+        if mostly_match(cells, _TIME_OF_DAY) or (key == "time" and len(cells)):
+            listed = ",".join(map(str, [*date.columns.values(), name]))
+            raise InputError(
+                f"In {source.name}, {date.label} has no time of day, and {name!r} (such as "
+                f"{cells[0].as_py()!r}) may or may not belong to it. If it does, set time_column "
+                f"to {listed!r}, with times written like 14:30. If not, remove that column."
+            )
+
+
+def no_time(source: Source) -> InputError:
+    advice = "Set time_column to the one to use, or to several with commas between."
+    for name in source.table.columns:
+        if _header(source, name)[0] in _USUAL:
+            cells = sample(source.column(name))
+            held = f"holds {cells[0].as_py()!r}, which is not a date" if len(cells) else "is empty"
+            return InputError(f"Column {name!r} of {source.name} {held}. {advice}")
+    usual = listing(NAMES["time"]["usual"][:4])
+    return InputError(f"No column is named {usual} or the like: {source.outline}. {advice}")

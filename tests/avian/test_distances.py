@@ -15,7 +15,7 @@ PLACES = {
     "Ecuador": [(-78, 0)],
     "date line": [(179.999, 52)],
     "north pole": [(10, 89.999)],
-    "south pole": [(0, -90)],
+    "south pole": [(10, -90)],  # 0, -90 is a code for a failed fix
     "migration": [(9, 52), (35, 31), (28, -26), (117, 45), (-150, 61)],
 }
 

@@ -47,7 +47,7 @@ class Timeline(NamedTuple):
     numbers: Integers
 
     def take(self, chosen: Integers) -> "Timeline":
-        return Timeline(*(field.take(chosen, axis=0) for field in self))
+        return Timeline._make(field.take(chosen, axis=0) for field in self)
 
     @staticmethod
     def empty() -> "Timeline":

@@ -12,19 +12,24 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES = {
+    page.relative_to(ROOT).as_posix(): page
+    for page in sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
+}
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # These need Docker or the network, or would run the tests from within. `.ci/run` covers them.
 ELSEWHERE = re.compile(r"^(make|docker|pip|git) (.*\\\n)*.*\n", re.MULTILINE)
 
 
-@pytest.mark.parametrize("name", [n for n, page in PAGES.items() if BLOCK.search(page.read_text())])
+@pytest.mark.parametrize(
+    "name", [n for n, page in PAGES.items() if BLOCK.search(page.read_text("utf-8"))]
+)
 def test_snippets_run(name, tmp_path):
     for folder in ["data", "settings"]:
         shutil.copytree(ROOT / folder, tmp_path / folder)
     # One process runs the page, so that a snippet can use what an earlier one defined.
     script = ["import subprocess"]
-    for language, code in BLOCK.findall(PAGES[name].read_text()):
+    for language, code in BLOCK.findall(PAGES[name].read_text("utf-8")):
         shell = ["bash", "-ec", ELSEWHERE.sub("", code)]
         script.append(code if language == "python" else f"subprocess.run({shell!r}, check=True)")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -41,11 +46,13 @@ def test_snippets_run(name, tmp_path):
 @pytest.mark.parametrize("name", PAGES)
 def test_links_lead_somewhere(name):
     page = PAGES[name]
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(
+        r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
+    ):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
@@ -54,7 +61,7 @@ def test_links_lead_somewhere(name):
     [
         ".".join(source.relative_to(ROOT / "app").with_suffix("").parts)
         for source in sorted(ROOT.glob("app/fieldsteps/**/*.py"))
-        if ">>> " in source.read_text()
+        if ">>> " in source.read_text("utf-8")
     ],
 )
 def test_docstring_examples(module):

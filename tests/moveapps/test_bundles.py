@@ -180,7 +180,8 @@ def test_pumps_and_an_ensemble_from_uploads(step, repository):
     folder = step("calibrate", uploads=uploads, pumps="north=600,south=1200", trigger_level=40.5)
     causes = pd.read_csv(folder / "artifacts" / "contributions.csv", index_col="driver")
     assert causes.loc[["north", "south"], "mean"].lt(0).all()
-    assert len(pd.read_csv(folder / "artifacts" / "forecast.csv")) >= 365
+    last = pd.read_csv(uploads["table_3"])["date"].max()
+    assert pd.read_csv(folder / "artifacts" / "forecast.csv")["date"].max() == last
 
 
 def test_no_tracks_pass_and_a_bad_setting_is_explained(step, place):

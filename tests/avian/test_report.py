@@ -47,6 +47,12 @@ def test_every_site_has_a_whole_link_on_a_phone_and_on_paper(report, patrol):
         assert report.locator("#patrol").evaluate("list => list.scrollHeight == list.clientHeight")
 
 
+def test_closed_sites_are_unfolded_on_paper(report):
+    assert not report.locator("details li").first.is_visible()
+    report.pdf()
+    assert report.locator("details li").first.is_visible()
+
+
 def test_the_map_zooms_and_a_tap_shows_a_site(report, patrol):
     report.locator("#map .pin").get_by_text("1", exact=True).tap(position={"x": 6, "y": 16})
     assert patrol["reason"].iloc[0] in report.inner_text(".leaflet-popup")

@@ -56,6 +56,7 @@ def find(columns, **options):
         {"date": DATE, "time": [830, 930]},
         {"date": DATE, "time": ["08.30.00", "09.30.00"]},
         {"date": DATE, "time": ["8h30", "9h30"]},
+        {"date": DATE, "hour": [8.5, 9.5], "mm": 3, "min": 4, "max": 12},
         {"date": DATE, "time": pd.to_timedelta(["08:30:00", "09:30:00"])},
         {"YYYY": 2024, "MM": 5, "DD": 20, "hh": [8, 9], "mm": 30, "ss": 0},
         {"Year": 2024, "Month": "May", "Day": 20, "Hours": [8, 9], "Mins": 30},
@@ -131,6 +132,11 @@ def test_a_zone_above_the_header_is_not_taken_for_utc(tmp_path, title):
     with pytest.raises(InputError, match="Set time_zone"):
         find_times(as_source(path))
     assert (find_times(as_source(path), time_zone="+02:00").times == TRUTH).all()
+
+
+def test_a_time_of_day_saved_as_a_number_regains_its_zeros():
+    times = find({"date": DATE[0], "time": [1000, 101000, 231000]}).times
+    assert pd.DatetimeIndex(times).strftime("%H:%M").tolist() == ["00:10", "10:10", "23:10"]
 
 
 def test_the_hour_that_comes_twice_follows_the_order_of_the_rows():

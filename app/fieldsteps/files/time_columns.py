@@ -136,9 +136,9 @@ def _times_of_day(column: pd.Series) -> Clock:
     """Read times of day as moments of 1 January 1970. Each distinct one is parsed once."""
     encoded = tidy(as_arrow_text(column)).dictionary_encode()
     cells = [re.sub(f"^{DAY_ZERO}", "", cell) for cell in encoded.dictionary.to_pylist()]
-    # Saved as a number, 0830 loses its first zero.
-    if any(len(cell) in (3, 4) and cell.isdecimal() for cell in cells):
-        cells = [cell.zfill(4) if cell.isdecimal() else cell for cell in cells]
+    # Saved as numbers, 0830 and 001000 lose their first zeros.
+    digits = max((len(cell) for cell in cells if cell.isdecimal()), default=0)
+    cells = [cell.zfill(digits + digits % 2) if cell.isdecimal() else cell for cell in cells]
     codes = encoded.indices.fill_null(-1).to_numpy()
     try:
         shown, offset = read_clock(pd.Series([*(f"1970-01-01 {cell}" for cell in cells), None]))

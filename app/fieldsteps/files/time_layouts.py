@@ -121,13 +121,15 @@ def _header(source: Source, name: Hashable) -> tuple[str, Zone]:
 
 
 def _pieces(source: Source, keys: set[str], nameless: bool = False) -> list[_Piece]:
-    pieces = []
+    pieces: list[_Piece] = []
     for position, name in enumerate(source.table.columns):
         key = _header(source, name)[0]
         if key in keys or key in _PARTS or (nameless and position == 0 and is_nameless(name)):
             piece = _piece(source, name)
-            if key == "mm" and pieces and pieces[-1].kind == "hour":
+            if key == "mm" and pieces and _header(source, pieces[-1].name)[0] == "hh":
                 piece = _Piece(name, "minute", pieces[-1].zone)
+            elif key == "min" and source.named("max"):
+                continue
             if piece and (piece.kind in RANGES or key in keys or is_nameless(name)):
                 pieces.append(piece)
     return pieces

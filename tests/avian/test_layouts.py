@@ -82,6 +82,21 @@ def test_a_timed_track_in_kml(sites):
     assert sites({"in.kml": text}) == [SITE]
 
 
+@pytest.mark.parametrize(
+    ("name", "shift", "birds"),
+    [("", 1, "a; b"), ("<name>Track 1</name>", 1, "a; b"), ("<name>Ann</name>", 0, "Ann")],
+)
+def test_a_loggers_own_track_names_are_no_birds(sites, name, shift, birds):
+    def gpx(shift):
+        point = f'<trkpt lat="-22.4" lon="31.200{shift}"><time>2024-05-20T0%d:00:00Z</time></trkpt>'
+        tracks = (f"<trk>{name}<trkseg>{point % h}{point % (h + 1)}</trkseg></trk>" for h in (4, 6))
+        return (
+            f'<gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1">{"".join(tracks)}</gpx>'
+        )
+
+    assert sites({"a.gpx": gpx(0), "b.gpx": gpx(shift)})[0][0] == birds
+
+
 def test_a_zip_may_describe_its_table(sites, tmp_path, capsys):
     with zipfile.ZipFile(tmp_path / "in.zip", "w") as archive:
         archive.writestr("./licensed/study.csv", CLEAN)

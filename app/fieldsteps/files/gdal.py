@@ -138,7 +138,9 @@ def _read_gpx(path: Path) -> Source:
         points = waypoints if len(waypoints) else _read(path, "route_points")
         return Source(_without_empty_columns(points))
     names = pyogrio.read_dataframe(path, layer="tracks", read_geometry=False)["name"]
-    if len(names) > 1:
+    # Nameless tracks that follow one another are the sessions of one logger.
+    is_one_log = names.isna().all() and points["time"].is_monotonic_increasing
+    if len(names) > 1 and not is_one_log:
         names = names.fillna(pd.Series([f"track {n + 1}" for n in range(len(names))]))
     points.insert(0, "track", names.array.take(points["track_fid"].to_numpy()))
     counters = ["track_fid", "track_seg_id", "track_seg_point_id"]

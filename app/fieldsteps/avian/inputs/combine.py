@@ -1,8 +1,9 @@
 """Reading each input file alone, and stacking them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from itertools import permutations
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,8 @@ from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import counted
 from fieldsteps.files.reading import read_source
 from fieldsteps.files.source import Source, stacked
+
+_FIX = ["time", "x", "y"]
 
 
 def read_file(path: Path, settings: AvianSettings) -> list[Source]:
@@ -30,7 +33,8 @@ def combine(sources: Sequence[Source], settings: AvianSettings) -> Source:
 
 def _with_birds(sources: Sequence[Source]) -> list[Source]:
     """Name the bird of each file that names none, in the output too."""
-    columns = [_bird_column(source) for source in sources]
+    stock = _with_stock_names(sources)
+    columns = [None if n in stock else _bird_column(source) for n, source in enumerate(sources)]
     nameless = {n: source for n, source in enumerate(sources) if columns[n] is None}
     # A column such as id may name the bird in one file, and must still keep another's numbers.
     free = [c for c in columns if c and not any(s.candidates([c]) for s in nameless.values())]
@@ -51,6 +55,28 @@ def _with_birds(sources: Sequence[Source]) -> list[Source]:
     return [named[0].noting(*warnings), *named[1:]]
 
 
+def _with_stock_names(sources: Sequence[Source]) -> set[int]:
+    """The GPX and KML files whose one track has another's name and period, as "Track 1" may."""
+    periods: dict[str, dict[int, pd.Interval]] = defaultdict(dict)
+    for number, source in enumerate(sources):
+        if source.typed is not None and source.name.lower().endswith((".gpx", ".kml", ".kmz")):
+            names, times = source.typed["bird"].cat.categories, source.typed["time"].dropna()
+            if len(names) == 1 and len(times):
+                periods[names[0]][number] = pd.Interval(times.min(), times.max())
+    return {
+        number
+        for alike in periods.values()
+        for number, other in permutations(alike, 2)
+        if alike[number].overlaps(alike[other])
+        and not _share_a_fix(sources[number], sources[other])
+    }
+
+
+def _share_a_fix(one: Source, other: Source) -> bool:
+    assert one.typed is not None and other.typed is not None
+    return not one.typed[_FIX].dropna().merge(other.typed[_FIX]).empty
+
+
 def _loggers(sources: dict[int, Source]) -> tuple[dict[int, int], list[str]]:
     """For each file, the first that was downloaded from the same logger; and warnings.
 
@@ -59,10 +85,10 @@ def _loggers(sources: dict[int, Source]) -> tuple[dict[int, int], list[str]]:
     first = {number: number for number in sources}
     if len(sources) < 2:
         return first, []
-    tables = {n: s.typed[["time", "x", "y"]] for n, s in sources.items() if s.typed is not None}
+    tables = {n: s.typed[_FIX] for n, s in sources.items() if s.typed is not None}
     fixes = pd.concat(table.assign(file=n) for n, table in tables.items())
-    fixes = fixes[fixes.duplicated(["time", "x", "y"], keep=False)].dropna().drop_duplicates()
-    fixes["earlier"] = fixes.groupby(["time", "x", "y"])["file"].transform("min")
+    fixes = fixes[fixes.duplicated(_FIX, keep=False)].dropna().drop_duplicates()
+    fixes["earlier"] = fixes.groupby(_FIX)["file"].transform("min")
     warnings = []
     for (later, earlier), shared in fixes.query("earlier < file").groupby(["file", "earlier"]):
         kilometre = 0.01 if shared["y"].abs().max() <= 90 else 1000

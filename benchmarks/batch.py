@@ -11,7 +11,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from benchmarks.timing import COMMAND, print_table, run_sections, time_call, time_command
+from benchmarks.calibration_data import read_wells
+from benchmarks.timing import (
+    COMMAND,
+    print_table,
+    reference_folder,
+    run_sections,
+    time_call,
+    time_command,
+)
 from data.simulate_bore import simulate_bore
 from data.simulate_tracks import in_degrees, simulate_tracks
 from fieldsteps import CalibrationSettings
@@ -19,17 +27,19 @@ from fieldsteps.runners.batch.groups import split_inputs
 from fieldsteps.runners.batch.jobs import read_batch
 from fieldsteps.threads import thread_count
 
-BORES = 200
+BORES = 100
 SHORT = {"structure": "linear"}
 SERIAL_LOOP = """
 import json, sys
 from pathlib import Path
+from fieldsteps.files.destinations import Destinations
 from fieldsteps.runners.apps import APPS
 from fieldsteps.runners.job import run_job
 for job in json.loads(Path(sys.argv[1]).read_text())["jobs"]:
     app = APPS[job["app"]]
     settings = app.settings.parse(job["settings"])
-    run_job(app, [Path(path) for path in job["inputs"]], settings, Path(job["output"]), None)
+    inputs = [Path(path) for path in job["inputs"]]
+    run_job(app, inputs, Destinations(settings, inputs, Path(job["output"]), None))
 """
 
 
@@ -83,10 +93,12 @@ def overhead(folder):
 
 
 def network(folder):
-    """The figures behind the estimate for 10,000 bores in docs/batch.md."""
-    bores = [simulate_bore(seed=seed).assign(bore=seed) for seed in range(12)]
-    pd.concat(bores).to_csv(folder / "bores.csv", index=False)
-    heads = bores[0][["date", "head"]].dropna()
+    """The figures behind the estimate for 10,000 bores in docs/batch.md: every sixth real well."""
+    if (reference := reference_folder()) is None:
+        return
+    wells = list(read_wells(reference))[::6]
+    pd.concat(well.frame.assign(bore=well.name) for well in wells).to_csv(folder / "bores.csv")
+    heads = simulate_bore()[["date", "head"]].dropna()
     many = heads.iloc[list(range(len(heads))) * 10_000]
     many.assign(bore=pd.RangeIndex(10_000).repeat(len(heads))).to_csv(
         folder / "heads.csv", index=False
@@ -95,10 +107,9 @@ def network(folder):
     def rows():
         path = folder / "jobs.json"
         job = _job("calibrate", folder / "bores.csv", "bore.csv", {}) | {"group_by": "bore"}
-        for name, more in [("no report", {}), ("with its report", {"artifacts": "out/bore"})]:
-            path.write_text(json.dumps({"results": "out", "jobs": [job | more]}))
-            _batch(path)
-            yield f"Calibrate a bore by default, {name}", float(_results(folder).seconds.median())
+        path.write_text(json.dumps({"results": "out", "jobs": [job | {"artifacts": "out/bore"}]}))
+        _batch(path)
+        yield f"The mean of {len(wells)} real wells, with reports", _results(folder).seconds.mean()
         path.write_text(json.dumps({"jobs": [job | {"inputs": "heads.csv"}]}))
         [job] = read_batch(path).jobs
         cost = time_call(lambda: split_inputs(job, CalibrationSettings(), folder / "groups"))

@@ -1,8 +1,7 @@
-"""Image sizes, and each app through the command, its container and the MoveApps hook.
+"""Image sizes, and each app through every interface.
 
 Build the images first: ``docker compose build``, or ``make test-containers``. "Cold" has no
-compiled kernels to start from. The images come with theirs, so a container is warm from its first
-run; the cold figure shows what that saves.
+compiled kernels to start from. The images come with theirs, so a container is never cold.
 """
 
 import json
@@ -16,15 +15,31 @@ from pathlib import Path
 import geopandas
 import pandas as pd
 
-from benchmarks.timing import COMMAND, print_table, run_sections, time_command
+import fieldsteps
+from benchmarks.timing import COMMAND, print_table, run_sections, time_call, time_command
 from data.simulate_bore import simulate_bore
-from data.simulate_divides import simulate_divides
+from data.simulate_divides import simulate_divides, simulate_gauges
 from data.simulate_tracks import in_degrees, simulate_tracks
 from fieldsteps.runners.apps import APPS
 
 DATA = Path(__file__).parent.parent / "data"
-SAMPLES = {"avian": "tracks.csv", "divides": "divides.gpkg", "calibrate": "bore.csv"}
-HEADER = ["App", "Input", "Command (s)", "Container (s)", "MoveApps hook (s)"]
+FUNCTIONS = {"avian": "cluster_avian", "divides": "cluster_divides", "calibrate": "calibrate"}
+GAUGES = {"gauges": str(DATA / "gauges.csv"), "crosswalk": str(DATA / "crosswalk.csv")}
+#: Each app's sample, with the settings that carry it to a decision.
+SAMPLES = {
+    "avian": (DATA / "tracks.csv", {"infer_behaviour": True}),
+    "divides": (DATA / "divides.gpkg", GAUGES),
+    "calibrate": (DATA / "bore.csv", {}),
+}
+HEADER = [
+    "App",
+    "Input",
+    "Function (s)",
+    "Command (s)",
+    "Container (s)",
+    "MoveApps hook (s)",
+    "Batch (s)",
+]
 
 
 def sizes(_):
@@ -37,59 +52,72 @@ def sizes(_):
 
 
 def warm(folder):
-    rows = (
-        [app, "sample", *seconds(app, DATA / name, folder, repeats=3)]
-        for app, name in SAMPLES.items()
-    )
+    rows = ([app, "sample", *seconds(app, *SAMPLES[app], folder, repeats=2)] for app in SAMPLES)
     print_table("Warm, with the report", HEADER, rows)
 
 
 def cold(folder):
-    rows = (
-        [app, "sample", *seconds(app, DATA / name, folder, is_cold=True)]
-        for app, name in SAMPLES.items()
-    )
+    rows = ([app, "sample", *seconds(app, *SAMPLES[app], folder, is_cold=True)] for app in SAMPLES)
     print_table("Cold, with the report", HEADER, rows)
 
 
 def large(folder):
-    makers = {
-        "avian": lambda: in_degrees(simulate_tracks(birds=100, seed=11)),
-        "divides": lambda: simulate_divides(100_000, seed=11)[0],
-        "calibrate": lambda: simulate_bore(years=40, every=1, pumping=True, seed=11),
+    divides = simulate_divides(100_000, seed=11)[0]
+    gauges = {name: str(folder / f"{name}.csv") for name in ["crosswalk", "gauges"]}
+    for path, table in zip(gauges.values(), simulate_gauges(divides, count=300), strict=False):
+        table.to_csv(path, index=False)
+    tracks = in_degrees(simulate_tracks(birds=100, seed=11)).drop(columns="behav")
+    cases = {
+        "avian": (tracks, {"infer_behaviour": True}),
+        "divides": (divides, gauges),
+        "calibrate": (simulate_bore(years=40, every=1, pumping=True, seed=11), {}),
     }
 
     def rows():
-        for app, make in makers.items():
-            table, path = make(), folder / f"{app}.parquet"
-            table.to_parquet(path)
-            yield [app, f"{len(table):,} simulated rows", *seconds(app, path, folder)]
+        for app, (table, settings) in cases.items():
+            table.to_parquet(path := folder / f"{app}.parquet")
+            yield [app, f"{len(table):,} simulated rows", *seconds(app, path, settings, folder)]
 
     print_table("Larger inputs, warm, with the report", HEADER, rows())
 
 
-def seconds(app, source, folder, repeats=1, is_cold=False):
-    """The wall time of each way to run an app, from start-up to the last file."""
-    arguments = [source, "-o", folder / "out.parquet", "--artifacts", folder / "artifacts"]
-    container = ["docker", "run", "--rm", "--network", "none", "--user", str(os.getuid())]
-    container += ["-v", f"{folder}:{folder}", "-v", f"{DATA}:{DATA}:ro"]
+def seconds(app, source, settings, folder, repeats=1, is_cold=False):
+    """The wall time of each way to run an app. All but the function's include start-up."""
+    artifacts, saved, jobs = folder / app, folder / "settings.json", folder / "jobs.json"
+    saved.write_text(json.dumps(settings))
+    arguments = [
+        source,
+        "-o",
+        folder / "out.parquet",
+        "--artifacts",
+        artifacts,
+        "--settings",
+        saved,
+    ]
     if is_cold:
-        container += ["--tmpfs", "/opt/cache"]
-    tracks = source if APPS[app].track_columns else DATA / SAMPLES["avian"]
-    step = {
-        "SOURCE_FILE": str(pickled(tracks, folder)),
-        "OUTPUT_FILE": str(folder / "out.pickle"),
-        "APP_ARTIFACTS_DIR": str(folder / "artifacts"),
-        "ERROR_FILE": str(folder / "error.txt"),
-        "CONFIGURATION": json.dumps({} if tracks is source else {"table": str(source)}),
-    }
-    for command, variables in [
-        ([*COMMAND, app, *arguments], {}),
-        ([*container, f"fieldsteps-{app}", *arguments], {}),
-        ([sys.executable, "-m", "fieldsteps.runners.container", app], step),
-    ]:
-        cache = {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)} if is_cold else {}
-        yield time_command(command, repeats, **variables, **cache).wall
+        cache = tempfile.mkdtemp(dir=folder)
+        yield None
+        yield time_command([*COMMAND, app, *arguments], NUMBA_CACHE_DIR=cache).wall
+        return
+    function = getattr(fieldsteps, FUNCTIONS[app])
+    yield time_call(lambda: function(source, settings, artifacts), repeats).wall
+    yield time_command([*COMMAND, app, *arguments], repeats).wall
+    container = ["docker", "run", "--rm", "--network", "none", "--user", str(os.getuid())]
+    container += ["-v", f"{folder}:{folder}", "-v", f"{DATA}:{DATA}:ro", f"fieldsteps-{app}"]
+    yield time_command([*container, *arguments], repeats).wall
+    tracks = source if APPS[app].takes_tracks else SAMPLES["avian"][0]
+    yield time_command(
+        [sys.executable, "-m", "fieldsteps.runners.container", app],
+        repeats,
+        SOURCE_FILE=str(pickled(tracks, folder)),
+        OUTPUT_FILE=str(folder / "out.pickle"),
+        APP_ARTIFACTS_DIR=str(artifacts),
+        ERROR_FILE=str(folder / "error.txt"),
+        CONFIGURATION=json.dumps(settings | ({} if tracks is source else {"table": str(source)})),
+    ).wall
+    job = {"app": app, "inputs": str(source), "settings": settings, "artifacts": app}
+    jobs.write_text(json.dumps({"jobs": [job | {"output": f"{source.stem}-out.parquet"}]}))
+    yield time_command([*COMMAND, "batch", jobs]).wall
 
 
 def pickled(source, folder):

@@ -18,8 +18,9 @@ from fieldsteps.calibration.settings import CalibrationSettings
 
 # The schemes need only find the right valley, since a descent finishes the search.
 _TOLERANCE = 1e-3
-#: Under ``auto``, a scheme ends after so many evaluations without a gain, for each parameter.
-_PATIENCE = 50
+#: Under ``auto``, a scheme ends after so many evaluations without a gain. It gained under 1% on
+#: every reference well.
+_PATIENCE = 1000
 #: The draws of a posterior that are simulated and saved.
 _DRAWS = 192
 
@@ -94,11 +95,10 @@ def fit_structure(
             vectorized=True,
             plausible=_around(point, space) if is_auto else space.plausible,
             start=point if is_auto else None,
-            # Under auto the complexes are counted for eight parameters, however many there are.
-            complexes=settings.complexes * (min(8 / len(point), 1) if is_auto else 1),
+            complexes=settings.complexes * (_share_of_complexes(len(point)) if is_auto else 1),
             restarts=settings.restarts,
             tolerance=_TOLERANCE,
-            patience=_PATIENCE * len(point) if is_auto else None,
+            patience=_PATIENCE if is_auto else None,
             max_evaluations=settings.max_evaluations,
         )
     if not np.array_equal(search.x, point):
@@ -129,6 +129,11 @@ def _polish(misfit: Misfit, starts: Floats) -> tuple[Floats, float]:
     tolerance = 1e-4 if misfit.task.regularised else 1e-5
     points, costs = descend(misfit.terms, starts, space.physical, space.width, 60, tolerance)
     return points[costs.argmin()], float(costs.min())
+
+
+def _share_of_complexes(parameters: int) -> float:
+    """Keeps SP-UCI's population near 800 at most, and its complexes within one vector's lanes."""
+    return min(1, 8 / parameters, 200 / parameters**2)
 
 
 def _around(point: Floats, space: Space) -> Floats:

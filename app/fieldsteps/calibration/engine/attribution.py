@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldsteps.arrays import Floats, Integers
-from fieldsteps.calibration.engine.datum import YEAR
+from fieldsteps.calibration.engine.datum import YEAR, Datum
 from fieldsteps.calibration.engine.ensemble import recharge_weights
 from fieldsteps.calibration.engine.linearised import Linearised
 from fieldsteps.calibration.engine.model.components import CLIMATE, PUMPING
@@ -89,9 +89,15 @@ def attribute(fits: Sequence[Linearised]) -> Attribution:
             # Extraction cannot raise the head. Injection, a negative rate, can.
             extracts = all(task.forcing.series[x].min() >= 0 for x in task.forcing.pumps)
             mean = mean.clipped(most=0) if extracts else mean
-        is_too_short = name == UNEXPLAINED and task.datum.span < 2 * YEAR
-        effects[name] = Effect(mean, change, bool(reach <= allowed) and not is_too_short)
+        is_doubtful = name == UNEXPLAINED and _may_be_chance(change, task.datum)
+        effects[name] = Effect(mean, change, bool(reach <= allowed) and not is_doubtful)
     return Attribution(effects, sizes, _pool_recharge([x["mm a year"] for x in found], fits))
+
+
+def _may_be_chance(unexplained: Estimate, datum: Datum) -> bool:
+    """One bore in ten has a drift whose 90% range leaves out zero, so a drift alone needs 99%."""
+    errors = _Z * abs(unexplained.value) / (unexplained.upper - unexplained.value + 1e-12)
+    return datum.span < 2 * YEAR or (len(datum.names) == 1 and bool(_Z < errors < 2.58))
 
 
 def recharge_ranges(

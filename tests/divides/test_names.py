@@ -18,12 +18,19 @@ NO_ATTRIBUTES = {
     "Caravan": "area_fraction_used_for_aggregation gauge_lat gauge_name",
     "StreamCat": "CatPctFull WsPctFullRp100 streamcat_WsAreaSqKm",
     "nwm-region-mgr": "is_donor ngen_areasqkm ngen_centroid_x",
+    "any prefix": "attr_NEXT_DOWN vaa.fromnode enhd_TerminalPa sc_CatAreaSqKm our_is_donor toCOMID",
+    "other networks": "DSContArea TerminalLink tosegment_nhm downstream ToHUC",
+    "EStreams": "num_years_gaugingstation num_days_gaps duplicated_suspect missing_days",
+    "other scores": "valKGE NSEcal KGEss lnNSE R2_val cor_calib ubRMSE objFunVal FHV_lstm",
+    "other signatures": "Q_5 q95_mm_day obs_bfi 7Q10 zero_flow_days runoff_coeff TotalRR",
     "scores": "kge NSE nnse_cfe val_KGE pbias lstm_ungauged hbv",
     "signatures": "q_mean Q95 baseflow_index_landson slope_fdc runoff_ratio high_q_freq hfd_mean",
 }
 ATTRIBUTES = (
     "forest_coverage snow_flag twi_q50 moisture_index n_mean x_1 soil_texture_order_mean bfihost "
-    "dis_m3_pyr run_mm_syr high_prec_freq coastal_plain dense_forest gauge_elevation area slope"
+    "dis_m3_pyr run_mm_syr high_prec_freq coastal_plain dense_forest gauge_elevation area slope "
+    "built_up_area lake_area_sqkm snow_melt_date glacier_recession_rate p_q95 ski_resort "
+    "aspect_ratio DenseForest"
 )
 
 
@@ -49,6 +56,26 @@ def test_attributes_with_like_names_are_kept(run, basins):
     assert features == ["rain", *ATTRIBUTES.split()]
 
 
+def test_a_column_of_the_tables_own_ids_is_a_link_whatever_its_name(run, basins):
+    ids = 7120000000 + 137 * np.arange(40)
+    frame = basins.assign(gauge_id=ids, aval=np.append(ids[1:], 0), people=(1e7 * NOISE[0]).round())
+    assert run(frame).result.results["features"] == ["rain", "people"]
+
+
+def test_amounts_that_equal_short_ids_are_kept(run, basins):
+    frame = basins.assign(gauge_id=np.arange(40), forest=(39 * NOISE[0]).round())
+    assert run(frame).result.results["features"] == ["rain", "forest"]
+
+
+@pytest.mark.parametrize(
+    ("name", "first"), [("installed", 36526), ("RecordStart", 1950), ("survey_date", 20240101)]
+)
+def test_dates_stored_as_numbers_are_not_amounts(run, basins, name, first):
+    days = (25 * NOISE[0]).round()
+    frame = basins.assign(**{name: first + days}, melt_start=90 + days, people=36526 + days)
+    assert run(frame).result.results["features"] == ["rain", "melt_start", "people"]
+
+
 def test_scores_are_summarised_by_cluster(basins, tmp_path, artifact):
     frame = basins.assign(kge=np.where(np.arange(40) < 12, NOISE[0] - IS_WET, np.nan))
     for settings in [{"clusters": 2}, {"model": tmp_path / "model.npz"}]:
@@ -66,13 +93,34 @@ def test_signatures_are_clustered_on_when_asked_for(run, basins):
     assert run(frame, features="*").result.results["features"] == ["q5", "q95"]
 
 
-@pytest.mark.parametrize("name", ["lit_cl_smj", "ngen_isltyp_mode", "ours.mode.IVGTYP"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "lit_cl_smj",
+        "ngen_isltyp_mode",
+        "ours.mode.IVGTYP",
+        "modeISLTYP",
+        "soilClass",
+        "landuse",
+        "lit_cl_smj_x",
+    ],
+)
 def test_class_codes_are_classes_whatever_their_prefix(run, basins, treatment, name):
     codes = (5 * NOISE[0]).round() * 100
     assert "one-hot, 6 classes" in treatment(run(basins.assign(**{name: codes})))[name]
 
 
-@pytest.mark.parametrize("name", ["ngen_aspect_circmean", "dem_aspect", "basin.mean.ASPECT_deg"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ngen_aspect_circmean",
+        "dem_aspect",
+        "basin.mean.ASPECT_deg",
+        "BasinAspect",
+        "dem_aspect_circular_mean",
+        "aspect_30m",
+    ],
+)
 def test_aspect_is_a_direction_whatever_its_prefix(run, basins, name):
     aspect = (180 * IS_WET + 10 * NOISE[0] - 5) % 360
     clusters = run(basins[["gauge_id"]].assign(**{name: aspect}), clusters=2).frame.cluster

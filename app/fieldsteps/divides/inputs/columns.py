@@ -6,10 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from fieldsteps.arrays import Floats
 from fieldsteps.divides.engine.encodings import Attribute, check_feature_count
 from fieldsteps.divides.inputs import names
 from fieldsteps.divides.inputs.attributes import AttributeReader, merge_spellings
+from fieldsteps.divides.inputs.ids import as_text
 from fieldsteps.divides.inputs.positions import is_geometry
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError, did_you_mean, listing
@@ -21,6 +25,10 @@ from fieldsteps.threads import thread_map
 _MOST_CLASSES = 40
 #: Values that differ by less than this share are equal, as when one was stored in single precision.
 _ROUNDING = 1e-6
+#: Dates as numbers: years, a spreadsheet's serial days from 1927 to 2064, and the like of 20240131.
+_DATE_RANGES = [(1800, 2100), (10_000, 60_000), (18_000_101, 21_001_231)]
+#: An amount can equal shorter ids by chance, as elevations do where the ids count from 1.
+_SHORTEST_ID = 6
 THE_ID, GEOMETRY, BY_SETTINGS = "the id", "geometry", "left out by the settings"
 CONSTANT, COPY, MOSTLY_MISSING = "constant", "a copy of", "missing for most divides"
 
@@ -67,6 +75,11 @@ def choose_attributes(
 
     found = [attribute for parts in thread_map(read, candidates) for attribute in parts]
     reasons |= dict.fromkeys(candidates, "neither numbers nor classes")
+    if id_column is not None:
+        unnamed = [attribute for attribute in found if name_key(attribute.column) not in named]
+        links = _links(unnamed, source.table[id_column])
+        reasons |= dict.fromkeys(links, "the ids of other divides")
+        found = [attribute for attribute in found if attribute.column not in links]
     kept = _sifted(found, wanted, reasons)
     if not kept and keep_alike:
         kept = [attribute for attribute in found if reasons[attribute.column] == CONSTANT]
@@ -132,6 +145,24 @@ def _columns_named(frame: pd.DataFrame, patterns: Sequence[str], setting: str) -
     return named
 
 
+def _links(attributes: list[Attribute], id_cells: pd.Series) -> list[Hashable]:
+    """The columns that mostly hold the table's own ids, such as the next divide downstream."""
+    samples = {each.column: cells for each in attributes if (cells := _possible_ids(each))}
+    if not samples:
+        return []
+    ids = as_text(id_cells)
+    sought = pa.array(set().union(*samples.values()), ids.type)
+    found = set(ids.filter(pc.is_in(ids, sought)).to_pylist())
+    return [name for name, cells in samples.items() if 2 * len(cells & found) > len(cells)]
+
+
+def _possible_ids(attribute: Attribute) -> set[str]:
+    """Some of an attribute's classes or whole numbers, if they are long enough to be ids."""
+    first = attribute.values[:200]
+    cells = attribute.classes[:200] or [f"{value:.0f}" for value in first[np.floor(first) == first]]
+    return {cell for cell in cells if len(cell) >= _SHORTEST_ID}
+
+
 def _sifted(
     attributes: list[Attribute], wanted: set[Hashable], reasons: dict[Hashable, str]
 ) -> list[Attribute]:
@@ -157,7 +188,7 @@ def _sifted(
     return kept
 
 
-def _why_useless(attribute: Attribute, known: np.ndarray, described: int, wanted: bool) -> str:
+def _why_useless(attribute: Attribute, known: Floats, described: int, wanted: bool) -> str:
     if not len(known):
         return "empty"
     lowest, highest = known.min(), known.max()
@@ -165,6 +196,8 @@ def _why_useless(attribute: Attribute, known: np.ndarray, described: int, wanted
         return CONSTANT
     if wanted:
         return ""
+    if names.may_be_date(attribute.name) and _are_dates(known):
+        return "dates"
     if 2 * len(known) < described:
         return MOSTLY_MISSING
     if attribute.kind == "class":
@@ -173,6 +206,14 @@ def _why_useless(attribute: Attribute, known: np.ndarray, described: int, wanted
         return "names or free text" if is_names and not names.is_class_code(attribute.name) else ""
     is_run = lowest in (0, 1) and highest - lowest == len(known) - 1 > 3
     return "row numbers" if is_run and (np.diff(np.sort(known)) == 1).all() else ""
+
+
+def _are_dates(values: Floats) -> bool:
+    is_whole = values % 1 == 0
+    return any(
+        np.mean(is_whole & (first <= values) & (values <= last)) > 0.8
+        for first, last in _DATE_RANGES
+    )
 
 
 def _copy_among(attribute: Attribute, others: Sequence[Attribute]) -> str:

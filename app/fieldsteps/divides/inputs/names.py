@@ -60,8 +60,11 @@ _NOT_ATTRIBUTES[IDENTIFIER] += rf"|{_any_of(ID_NAMES)}|{_PLACE}_?{_NUMBER}"
 _NOT_ATTRIBUTES[COORDINATE] += rf"|(?:{_WORD}_?)*{_AXIS}(?:_?{_WORD})*|" + _any_of(
     name.replace("-", "_") for names in COORDINATES.values() for name in names
 )
-_OUTCOMES = {why: names + _JOINED for why, names in _by_reason(_NAMES["outcomes"]).items()}
 _KINDS = {kind: _any_of(names) for kind, names in _NAMES["kinds"].items()}
+_OUTCOMES = {
+    why: rf"(?:{_KINDS['qualifiers']}_?)?{names}(?:_?{_KINDS['qualifiers']})?{_JOINED}"
+    for why, names in _by_reason(_NAMES["outcomes"]).items()
+}
 _MEANINGS = {name: Meaning(**known) for name, known in _NAMES["attributes"].items()}
 
 
@@ -123,8 +126,10 @@ def may_be_id(name: Hashable) -> bool:
 
 
 def is_aspect(name: Hashable) -> bool:
-    run_together = rf"{_STATISTIC}?_?{_KINDS['directions']}_?{_STATISTIC}?"
-    return _matches(run_together, quantity(name)) and not _is(name, "other_measures")
+    after = rf"(?:_?(?:{_STATISTIC}|{_KINDS['after_directions']}))*{_JOINED}"
+    pattern = rf"{_STATISTIC}?_?{_KINDS['directions']}{after}"
+    is_named = any(_matches(pattern, quantity(each)) for each in _spellings(name))
+    return is_named and not _is(name, "other_measures")
 
 
 def is_class_code(name: Hashable) -> bool:
@@ -135,13 +140,23 @@ def may_be_class_code(name: Hashable) -> bool:
     return _is(name, "maybe_classes")
 
 
+def may_be_date(name: Hashable) -> bool:
+    return _is(name, "maybe_dates")
+
+
 def _is(name: Hashable, kind: str) -> bool:
-    return _matches(_KINDS[kind], quantity(name))
+    return any(_matches(_KINDS[kind], quantity(each)) for each in _spellings(name))
 
 
 def _reason(name: Hashable, table: Mapping[str, str]) -> str | None:
-    bare = _without_prefix(name)
-    return next((why for why, names in table.items() if _matches(names, bare)), None)
+    bare = {_without_prefix(each) for each in _spellings(name)}
+    reasons = (why for why, names in table.items() if any(_matches(names, each) for each in bare))
+    return next(reasons, None)
+
+
+def _spellings(name: Hashable) -> set[str]:
+    """The name as it is, and with a break wherever a capital starts a word: ``val_KGE``."""
+    return {str(name), re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name))}
 
 
 def _without_prefix(name: Hashable) -> str:

@@ -75,7 +75,7 @@ def choose_attributes(
 
     found = [attribute for parts in thread_map(read, candidates) for attribute in parts]
     reasons |= dict.fromkeys(candidates, "neither numbers nor classes")
-    if id_column is not None:
+    if id_column in source.table:
         unnamed = [attribute for attribute in found if name_key(attribute.column) not in named]
         links = _links(unnamed, source.table[id_column])
         reasons |= dict.fromkeys(links, "the ids of other divides")

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fieldsteps.arrays import Floats
@@ -24,6 +25,19 @@ _SCORES = {
     "calinski_harabasz": "Calinski-Harabasz (high is good)",
     "davies_bouldin": "Davies-Bouldin (low is good)",
 }
+
+
+def _set_margins(figure: Figure, left: float) -> None:
+    """Fix the margins, in inches. Fitting them to the labels takes longer than the drawing."""
+    width, height = figure.get_size_inches()
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(
+        left=left / width,
+        right=1 - 0.1 / width,
+        bottom=0.5 / height,
+        top=1 - 0.3 / height,
+        hspace=0.4,
+    )
 
 
 def draw_contrasts(profiles: list[Profile], count: int) -> str:
@@ -54,6 +68,7 @@ def draw_scores(scores: pd.DataFrame, count: int) -> str:
     figures = []
     for some in [names[:2], names[2:]]:
         with plot("Scores against the number of clusters", _HALF, 3.9) as made:
+            _set_margins(made.figure, left=0.85)
             panels = made.figure.subplots(len(some), sharex=True)
             for axes, name in zip(panels, some, strict=True):
                 axes.axvline(count, color=ORANGE)
@@ -79,6 +94,7 @@ def draw_grid(clustering: Clustering) -> str:
     names = {"xlabel": "bmu_x", "ylabel": "bmu_y"}
 
     with plot("The clusters on the neuron grid", _HALF, 4) as clusters:
+        _set_margins(clusters.figure, left=0.55)
         axes = clusters.figure.subplots()
         axes.imshow(cluster_colours(clustering.count)[labels], origin="lower", interpolation="none")
         for label in np.unique(labels):
@@ -88,6 +104,7 @@ def draw_grid(clustering: Clustering) -> str:
         axes.locator_params(integer=True)
 
     with plot("The divides on the neuron grid", _HALF, 4) as divides:
+        _set_margins(divides.figure, left=0.55)
         axes = divides.figure.subplots()
         most = max(2, np.quantile(hits[hits > 0], 0.99))
         image = axes.imshow(hits, "Blues", vmin=0, vmax=most, origin="lower", interpolation="none")
@@ -110,6 +127,7 @@ def _borders(labels: np.ndarray) -> list[list[tuple[float, float]]]:
 def draw_errors(history: Floats) -> str:
     titles = ["Quantization error (standard deviations)", "Topographic error (share of divides)"]
     with plot("The map's errors during training", _HALF, 3) as made:
+        _set_margins(made.figure, left=0.55)
         panels = made.figure.subplots(2, sharex=True)
         for axes, title, errors in zip(panels, titles, history.T[1:], strict=True):
             axes.plot(history[:, 0], errors, color=BLUE, marker="o", markevery=[-1])

@@ -45,8 +45,10 @@ def hantush(times: Floats, transmissivity: Floats, arrival: Floats, leakage: Flo
     wanted = np.log(times[:, 0])
     edges = np.union1d(wanted, np.arange(np.log(arrival.min() / 40), wanted[-1], 0.6))
     half = np.diff(edges)[:, None] / 2
+    t = np.exp(edges[:-1, None] + half * (1 + _NODES)).ravel()
+    exponents = np.column_stack([-1 / t, -t]) @ np.array([arrival, 1 / leakage])
+    # The floor keeps clear of subnormal numbers, which are slow.
+    impulses = np.exp(np.maximum(exponents, -300, out=exponents), out=exponents)
     pieces = np.zeros((len(edges), len(arrival)))
-    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
-        t = np.exp(edges[:-1, None] + half * (1 + node))
-        pieces[1:] += weight * half * np.exp(-arrival / t - t / leakage)
+    pieces[1:] = half * (_WEIGHTS @ impulses.reshape(len(half), len(_NODES), -1))
     return -pieces.cumsum(axis=0)[np.searchsorted(edges, wanted)] / (4 * np.pi * transmissivity)

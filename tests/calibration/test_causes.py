@@ -147,7 +147,7 @@ def test_drivers_may_raise_or_lower_the_head(bore):
     result = run(bore, structure="auto", drivers=["air", "watering"])
     daily = result.findings.daily()
     assert np.polyfit(bore["air"], daily["from_air"], 1)[0] == pytest.approx(-0.6, abs=0.05)
-    assert holds(effects(result).loc["watering"], "mean", rise[735:].mean())
+    assert effects(result).loc["watering", "mean"] == pytest.approx(rise[735:].mean(), rel=0.15)
 
 
 def test_the_range_of_recharge_holds_the_truth(long_bore):

@@ -41,6 +41,28 @@ def test_scores_come_from_validation_and_other_measures_are_no_parameters(read):
     assert "my_measure" in gauged.sources[0].unused
 
 
+def test_other_products_scores_are_no_parameters(read):
+    gauged = read(
+        gauges="gage_id,formulation,kge2012,KGEss,lnNSE,MAPE,pearson_r,rmse_val,x,precip_bias\n"
+        "01,CFE,.5,.6,.7,8.5,.9,1.5,.2,1.1\n02,cfe,.6,.7,.8,9.5,.8,2.5,.3,.9"
+    )
+    assert gauged.scores.to_dict() == {(0, "CFE"): 0.5, (1, "CFE"): 0.6}
+    assert gauged.parameters.to_dict("list") == {"x": [0.2, 0.3], "precip_bias": [1.1, 0.9]}
+
+
+def test_bookkeeping_is_no_signature(read):
+    gauged = read(
+        gauges="gauge_id,q_mean,sign_number_of_years,flow_perc_complete,LAT_GAGE\n"
+        "01,1.5,20,99.5,45.1\n02,2.5,31,80.1,46.2"
+    )
+    assert list(gauged.signatures) == ["q_mean"]
+
+
+def test_a_data_sets_prefix_to_a_gauges_number_does_not_matter(read):
+    gauged = read(gauges="gauge_id,q_mean\ncamels_01,1.5\nUSGS-03,2.5")
+    assert gauged.signatures.q_mean.to_dict() == {(0, ""): 1.5, (2, ""): 2.5}
+
+
 def test_scores_and_parameters_may_be_two_tables(read):
     gauged = read(
         gauges="gage_id,cfe,topmodel\n01,.5,.6\n02,.7,.4",
@@ -58,6 +80,9 @@ def test_scores_and_parameters_may_be_two_tables(read):
         ("KGE_one,KGE_two", None, ["one", "two"]),
         ("kge_calibration,kge_validation", None, [""]),
         ("kge,kge_alpha", None, [""]),
+        ("KGEcal,KGEval", None, [""]),
+        ("cfeKGE,topmodelKGE", None, ["cfe", "topmodel"]),
+        ("nash_sutcliffe_a,nash_sutcliffe_b", None, ["a", "b"]),
         ("one,two", "*", ["one", "two"]),
         ("rmse_one,rmse_two", "rmse", ["one", "two"]),
         ("runoff_ratio,baseflow_index", None, []),

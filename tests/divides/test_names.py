@@ -73,7 +73,8 @@ def test_amounts_that_equal_short_ids_are_kept(run, basins):
 def test_dates_stored_as_numbers_are_not_amounts(run, basins, name, first):
     days = (25 * NOISE[0]).round()
     frame = basins.assign(**{name: first + days}, melt_start=90 + days, people=36526 + days)
-    assert run(frame).result.results["features"] == ["rain", "melt_start", "people"]
+    frame = frame.assign(elev_start=1900 + days, snow_mm_year=2000 + days)
+    assert run(frame).result.results["features"] == list(frame.columns.drop(["gauge_id", name]))
 
 
 def test_scores_are_summarised_by_cluster(basins, tmp_path, artifact):

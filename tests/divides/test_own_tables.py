@@ -76,6 +76,13 @@ def test_unlabelled_sums_and_means_are_known_by_their_values(run, own, statistic
     assert run(frame).frame.cluster.isna().tolist() == [False] * 60 + [True] * len(statistics)
 
 
+def test_subtotals_and_a_closing_block_of_statistics_get_no_cluster(run, own):
+    subtotal = pd.DataFrame([{"gauge_id": "North Total", **own[["rain", "pet"]][:30].sum()}])
+    statistics = own[["rain", "pet"]].describe().rename_axis("gauge_id").reset_index()
+    frame = pd.concat([own[:30], subtotal, own[30:], statistics], ignore_index=True)
+    assert np.flatnonzero(run(frame).frame.cluster.isna()).tolist() == [30, *range(61, 69)]
+
+
 def test_a_station_may_be_called_max(run, own):
     frame = own.assign(gauge_id=own.gauge_id.mask(ROWS == 7, "MAX"))
     assert run(frame).frame.cluster.notna().all()

@@ -15,6 +15,7 @@ AXES: list[list[str]] = _NAMES["positions"]["axes"]
 #: The columns that this app adds.
 RESULTS = ("cluster", "bmu_x", "bmu_y", "cluster_note", "unfamiliar")
 RESULT, IDENTIFIER, COORDINATE = "a result of clustering", "an identifier", "a coordinate"
+BOOKKEEPING = "bookkeeping about the data"
 
 
 class Meaning(NamedTuple):
@@ -141,7 +142,7 @@ def may_be_class_code(name: Hashable) -> bool:
 
 
 def may_be_date(name: Hashable) -> bool:
-    return _is(name, "maybe_dates")
+    return _is(name, "maybe_dates") and not _is(name, "amounts")
 
 
 def _is(name: Hashable, kind: str) -> bool:

@@ -135,4 +135,6 @@ def _areas(table: Source, divides: Source, rows: Integers) -> tuple[Floats, Sour
 
 
 def _bare(ids: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(ids, r"^0*(\d+?)(\.0)?$", r"\1")
+    """Numbers without a data set's prefix, leading zeros or a spreadsheet's ``.0``."""
+    prefix = "|".join(NAMES["gauge_prefixes"])
+    return pc.replace_substring_regex(ids, rf"^(?i:{prefix})?0*(\d+?)(\.0)?$", r"\1")

@@ -17,6 +17,8 @@ ERRORS: list[str] = NAMES["scores"]["errors"]
 #: The words for a period, with 0 for the fairest test.
 PERIODS = {word: rank for rank, some in enumerate(NAMES["periods"].values()) for word in some}
 _WHOLE_NAMES = {*ERRORS, *map(name_key, NAMES["scores"]["others"])}
+#: A name with one of these words is a score's. A parameter may be called ``precip_bias``.
+_SCORE_WORDS = {*EFFICIENCIES, *ERRORS} - {"bias"}
 _UNSTATED_PERIOD = 1
 
 
@@ -35,7 +37,7 @@ class ScoreName(NamedTuple):
         measure = next((word for word in EFFICIENCIES + ERRORS if word in said), "")
         period = next((PERIODS[word] for word in said if word in PERIODS), _UNSTATED_PERIOD)
         spent = "|".join([measure, *PERIODS] if measure else PERIODS)
-        model = re.sub(rf"(?i)(?:^|[\W_]+)(?:{spent})(?=$|[\W_])", "", str(name))
+        model = re.sub(rf"(?i)(?:^|[\W_]+)(?:{spent})(?=$|[\W_])", "", _respelt(name))
         return cls(measure, period, model.strip("_-. ()"))
 
 
@@ -80,12 +82,20 @@ def is_signature(name: Hashable) -> bool:
 
 
 def words(name: Hashable) -> list[str]:
-    return re.findall(r"[^\W_]+", str(name).casefold())
+    return re.findall(r"[^\W_]+", _respelt(name).casefold())
+
+
+def _respelt(name: Hashable) -> str:
+    """The name with its score as a word of its own: ``KGEval`` and ``kling_gupta_val`` agree."""
+    text = re.sub(r"(?<![A-Z])(KGE|N?NSE)(?![A-Z\d])", r"_\1_", str(name))
+    for measure, spellings in NAMES["scores"]["spellings"].items():
+        text = re.sub(f"(?i){spellings}", f"_{measure}_", text)
+    return re.sub("_+", "_", text)
 
 
 def _is_score(name: Hashable) -> bool:
     said = [word for word in words(name) if word not in PERIODS]
-    return "".join(said) in _WHOLE_NAMES or any(word in EFFICIENCIES for word in said)
+    return "".join(said) in _WHOLE_NAMES or any(word in _SCORE_WORDS for word in said)
 
 
 def _chosen_scores(columns: Sequence[Hashable], chosen: str) -> list[Hashable]:

@@ -19,6 +19,7 @@ from fieldsteps.divides.inputs.gauges.crosswalk import (
     single_rows,
 )
 from fieldsteps.divides.inputs.ids import as_text, id_column
+from fieldsteps.divides.inputs.names import BOOKKEEPING, COORDINATE, why_not_an_attribute
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError, counted, did_you_mean, listing
 from fieldsteps.files.cells import as_arrow_text, has_values, mostly_match, sample
@@ -122,12 +123,13 @@ def _read(
         if (is_blank := modules.isna() & np.asarray(ids.is_valid())).any():
             place = source.place(formulation, int(is_blank.argmax()))
             raise InputError(f"{place} is empty. Name the formulation, or remove the row.")
-        keys["formulation"] = modules.fillna("").str.replace(r"[\s,;+]+", " ", regex=True)
+        modules = modules.fillna("").str.replace(r"[\s,;+]+", " ", regex=True)
+        keys["formulation"] = modules.groupby(modules.str.casefold()).transform("first")
 
     others = [name for name in source.table.columns if name not in roles.values()]
-    usable = [name for name in others if _can_be_estimated(source, name)]
-    cells = pd.DataFrame({name: _cells(source, name) for name in usable}, index=keys.index)
     is_wide = formulation is None and not has_parameters
+    usable = [name for name in others if _can_be_estimated(source, name, is_wide)]
+    cells = pd.DataFrame({name: _cells(source, name) for name in usable}, index=keys.index)
     found = scores.find_scores(source, cells, settings.score_column, is_wide)
     compared, screening, measure, rest, doubtful = found
     if doubtful:
@@ -170,12 +172,21 @@ def _read(
     )
 
 
-def _can_be_estimated(source: Source, name: Hashable) -> bool:
+def _describes_the_gauge(source: Source, name: Hashable, is_wide: bool) -> bool:
+    key = name_key(name)
+    if key == "x":  # without a y, it is a parameter, as in Muskingum routing
+        return source.find(["y"]) is not None
+    if not key or key.rstrip("0123456789") in _DESCRIBING or key in _COORDINATES:
+        return True
+    # Large-sample tables mix in bookkeeping. A model may give a parameter any name, such as split.
+    is_bookkeeping = is_wide and why_not_an_attribute(name) in {BOOKKEEPING, COORDINATE}
+    return is_bookkeeping or scores.words(name)[-1] in NAMES["describing_endings"]
+
+
+def _can_be_estimated(source: Source, name: Hashable, is_wide: bool) -> bool:
     """Whether a column holds amounts or classes, and does not merely describe the gauge."""
     column = source.column(name)
-    if name_key(name).rstrip("0123456789") in _DESCRIBING or name_key(name) in _COORDINATES:
-        return False
-    if not name_key(name) or scores.words(name)[-1] in NAMES["describing_endings"]:
+    if _describes_the_gauge(source, name, is_wide):
         return False
     if column.dtype.kind in "Mm" or not has_values(column):
         return False

@@ -114,6 +114,7 @@ def pumps(_):
         for number in range(count):
             name, distance = f"bore {number}", random.uniform(300, 1500)
             table[name] = random.choice([0, 300, 800], 99).repeat(60)[: len(bore)] / count**0.5
+            table.loc[:100, name] = 0  # the model takes the first month's rate to have gone before
             table["head"] -= theis_drawdown(table[name], 3 * (distance / 600) ** 2)
             distances[name] = distance if surveyed else None
         return count, surveyed, time_call(lambda: fit(table, pumps=distances).result.results).cpu

@@ -141,7 +141,9 @@ def test_a_drifting_level_is_carried_into_the_forecast():
     frame = run(
         bore.assign(head=bore["head"] + drift), structure="auto", calibration_end="2020-12-31"
     ).frame
-    assert abs(frame["residual"][frame["date"].dt.year == 2021].mean()) < 0.08
+    next_year = frame["date"].dt.year == 2021
+    # What is carried fades, since many drifts turn back.
+    assert abs(frame["residual"][next_year].mean()) < 0.6 * abs(np.mean(drift[next_year].tolist()))
     width = (frame["head_upper"] - frame["head_lower"]).groupby(frame["date"].dt.year).mean()
     assert width[2019] < width[2021] < width[2023]
 

@@ -1,15 +1,18 @@
 """The pumped bores: which there are, what they are called, and when they run."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fieldsteps.calibration.engine.model.forcing import RESERVED
 from fieldsteps.calibration.inputs.forcing import LONGEST_GAP, WEATHER
 from fieldsteps.calibration.inputs.plausible import require_possible
+from fieldsteps.calibration.inputs.pump_columns import short_name
 from fieldsteps.calibration.inputs.pumping import Pump, daily_pumping
 from fieldsteps.calibration.inputs.readings import (
     DAY,
@@ -19,7 +22,9 @@ from fieldsteps.calibration.inputs.readings import (
     label_columns,
     when,
 )
+from fieldsteps.calibration.inputs.roles import LABELS
 from fieldsteps.calibration.inputs.table import Table
+from fieldsteps.calibration.inputs.units import METRES, words
 from fieldsteps.errors import InputError, did_you_mean, listing
 from fieldsteps.files.names import name_key
 
@@ -73,6 +78,8 @@ def read_pumps(
         require_possible("pumping", pump.daily)
         called = "pumping" if len(bores) == 1 else own_name(name, "bore")
         pumps[called], apart[called] = pump, distances.get(name)
+        if key == "pumping:" and saved is None and apart[called] is None:
+            apart[called] = _stated_distance(table, once)
         if key == "pumping:":
             table.choices[key + name] = name
     for how in dict.fromkeys(pump.how for pump in pumps.values() if pump.how):
@@ -99,6 +106,19 @@ def _bores(table: Table, found: dict[str, Readings]) -> dict[str, _Bore]:
     return bores
 
 
+def _stated_distance(table: Table, readings: Readings) -> float | None:
+    """A bore's distance in metres, if a column of its long table gives it."""
+    sizes = METRES | {"km": 1000.0, "": 1.0}
+    for name, column in table.labels.items():
+        first, *rest = words(name) or [""]
+        if first in LABELS["distance"] and (size := sizes.get("".join(rest))):
+            stated = pd.to_numeric(column.iloc[readings.rows], errors="coerce").dropna().unique()
+            if len(stated) == 1 and stated[0] > 0:
+                table.warnings.append(f"The pumped bores' distances are from column {name!r}.")
+                return float(stated[0] * size)
+    return None
+
+
 def _refuse_several_pumps(readings: Readings, table: Table) -> None:
     """Refuse the rows of several bores that share no time, such as on/off logs in one table."""
     is_off = readings.values == 0
@@ -118,7 +138,9 @@ def _refuse_several_pumps(readings: Readings, table: Table) -> None:
 def _listed(table: Table, wanted: Collection[str], bores: dict[str, _Bore]) -> dict[str, _Bore]:
     """The bores that the setting ``pumps`` or the saved model lists, under those names."""
     lister = "the saved model" if table.settings.model else "the setting pumps"
-    spellings = {name_key(s): name for name in bores for s in [own_name(name, "bore"), name]}
+    short = Counter(map(short_name, bores))
+    spellings = {name_key(short_name(n)): n for n in bores if short[short_name(n)] == 1}
+    spellings |= {name_key(s): name for name in bores for s in [own_name(name, "bore"), name]}
     for name in wanted:
         if name_key(name) not in spellings:
             files = [PurePath(item.file).stem for item in table.source.read if item.file]

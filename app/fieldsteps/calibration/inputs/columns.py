@@ -10,6 +10,14 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Times
+from fieldsteps.calibration.inputs.pump_columns import (
+    has_word,
+    is_named_like_pump,
+    is_switch,
+    names_wells,
+    pump_name,
+    without_totals,
+)
 from fieldsteps.calibration.inputs.roles import (
     AIR_PRESSURE,
     LABELS,
@@ -41,7 +49,6 @@ _KEYS = {
 }
 #: Such as ``3.2 mm`` or ``<0.1``.
 _WITH_A_MARK = r"[<>~]? ?-?\d+(?:[.,]\d+)?(?: [^\d\s]\S*)?"
-SWITCH = {"on": 1.0, "true": 1.0, "off": 0.0, "false": 0.0}
 #: The columns that a calibration adds, which come back when an output is used as an input.
 _ADDED = {"head_sim", "head_lower", "head_upper", "residual", "head_filled", "outlier"}
 
@@ -100,11 +107,14 @@ class Columns:
         return {}
 
     def stated_unit(self, series: Series) -> str | None:
-        """The unit that the header or the agency gives. One that cannot be used is an error."""
+        """The unit in the header, a column or the file's name. An unknown one is an error."""
         role, column = series.role, series.column
         notes = self.source.stated_units(column)
+        notes = [*notes, *self._unit_column(series)]
         stated = [parse_unit(note, role) for note in notes]
         stated += [self.agency_entry(series).get("unit"), split_unit(column, role)[1]]
+        if self._file_role() == role:
+            stated.append(split_unit(self.source.stem, role)[1])
         if unit := next(filter(None, stated), None):
             return str(unit)
         # No size betrays a wrong unit of pumping, so there any remark is taken for one.
@@ -117,6 +127,21 @@ class Columns:
                 )
         return None
 
+    def _unit_column(self, series: Series) -> list[str]:
+        """What a column called "unit" says, if the file has only one kind of series."""
+        names = [name for name in self.source.table.columns if name_key(name) in LABELS["unit"]]
+        if not names or any(other.role != series.role for other in self.series):
+            return []
+        cells = self.source.column(names[0])[self.source.column(series.column).notna()]
+        # A hydrogeological unit is no unit of measure.
+        texts = [x for x in map(str, cells.dropna().unique()) if is_some_unit(x, series.role)]
+        if len({parse_unit(text, series.role) for text in texts}) > 1:
+            raise InputError(
+                f"Column {names[0]!r} of {self.source.name} mixes {listing(texts, 4)}. Convert "
+                "the rows to one unit, or give a file for each."
+            )
+        return texts[:1]
+
     def _fill(self, finder: Callable[[str], list[Hashable]], when_chosen: bool = False) -> None:
         for role in USUAL:
             chosen = chosen_column(self.settings, role)
@@ -125,8 +150,8 @@ class Columns:
 
     def _take(self, role: str, found: list[Hashable]) -> None:
         if role == "pumping":
-            bores = self._without_total(found)
-            self._take_pumps([Series(role, name, _pump_name(name)) for name in bores])
+            bores = without_totals(self.source, found)
+            self._take_pumps([Series(role, name, pump_name(name)) for name in bores])
         elif found:
             fullest = max(found, key=lambda name: self.source.column(name).count())
             if not all(agree(*map(self.source.column, [fullest, name])) for name in found):
@@ -135,16 +160,6 @@ class Columns:
                     f"the {role}, and they disagree. Set {setting_of(role, 'column')} to one."
                 )
             self._add(Series(role, fullest))
-
-    def _without_total(self, pumps: list[Hashable]) -> list[Hashable]:
-        """Leave out a column called plain "pumping" that only adds up or copies the others."""
-        for name in pumps[::-1] if len(pumps) > 1 else []:
-            if name_key(_pump_name(name)) in _KEYS["usual"]["pumping"]:
-                others = [other for other in pumps if other != name]
-                total = np.nansum([self.source.numbers(other) for other in others], axis=0)
-                if np.allclose(np.nan_to_num(self.source.numbers(name)), total, rtol=0.01):
-                    return others
-        return pumps
 
     def _add(self, series: Series) -> None:
         self.series.append(series)
@@ -193,7 +208,7 @@ class Columns:
         saved = [key[8:] for key in self.earlier.columns if key.startswith("pumping:")]
         pumps = []
         for name in self.settings.pumps or filter(None, saved):
-            found = self._called(name) or [c for c in self._free() if _pump_name(c) == name]
+            found = self._called(name) or [c for c in self._free() if pump_name(c) == name]
             if not found and name_key(self.source.stem) == name_key(name):
                 found = self._usual("pumping") or self._free()
             pumps += [Series("pumping", column, name) for column in found]
@@ -227,7 +242,7 @@ class Columns:
         keys = _KEYS[choice][role]
         found = [n for n in self._numeric if name_key(split_unit(n, role)[0]) in keys]
         if role == "pumping" and choice == "usual":
-            found = [n for n in self._free() if n in found or _starts_like_a_pump(n)]
+            found = [n for n in self._free() if n in found or is_named_like_pump(n)]
         if role == "pumping":
             found = [n for n in found if not self._is_label(n)]
         return found
@@ -237,15 +252,23 @@ class Columns:
         if role != "pumping":
             return []
         is_log = self._file_role() == role
-        names = [n for n in self.source.table.columns if is_log or _starts_like_a_pump(n, True)]
+        names = [n for n in self.source.table.columns if is_log or is_named_like_pump(n, True)]
         return [name for name in names if is_switch(self.source.column(name))]
 
     def _take_by_file_name(self) -> None:
         role, free = self._file_role(), self._free()
+        amounts = [name for name in free if has_word(name, "amount") and not self._is_label(name)]
+        # Wells have a rate or a volume only if they are pumped. A station's may be a river's.
+        has_heads = self._usual("head", "second_choice") or self._usual("head", "depth")
+        has_wells = any(map(names_wells, self.source.table.columns))
+        if role is None and amounts and has_wells and not has_heads:
+            role = "pumping"
         if role is None or self.series or chosen_column(self.settings, role) is not None:
             return
         if len(free) > 1:
             free = [name for name in free if not self._is_label(name)]
+        if role == "pumping":
+            free = amounts or free
         if role == "pumping" and len(free) == 1:
             self._add(Series(role, free[0], self.source.stem))
         elif role == "pumping" or len(free) == 1:
@@ -342,16 +365,6 @@ class Columns:
         ]
 
 
-def is_switch(column: pd.Series) -> bool:
-    """Whether a column says on or off."""
-    if column.dtype.kind in "iufM" or column.dtype.name == "geometry":
-        return False
-    return {cell.lower() for cell in sample(column).to_pylist()} in [
-        {"on", "off"},
-        {"true", "false"},
-    ]
-
-
 def is_agency_name(name: str) -> bool:
     entries = (entry for agency in NAMES["agency"] for entry in agency["columns"])
     return any(re.fullmatch(entry["name"], _plain(name)) for entry in entries)
@@ -368,12 +381,3 @@ def _is_numeric(column: pd.Series) -> bool:
     if column.dtype.kind in "bMm" or column.dtype.name == "geometry":
         return False
     return mostly_match(sample(column), f"{WITH_POINT}|{WITH_COMMA}|{_WITH_A_MARK}")
-
-
-def _pump_name(column: Hashable) -> str:
-    return split_unit(column, "pumping")[0] or str(column)
-
-
-def _starts_like_a_pump(column: Hashable, any_ending: bool = False) -> bool:
-    first, *others = re.findall(r"[^\W\d_]+|\d+", _pump_name(column).casefold()) or [""]
-    return first in _KEYS["usual"]["pumping"] and (any_ending or LABELS["other"].isdisjoint(others))

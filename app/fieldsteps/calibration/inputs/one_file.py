@@ -12,8 +12,13 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Floats, Times
-from fieldsteps.calibration.inputs.columns import SWITCH, Columns, is_agency_name, is_switch
+from fieldsteps.calibration.inputs.columns import Columns, is_agency_name
 from fieldsteps.calibration.inputs.plausible import checked_unit
+from fieldsteps.calibration.inputs.pump_columns import (
+    has_word,
+    pumped_amounts,
+    refuse_running_times,
+)
 from fieldsteps.calibration.inputs.readings import DAY, Readings
 from fieldsteps.calibration.inputs.roles import (
     Series,
@@ -21,7 +26,14 @@ from fieldsteps.calibration.inputs.roles import (
     earlier_choices,
     setting_of,
 )
-from fieldsteps.calibration.inputs.units import NAMES, SUMMED, TEMPERATURES, convert, parse_unit
+from fieldsteps.calibration.inputs.units import (
+    NAMES,
+    SUMMED,
+    TEMPERATURES,
+    convert,
+    parse_unit,
+    words,
+)
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
 from fieldsteps.files.cells import mostly_match, sample
@@ -62,6 +74,8 @@ def typed(source: Source, settings: CalibrationSettings) -> Source:
             label = f"The {series.role} (column {series.column!r}{of_file})"
             readings = Readings.in_order(label, found.times, values, np.arange(len(values)))
             unit = _unit(columns, series, readings, warnings)
+            if series.role == "pumping" and ends is None:
+                refuse_running_times(source, series.column, unit)
             table[f"{series.key} unit"] = pd.Categorical.from_codes(
                 np.zeros(len(values), np.int8), [unit]
             )
@@ -120,11 +134,11 @@ def _times(source: Source, settings: CalibrationSettings) -> tuple[FoundTimes, T
 
 def _numbers(columns: Columns, series: Series, times: Times, time_column: Hashable) -> Floats:
     source = columns.source
-    column = source.column(series.column)
-    if series.role == "pumping" and is_switch(column):
-        states = column.astype("string").str.strip().str.lower()
-        return states.map(SWITCH).to_numpy(float, na_value=np.nan)
-    values = source.numbers(series.column)
+    if series.role == "pumping":
+        is_alone = sum(other.role == "pumping" for other in columns.series) == 1
+        values = pumped_amounts(source, series.column, is_alone)
+    else:
+        values = source.numbers(series.column)
     values = np.where(
         np.isin(values, columns.agency_entry(series).get("missing", [])), np.nan, values
     )
@@ -144,16 +158,17 @@ def _water_temperature(
     if "temperature" not in roles or chosen_column(settings, "temperature"):
         return None
     series, values = roles["temperature"], numbers[roles["temperature"]]
-    if "air" in name_key(series.column) or "head" not in roles:
+    has_weather = not roles.keys().isdisjoint(SUMMED)
+    if "air" in name_key(series.column) or (has_weather and "head" not in roles):
         return None
-    if roles.keys().isdisjoint(SUMMED):
+    if "head" in roles and not has_weather:
         return series
     known = ~np.isnan(values)
     if "tmin" in roles and "tmax" in roles:
         outside = (values < numbers[roles["tmin"]]) | (values > numbers[roles["tmax"]])
         return series if outside.sum() > known.sum() / 4 else None
     # Only in the tropics is the air as steady as groundwater.
-    has_seasons = np.ptp(times[known]) >= np.timedelta64(365, "D")
+    has_seasons = known.any() and np.ptp(times[known]) >= np.timedelta64(365, "D")
     return (
         series if has_seasons and values[known].std() < 1.5 and values[known].mean() < 18 else None
     )
@@ -180,6 +195,8 @@ def _unit(columns: Columns, series: Series, readings: Readings, warnings: list[s
     is_general = role in ("head", *SUMMED) and not is_agency_name(earlier.columns.get(role, ""))
     saved = earlier.units.get(series.key) if is_general or is_same_column else None
     given = chosen or stated or (saved and parse_unit(saved, role, alone=True))
+    if not given and role == "pumping" and has_word(series.column, "total"):
+        given = None if "rate" in words(series.column) else "m3"
     unit = checked_unit(role, readings, given, chosen is not None, settings.model is not None)
     if not given and unit in ("m", "K") and role in (*SUMMED, *TEMPERATURES):
         change = "kelvin" if unit == "K" else "m/d to mm/d"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fieldsteps.arrays import Flags, Floats, Times
+from fieldsteps.calibration.inputs.pump_columns import has_word
 from fieldsteps.calibration.inputs.readings import DAY, Daily, Readings, when
 from fieldsteps.calibration.inputs.units import DAYS
 from fieldsteps.errors import InputError
@@ -51,7 +52,8 @@ def daily_pumping(
     if len(values) < 2:
         raise InputError(f"{label} has one value. Give the dates on which it starts and stops.")
     rises = np.diff(readings.values)
-    if period == "" and len(values) > 12 and (rises >= 0).all() and (rises > 0).mean() > 0.5:
+    may_be_meter = period == "" or has_word(label, "meter")
+    if may_be_meter and len(values) > 12 and (rises >= 0).all() and (rises > 0).mean() > 0.5:
         raise InputError(
             f"{label} only ever grows, like a meter's reading. Give the volume since the last "
             "reading, and set pumping_stamp to end."
@@ -75,7 +77,8 @@ def _from_periods(readings: Readings, ends: Times, period: str) -> Pump:
     """The pump is off between the stated periods."""
     label, starts = readings.label, readings.times
     # A period includes the day on which it ends, unless the next ones start on those days.
-    if (ends == ends.astype("datetime64[D]")).all() and not (ends[:-1] == starts[1:]).any():
+    are_dates = all((times == times.astype("datetime64[D]")).all() for times in [starts, ends])
+    if are_dates and not (ends[:-1] == starts[1:]).any():
         ends = ends + DAY
     edges = np.column_stack([starts, ends]).ravel()
     lengths = np.diff(edges) / DAY

@@ -1,0 +1,116 @@
+"""Units, states and totals that a file gives somewhere other than in a series' own header."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fieldsteps import InputError
+from tests.calibration.tables import heads_of, read_files, saved
+
+DAYS = pd.date_range("2010-01-01", "2012-12-31")
+RANDOM = np.random.default_rng(0)
+NORTH, SOUTH = RANDOM.uniform(200, 900, (2, len(DAYS))).round()
+HEADS = (50 + np.sin(np.arange(len(DAYS)) / 60)).round(3)
+RAIN = RANDOM.exponential(2.5, len(DAYS)).round(1)
+MONTHLY = pd.Series(NORTH, DAYS).resample("MS").sum()
+STARTS = DAYS[::3] + pd.Timedelta("6h")
+STOPS = STARTS + pd.Timedelta("18h")
+
+
+def daily(**columns):
+    return pd.DataFrame({"date": DAYS, **columns})
+
+
+@pytest.fixture
+def record_of(tmp_path):
+    def read(tables, heads=None, **settings):
+        heads = heads or {"heads.csv": daily(head=HEADS)}
+        weather = {"weather.csv": daily(rain=RAIN, pet=1 + RAIN[::-1] % 2)}
+        return read_files(saved(tmp_path, heads | weather | tables), **settings)
+
+    return read
+
+
+@pytest.mark.parametrize("name", ["volume", "monthly_pumping", "pumping_total"])
+def test_a_name_can_say_that_values_are_totals(record_of, name):
+    table = MONTHLY.rename(name).rename_axis("date").reset_index()
+    pumping = record_of({"pumping.csv": table}).forcing.series["pumping"]
+    assert pumping.sum() == pytest.approx(NORTH.sum())
+
+
+@pytest.mark.parametrize(
+    "heads",
+    [
+        {"heads_ft.csv": daily(value=HEADS / 0.3048)},
+        {"bore.csv": daily(head=HEADS / 0.3048, unit="ft")},
+        {"bore.csv": daily(head=HEADS, unit="Chalk")},
+    ],
+)
+def test_a_unit_in_a_column_or_in_the_name_of_the_file(record_of, heads):
+    np.testing.assert_allclose(heads_of(record_of({}, heads)), HEADS)
+
+
+def test_rows_in_different_units_are_refused(record_of):
+    table = daily(pumping=NORTH, unit=np.where(DAYS.year > 2010, "L/s", "gpm"))
+    with pytest.raises(InputError, match="mixes gpm"):
+        record_of({"field.csv": table})
+
+
+@pytest.mark.parametrize(
+    "tables",
+    [
+        {"abstraction.csv": daily(north=NORTH, south=SOUTH, all=NORTH + SOUTH)},
+        {"field.csv": daily(pumping_north=NORTH, south_pumping=SOUTH, pump_power=RAIN)},
+        {"pump_north.csv": daily(rate=NORTH, ec=RAIN), "pump_south.csv": daily(rate=SOUTH)},
+    ],
+)
+@pytest.mark.parametrize("pumps", [{}, {"pumps": "north=300,south=900"}])
+def test_only_the_bores_are_pumps(record_of, tables, pumps):
+    forcing = record_of(tables, **pumps).forcing
+    np.testing.assert_allclose([forcing.series[name] for name in forcing.pumps], [NORTH, SOUTH])
+
+
+def test_a_long_table_gives_rates_and_distances(record_of):
+    north = daily(well_id="A", Q=NORTH / 86.4, units="L/s", distance_km=0.3)
+    south = daily(well_id="B", Q=SOUTH / 86.4, units="L/s", distance_km=0.9)
+    forcing = record_of({"field.csv": pd.concat([north, south])}).forcing
+    assert forcing.pumps == pytest.approx({"A": 300, "B": 900})
+    np.testing.assert_allclose(forcing.series["B"], SOUTH)
+
+
+def test_one_pump_in_two_units_counts_once(record_of):
+    forcing = record_of({"a.csv": daily(pumping_m3d=NORTH, extraction_lps=NORTH / 86.4)}).forcing
+    assert list(forcing.pumps) == ["pumping"]
+
+
+@pytest.mark.parametrize("when_off", [2000, np.nan, 0])
+@pytest.mark.parametrize("states", [("ON", "OFF"), ("start", "stop")])
+def test_a_status_column_stops_the_pump(record_of, when_off, states):
+    on = pd.DataFrame({"time": STARTS, "status": states[0], "pumping": 2000})
+    off = pd.DataFrame({"time": STOPS, "status": states[1], "pumping": when_off})
+    pumping = record_of({"log.csv": pd.concat([on, off])}).forcing.series["pumping"]
+    np.testing.assert_allclose(pumping[:6], [1500, 0, 0, 1500, 0, 0])
+
+
+def test_runs_that_stop_at_midnight_leave_the_next_day_idle(record_of):
+    runs = pd.DataFrame({"start": STARTS, "stop": STOPS, "pumping": 2000})
+    pumping = record_of({"log.csv": runs}).forcing.series["pumping"]
+    np.testing.assert_allclose(pumping[:6], [1500, 0, 0, 1500, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("columns", "message"),
+    [
+        ({"meter_reading": NORTH.cumsum()}, "only ever grows"),
+        ({"rate_m3h": NORTH / 24, "hours": 12}, "only for the time in 'hours'"),
+    ],
+)
+def test_numbers_that_are_no_mean_rates_are_refused(record_of, columns, message):
+    with pytest.raises(InputError, match=message):
+        record_of({"pumping.csv": daily(**columns)})
+
+
+def test_a_steady_temperature_in_its_own_file_is_the_waters(record_of):
+    record = record_of({"logger.csv": daily(temperature=11 + RAIN / 100)})
+    assert "temperature" not in record.forcing.series
+    assert record.source.unused == ("temperature (logger.csv)",)

@@ -11,14 +11,27 @@ from fieldsteps.runners.command import main
 from tools.generate import generated, stale
 
 SECTIONS = [
-    "Description", "Documentation", "Application scope", "Generality of App usability",
-    "Required data properties", "Input type", "Output type", "Artefacts", "Settings",
-    "Changes in output data", "Most common errors", "Null or error handling",
-]  # fmt: skip
+    "Description",
+    "Documentation",
+    "Application scope",
+    "Generality of App usability",
+    "Required data properties",
+    "Input type",
+    "Output type",
+    "Artefacts",
+    "Settings",
+    "Changes in output data",
+    "Most common errors",
+    "Null or error handling",
+]
 DEFAULT_TYPES = {
-    "STRING": str | None, "INTEGER": int | None, "DOUBLE": int | float | None,
-    "INSTANT": str | None, "CHECKBOX": bool, "DROPDOWN": str | None,
-}  # fmt: skip
+    "STRING": str | None,
+    "INTEGER": int | None,
+    "DOUBLE": int | float | None,
+    "INSTANT": str | None,
+    "CHECKBOX": bool,
+    "DROPDOWN": str | None,
+}
 
 
 def test_generated_files_are_fresh():

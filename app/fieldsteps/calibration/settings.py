@@ -71,7 +71,7 @@ class CalibrationSettings(Settings):
         ge=1,
         le=50,
         title="SP-UCI complexes",
-        description="Complexes for each parameter.",
+        description="Complexes for each parameter of a named structure. auto uses fewer.",
     )
     restarts: Whole = Field(
         default=4, ge=0, le=8, title="CMA-ES restarts", description="Each doubles the population."
@@ -100,7 +100,7 @@ class CalibrationSettings(Settings):
     structure: str = Field(
         default="auto",
         title="Model structure",
-        description="auto averages the structures that cross-validate best. Or name one, such as "
+        description="auto averages the structures that fit best. Or name one, such as "
         "soil, linear or soil+snow+threshold.",
     )
     objective: Literal["least-squares", "noise-weighted"] = Field(

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from fieldsteps.arrays import Floats
+from fieldsteps.arrays import Floats, Integers
 from fieldsteps.calibration.engine.search.problem import Problem
 
 #: The shares of the parameters that a jump may move.
@@ -98,7 +98,7 @@ class Chains:
         others = self.random.choice(np.flatnonzero(~behind), behind.sum())
         self.points[behind], self.costs[behind] = self.points[others], self.costs[others]
 
-    def _jump_rates(self, crossovers: Floats) -> Floats:
+    def _jump_rates(self, crossovers: Integers) -> Floats:
         """What each parameter's difference is multiplied by: 0 if it is to stay."""
         draws = self.random.random((*crossovers.shape, self.problem.size))
         moved = draws < _CROSSOVERS[crossovers, None]

@@ -50,6 +50,14 @@ def test_other_products_scores_are_no_parameters(read):
     assert gauged.parameters.to_dict("list") == {"x": [0.2, 0.3], "precip_bias": [1.1, 0.9]}
 
 
+def test_the_record_of_a_calibration_is_no_parameter(read):
+    gauged = read(
+        gauges="gage_id,formulation,best_iteration,objective_function,calib_start,runtime,b\n"
+        "01,cfe,183,kge,2010-10-01,61.5,4.5\n02,cfe,97,kge,2010-10-01,70.2,3.5"
+    )
+    assert list(gauged.parameters) == ["b"]
+
+
 def test_bookkeeping_is_no_signature(read):
     gauged = read(
         gauges="gauge_id,q_mean,sign_number_of_years,flow_perc_complete,LAT_GAGE\n"

@@ -192,6 +192,8 @@ def _can_be_estimated(source: Source, name: Hashable, is_wide: bool) -> bool:
         return False
     if _is_amounts(column):
         return True
+    if mostly_match(sample(column), r"\d{4}-\d\d-\d\d.*"):
+        return False
     distinct = len(as_text(column).drop_null().unique())
     return distinct <= min(_MOST_CLASSES, max(2, len(column) // 2))
 

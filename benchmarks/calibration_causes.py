@@ -52,13 +52,13 @@ def estimates(bore):
             "upper": row[f"{measure}_upper"],
             "determined": bool(row["determined"]),
         }
-    recharge = summary["results"]["recharge"]
+    results = summary["results"]
     yield {
         "effect": "recharge",
         "truth": 365.25 * bore.truth["recharge"].mean(),
-        "estimate": recharge["mean"],
-        "lower": recharge["lower"],
-        "upper": recharge["upper"],
+        "estimate": results["recharge"],
+        "lower": results["recharge_lower"],
+        "upper": results["recharge_upper"],
         "determined": True,
     }
 

@@ -58,6 +58,20 @@ def test_bores_share_forcing_and_forecast_from_their_own_models(project, run):
     assert simulated.tolist() == pytest.approx(pd.read_csv(single)["head_sim"].tolist())
 
 
+def test_bores_share_a_table_of_pumped_bores_under_the_same_header(project, run):
+    folder, bore = project.folder, simulate_bore(years=4)
+    pd.concat([bore.assign(bore=name) for name in "AB"]).to_csv(folder / "bores.csv", index=False)
+    north = bore[["date"]].assign(bore="north", pumping=bore["date"].dt.month * 50)
+    south = bore[["date"]].assign(bore="south", pumping=bore["date"].dt.day * 20)
+    pd.concat([north, south]).to_csv(folder / "pumps.csv", index=False)
+    settings = {"structure": "soil+hantush", "max_evaluations": 1000}
+    inputs = ["pumps.csv", "bores.csv"]
+    assert run(project.job("fit.csv", inputs, "calibrate", group_by="bore", settings=settings)) == 0
+    table = project.results()
+    assert table["group"].tolist() == ["A", "B"]
+    assert table[["drawdown_upper", "response_time", "recharge"]].notna().all(axis=None)
+
+
 def test_groups_of_a_hydrofabric_keep_their_polygons(project, run, repository):
     shutil.copy(repository / "data/divides.gpkg", project.folder)
     whole = geopandas.read_file(project.folder / "divides.gpkg", layer="divides")

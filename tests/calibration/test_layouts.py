@@ -1,10 +1,12 @@
 """Units, states and totals that a file gives somewhere other than in a series' own header."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 
-from fieldsteps import InputError
+from fieldsteps import InputError, calibrate
 from tests.calibration.tables import heads_of, read_files, saved
 
 DAYS = pd.date_range("2010-01-01", "2012-12-31")
@@ -114,3 +116,11 @@ def test_a_steady_temperature_in_its_own_file_is_the_waters(record_of):
     record = record_of({"logger.csv": daily(temperature=11 + RAIN / 100)})
     assert "temperature" not in record.forcing.series
     assert record.source.unused == ("temperature (logger.csv)",)
+
+
+def test_the_summary_calls_a_lone_pump_pumping(tmp_path):
+    table = daily(head=HEADS, rain=RAIN, pet=1 + RAIN[::-1] % 2, abstraction=NORTH)
+    settings = {"structure": "linear+theis", "max_evaluations": 1000, "head_is_depth": False}
+    calibrate(table, settings, tmp_path)
+    results = json.loads((tmp_path / "summary.json").read_text("utf-8"))["results"]
+    assert results["columns"]["pumping"] == "abstraction"

@@ -131,10 +131,9 @@ class Findings:
             Simulator(fit.structure, fit.task.forcing).response_times(_best_values(fit))["recharge"]
             for fit in calibration.fits
         ]
-        recharge = map(float, calibration.attribution.recharge)
+        found |= _with_range("recharge", calibration.attribution.recharge)
         return found | {
             "response_time": round(float(np.median(times))),
-            "recharge": dict(zip(["mean", "lower", "upper"], recharge, strict=True)),
             "steps": self.steps().to_dict("records"),
         }
 

@@ -53,6 +53,13 @@ class Run:
     @cached_property
     def results(self) -> dict[str, Any]:
         results = self.findings.results()
+        # A lone bore is called "pumping" everywhere in the results.
+        for part in ["columns", "units"]:
+            pumps = [key for key in results[part] if key.startswith("pumping:")]
+            if len(pumps) == 1:
+                results[part] = {
+                    "pumping" if key in pumps else key: text for key, text in results[part].items()
+                }
         if self.forecast is not None:
             last = self.forecast_table.iloc[-1]
             results |= {f"forecast_{p}": last[f"head_{p}"] for p in ["p05", "p50", "p95"]}

@@ -94,8 +94,12 @@ class Columns:
         return any(series.role == role for series in self.series)
 
     def unused(self) -> list[Hashable]:
-        """The columns of varying numbers that have no role."""
-        return [name for name in self._free() if len(sample(self.source.column(name)).unique()) > 2]
+        """The columns without a role that vary or, like a steady pump, are named as a series."""
+        return [
+            name
+            for name in self._free()
+            if is_named_like_pump(name) or len(sample(self.source.column(name)).unique()) > 2
+        ]
 
     def agency_entry(self, series: Series) -> dict[str, Any]:
         """What ``names.toml`` says of an agency's column: its unit, and codes for missing."""

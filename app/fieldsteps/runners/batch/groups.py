@@ -5,7 +5,7 @@ Each file is typed whole before it is split, so a group is read as the app's com
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -60,17 +60,25 @@ def split_inputs(job: Job, settings: Settings, folder: Path) -> tuple[Split, dic
     shared = {n: Path(path) for n, path in enumerate(job.inputs) if ANY_GROUP not in path}
     groups: dict[str, None] = {}
     split: list[int] = []
-    lacking = []
+    lacking, holders = [], []
     folder.mkdir(parents=True, exist_ok=True)
     for positions in [[n] for n in shared] if app.splits_each_file else [list(shared)]:
         sources = [source for n in positions for source in app.read_file(shared[n], settings)]
         is_alone = app.splits_each_file and len(sources) == 1
         source = sources[0] if is_alone else app.combine(sources, settings)
-        if not source.named(column):
+        if source.named(column):
+            holders.append((positions, source, source.find([], column, "group_by")))
+        else:
             lacking.append(source.outline)
-            continue
+    for positions, source, name in sorted(holders, key=lambda held: _names_pumps(*held[1:])):
+        pieces: Iterable[tuple[str, pa.Table]] = _groups(source, source.table[name])
+        # Pumped bores may be listed under the same header as the observed ones, and affect all.
+        if groups and _names_pumps(source, name):
+            pieces = list(pieces)
+            if not any(group in groups for group, _ in pieces):
+                continue
         split += positions
-        for group, rows in _groups(source, source.table[source.find([], column, "group_by")]):
+        for group, rows in pieces:
             groups[group] = None
             with open_for_arrow(_piece(folder, positions[0], group), "wb") as file:
                 pyarrow.parquet.write_table(rows, file, write_statistics=False)
@@ -79,6 +87,10 @@ def split_inputs(job: Job, settings: Settings, folder: Path) -> tuple[Split, dic
     if not groups:
         raise InputError(f"There are no rows to group in {listing(shared.values())}.")
     return Split(folder, tuple(split)), dict(zip(groups, file_names([*groups]), strict=True))
+
+
+def _names_pumps(source: Source, column: Hashable) -> bool:
+    return any(item.role == "pump" and item.column == str(column) for item in source.read)
 
 
 def _groups(source: Source, column: pd.Series) -> Iterator[tuple[str, pa.Table]]:

@@ -245,3 +245,11 @@ def test_a_formulation_that_fails_everywhere_is_never_chosen(run):
     outcome = run(TABLE[:40], gauges=pd.DataFrame(scores))
     assert set(outcome.frame.formulation) == {"cfe"}
     assert any("too poor scores: linear" in text for text in outcome.warnings)
+
+
+def test_one_gauge_makes_no_attribute_telling(tmp_path):
+    divides = pd.DataFrame({"divide_id": ["a", "b", "c"], "rain": [500, 700, 1200]})
+    gauges = pd.DataFrame({"divide_id": ["a"], "q_mean": [1.5]})
+    result = cluster_divides(divides, {"gauges": gauges}, tmp_path)
+    assert result.q_mean_estimate.tolist() == [1.5] * 3
+    assert "most telling" not in (tmp_path / "report.html").read_text(encoding="utf-8")

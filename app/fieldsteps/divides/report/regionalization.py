@@ -66,7 +66,7 @@ def sections(found: Regionalization) -> dict[str, Any]:
             {
                 "title": "Signatures" if name is None else f"Parameters{name and ' of '}{name}",
                 "donors": len(lesson.gauges),
-                "telling": _telling_attributes(lesson),
+                "telling": _telling_attributes(lesson) if len(rows) else [],
                 "figure": _draw_skill(numbers, "Mean held-out R²", count) if len(numbers) else "",
                 "table": _skill_table(rows, count),
             }

@@ -55,7 +55,7 @@ def test_the_environment_has_every_dependency_and_pandas_2(repository):
     needed = tomllib.loads((repository / "pyproject.toml").read_text())["project"]["dependencies"]
     # rich only draws progress on a terminal.
     assert {name for name in needed if not name.startswith(("pandas", "rich", "tzdata"))} <= listed
-    assert {"python=3.11", "pandas>=2.2,<3", "python-dotenv", "deprecated"} <= listed
+    assert {"python=3.11", "pandas>=2.2.2,<3", "python-dotenv", "deprecated"} <= listed
 
 
 @pytest.mark.parametrize("name", APPS)

@@ -47,7 +47,8 @@ def weather(bore):
         ("MGD", "pumping", "Mgal/d"),
         ("acre-feet", "pumping", "acre-ft"),
         ("m3/fortnight", "pumping", None),
-        ("imperial gallons/day", "pumping", None),
+        ("imperial gallons/day", "pumping", "igal/d"),
+            ("barrels/day", "pumping", None),
         ("100 m3/d", "pumping", None),
     ],
 )

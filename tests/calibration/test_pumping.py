@@ -35,6 +35,8 @@ def table_of(series, name):
         ("pumping (gpm)", 5.450992969),
         ("pumping (cfs)", 2446.575546),
         ("abstraction_L_s", 86.4),
+        ("pumping_cumecs", 86_400),
+        ("pumping_igpm", 6.5463696),
         ("pumping (m3/month)", 12 / 365.25),
     ],
 )

@@ -92,17 +92,13 @@ def analyse(source: Source, settings: CalibrationSettings) -> Outcome[Run]:
     # A calibration's own simulation must not see the evaluation heads, but a forecast should.
     ahead = findings.simulation
     if findings.calibration and "evaluation" in findings.head_sets:
-        ahead = findings.model.simulate(record.forcing, heads[1:])
+        ahead = findings.model.simulate(record.forcing, (heads.dates, heads.values))
     if record.is_only_ensemble:
         ahead = _median_simulation(members)
         findings = replace(findings, simulation=ahead)
-    trigger = None
-    if (level := settings.trigger_level) is not None:
-        scale = record.heads.scale
-        text = f"{'a depth of ' if scale.is_depth else ''}{level:g} {scale.unit}"
-        trigger = Trigger(level * scale.metres, text)
-    is_wanted = members or trigger or settings.model
-    forecast = _forecast(record, heads, members or [ahead]) if is_wanted else None
+    trigger = _trigger(settings.trigger_level, record)
+    wants_forecast = members or trigger or settings.model
+    forecast = _forecast(record, heads, members or [ahead]) if wants_forecast else None
     if trigger and forecast is None:
         cautions.append(
             "The forcing ends with the heads, so there is no forecast for trigger_level."
@@ -110,6 +106,14 @@ def analyse(source: Source, settings: CalibrationSettings) -> Outcome[Run]:
     run = Run(findings, screened, forecast, trigger, cautions)
     added = _added_columns(run, ahead, members, settings.keep_outliers)
     return Outcome("calibrate", settings, record.source, added, run, _artifacts)
+
+
+def _trigger(level: float | None, record: Record) -> Trigger | None:
+    if level is None:
+        return None
+    scale = record.heads.scale
+    text = f"{'a depth of ' if scale.is_depth else ''}{level:g} {scale.unit}"
+    return Trigger(level * scale.metres, text)
 
 
 def _fit(
@@ -159,7 +163,8 @@ def _simulate(
     screened = screen(record, settings, cautions)
     every = np.ones(len(screened.daily.dates), bool)
     sets = _head_sets(screened.daily, forcing, {"evaluation": every}, cautions)
-    simulation = model.simulate(forcing.after(history), screened.daily[1:]).last_days(forcing.days)
+    heads = (screened.daily.dates, screened.daily.values)
+    simulation = model.simulate(forcing.after(history), heads).last_days(forcing.days)
     return Findings(record, model, simulation, sets, None), screened
 
 
@@ -179,7 +184,9 @@ def _head_sets(
 def _simulate_members(model: FittedModel, record: Record, heads: Daily) -> list[Simulation]:
     """Each ensemble member's simulation, which starts from the last heads."""
     forcings = [member.forcing for member in record.members.values()]
-    runs = model.simulate_ensemble([x.after(model.history) for x in forcings], heads[1:])
+    runs = model.simulate_ensemble(
+        [x.after(model.history) for x in forcings], (heads.dates, heads.values)
+    )
     return [run.last_days(forcing.days) for run, forcing in zip(runs, forcings, strict=True)]
 
 

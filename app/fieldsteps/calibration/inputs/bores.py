@@ -22,7 +22,7 @@ from fieldsteps.calibration.inputs.readings import (
     label_columns,
     when,
 )
-from fieldsteps.calibration.inputs.roles import LABELS
+from fieldsteps.calibration.inputs.roles import LABELS, LONG_TABLE, names_of
 from fieldsteps.calibration.inputs.table import Table
 from fieldsteps.calibration.inputs.units import METRES, words
 from fieldsteps.errors import InputError, did_you_mean, listing
@@ -48,19 +48,8 @@ def read_pumps(
 
     ``saved`` holds the pumps of a saved model, which are then the ones to read.
     """
-    settings, bores = table.settings, _bores(table, found)
+    settings, bores = table.settings, _chosen(table, _bores(table, found), saved)
     distances = settings.pumps if saved is None else saved
-    # A lone bore may also go by its column's name.
-    is_lone = len(distances) == 1 == len(bores)
-    if is_lone and (saved or next(iter(distances)) in table.columns("pumping:")):
-        bores = dict(zip(distances, bores.values(), strict=True))
-    elif saved and list(saved) == ["pumping"]:
-        lone = [key[8:] for key in table.earlier.columns if key.startswith("pumping:")]
-        if not bores:
-            raise table.absent("pumping")
-        bores = {"pumping": next(iter(_listed(table, lone or list(saved), bores).values()))}
-    elif distances or saved is not None:
-        bores = _listed(table, distances, bores)
     if settings.pumping_distance and saved is None:
         if len(bores) > 1:
             table.warnings.append(
@@ -70,7 +59,7 @@ def read_pumps(
         distances = dict.fromkeys(bores, settings.pumping_distance)
     pumps, apart = {}, {}
     for name, (key, readings) in bores.items():
-        table.used |= {key, "pump"} if key == "pumping:" else {key}
+        table.used |= {key, "pump"} if key == LONG_TABLE else {key}
         once, ends = table.once(readings), table.typed.get(f"{key} end")
         _refuse_several_pumps(once, table)
         ends = None if ends is None else ends.to_numpy("datetime64[us]")[once.rows]
@@ -78,10 +67,10 @@ def read_pumps(
         require_possible("pumping", pump.daily)
         called = "pumping" if len(bores) == 1 else own_name(name, "bore")
         pumps[called], apart[called] = pump, distances.get(name)
-        if key == "pumping:" and saved is None and apart[called] is None:
-            apart[called] = _stated_distance(table, once)
-        if key == "pumping:":
+        if key == LONG_TABLE:
             table.choices[key + name] = name
+            if saved is None and apart[called] is None:
+                apart[called] = _stated_distance(table, once)
     for how in dict.fromkeys(pump.how for pump in pumps.values() if pump.how):
         whose = listing(name for name, pump in pumps.items() if pump.how == how)
         table.warnings.append(
@@ -91,8 +80,24 @@ def read_pumps(
     return _with_idle_days(pumps, rain, table.warnings), apart
 
 
+def _chosen(table: Table, bores: dict[str, _Bore], saved: Distances | None) -> dict[str, _Bore]:
+    """The bores that the saved model or the setting ``pumps`` asks for, or else all of them."""
+    wanted = table.settings.pumps if saved is None else saved
+    # A lone bore may also go by its column's name.
+    is_lone = len(wanted) == 1 == len(bores)
+    if is_lone and (saved or next(iter(wanted)) in table.columns(LONG_TABLE)):
+        return dict(zip(wanted, bores.values(), strict=True))
+    # A model with one pump calls it "pumping", and keeps the bore's own name with its columns.
+    if saved and list(saved) == ["pumping"]:
+        if not bores:
+            raise table.absent("pumping")
+        names = list(names_of("pumping", table.earlier.columns) or saved)
+        return {"pumping": _listed(table, names, bores)[names[0]]}
+    return _listed(table, wanted, bores) if wanted or saved is not None else bores
+
+
 def _bores(table: Table, found: dict[str, Readings]) -> dict[str, _Bore]:
-    bores = {key[8:]: _Bore(key, x) for key, x in found.items() if key.startswith("pumping:")}
+    bores = {name: _Bore(key, found[key]) for name, key in names_of("pumping", found).items()}
     if (long := bores.pop("", None)) is None:
         return bores
     names = table.typed["pump"].iloc[long.readings.rows]

@@ -27,6 +27,7 @@ from fieldsteps.calibration.inputs.roles import (
     are_rates,
     chosen_column,
     chosen_drivers,
+    names_of,
     setting_of,
 )
 from fieldsteps.calibration.inputs.units import (
@@ -113,8 +114,7 @@ class Columns:
     def stated_unit(self, series: Series) -> str | None:
         """The unit in the header, a column or the file's name. An unknown one is an error."""
         role, column = series.role, series.column
-        notes = self.source.stated_units(column)
-        notes = [*notes, *self._unit_column(series)]
+        notes = [*self.source.stated_units(column), *self._unit_column(series)]
         stated = [parse_unit(note, role) for note in notes]
         stated += [self.agency_entry(series).get("unit"), split_unit(column, role)[1]]
         if self._file_role() == role:
@@ -181,7 +181,8 @@ class Columns:
                 self._add(pump)
 
     def _take_drivers(self) -> None:
-        saved = {key[7:]: c for key, c in self.earlier.columns.items() if key.startswith("driver:")}
+        columns = self.earlier.columns
+        saved = {name: columns[key] for name, key in names_of("driver", columns).items()}
         for name in chosen_drivers(self.settings) or saved.keys() - {AIR_PRESSURE}:
             found = self._called(name) or self._called(saved.get(name, name))
             if not found and name_key(self.source.stem) == name_key(name):
@@ -209,7 +210,7 @@ class Columns:
     def _chosen_pumps(self) -> list[Series]:
         if chosen_column(self.settings, "pumping") == "none":
             return []
-        saved = [key[8:] for key in self.earlier.columns if key.startswith("pumping:")]
+        saved = names_of("pumping", self.earlier.columns)
         pumps = []
         for name in self.settings.pumps or filter(None, saved):
             found = self._called(name) or [c for c in self._free() if pump_name(c) == name]

@@ -11,9 +11,7 @@ import pandas as pd
 from fieldsteps.arrays import Integers
 from fieldsteps.calibration.inputs.one_file import as_labels, in_model_units, series_keys, typed
 from fieldsteps.calibration.inputs.readings import Readings, alternate_series, contradictions, when
-from fieldsteps.calibration.inputs.roles import (
-    setting_of,
-)
+from fieldsteps.calibration.inputs.roles import LONG_TABLE, setting_of
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.names import name_key
@@ -62,7 +60,7 @@ def _pooled(parts: Sequence[Source], key: str) -> tuple[Readings, Integers]:
 def _with_pumps_apart(sources: Sequence[Source]) -> list[Source]:
     """Files that call their pumping the same, and differ over one period, are different bores."""
     sources = list(sources)
-    for key in {key for source in sources for key in series_keys(source)} - {"pumping:"}:
+    for key in {key for source in sources for key in series_keys(source)} - {LONG_TABLE}:
         numbers = [n for n, source in enumerate(sources) if key in series_keys(source)]
         if not key.startswith("pumping:") or len(numbers) < 2:
             continue

@@ -18,6 +18,7 @@ from fieldsteps.calibration.inputs.plausible import require_possible
 from fieldsteps.calibration.inputs.readings import Daily, Readings, completed, daily_means
 from fieldsteps.calibration.inputs.roles import (
     AIR_PRESSURE,
+    LONG_TABLE,
     USUAL,
     chosen_column,
     chosen_drivers,
@@ -279,5 +280,5 @@ def _choices(table: Table) -> tuple[dict[str, str], dict[str, str]]:
                 f"The {key.partition(':')[0]} is from {column!r}; the saved model's was from "
                 f"{table.earlier.columns[key]!r}."
             )
-    columns.pop("pumping:", None)
+    columns.pop(LONG_TABLE, None)
     return columns | table.choices, units

@@ -1,7 +1,7 @@
 """The roles that a column can have, and the settings and saved choices that go with each."""
 
 import json
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,9 +12,9 @@ from fieldsteps.files.names import name_key
 
 USUAL: dict[str, dict[str, list[str]]] = NAMES["series"]
 LABELS = {kind: set(map(name_key, names)) for kind, names in NAMES["labels"].items()}
-
-
 AIR_PRESSURE = "air pressure"
+#: The ``Series.key`` of a long table of pumping, whose rows name their own bores.
+LONG_TABLE = "pumping:"
 
 
 class Series(NamedTuple):
@@ -30,6 +30,11 @@ class Series(NamedTuple):
     def key(self) -> str:
         """Its column in ``Source.typed``: ``rain``, ``pumping:north`` or ``driver:pressure``."""
         return f"{self.role}:{self.name}" if self.role in ("pumping", "driver") else self.role
+
+
+def names_of(role: str, keys: Iterable[str]) -> dict[str, str]:
+    """The ``Series.key`` of each pump or each driver among some keys, by its own name."""
+    return {key.partition(":")[2]: key for key in keys if key.startswith(f"{role}:")}
 
 
 class Earlier(NamedTuple):

@@ -15,7 +15,7 @@ MILLIMETRES = {unit: round(1000 * size, 9) for unit, size in METRES.items()}
 _US_GALLON = 0.003785411784
 CUBIC_METRES = {"m3": 1.0, "1000m3": 1e3, "Mm3": 1e6, "L": 1e-3, "ML": 1e3, "ft3": 0.3048**3}
 CUBIC_METRES |= {"gal": _US_GALLON, "kgal": 1e3 * _US_GALLON, "Mgal": 1e6 * _US_GALLON}
-CUBIC_METRES["acre-ft"] = 43_560 * 0.3048**3
+CUBIC_METRES |= {"igal": 0.00454609, "acre-ft": 43_560 * 0.3048**3}
 DAYS = {"s": 1 / 86_400, "min": 1 / 1440, "h": 1 / 24, "d": 1.0, "week": 7.0}
 DAYS |= {"month": 365.25 / 12, "quarter": 365.25 / 4, "year": 365.25}
 #: The factor and then the offset that give °C.

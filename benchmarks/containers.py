@@ -5,6 +5,7 @@ compiled kernels to start from. The images come with theirs, so a container is n
 """
 
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -99,6 +100,7 @@ def seconds(app, source, settings, folder, repeats=1, is_cold=False):
         yield None
         yield time_command([*COMMAND, app, *arguments], NUMBA_CACHE_DIR=cache).wall
         return
+    logging.getLogger("fieldsteps").setLevel(logging.ERROR)
     function = getattr(fieldsteps, FUNCTIONS[app])
     yield time_call(lambda: function(source, settings, artifacts), repeats).wall
     yield time_command([*COMMAND, app, *arguments], repeats).wall

@@ -48,7 +48,7 @@ def weather(bore):
         ("acre-feet", "pumping", "acre-ft"),
         ("m3/fortnight", "pumping", None),
         ("imperial gallons/day", "pumping", "igal/d"),
-            ("barrels/day", "pumping", None),
+        ("barrels/day", "pumping", None),
         ("100 m3/d", "pumping", None),
     ],
 )

@@ -104,12 +104,25 @@ def test_runs_that_stop_at_midnight_leave_the_next_day_idle(record_of):
     ("columns", "message"),
     [
         ({"meter_reading": NORTH.cumsum()}, "only ever grows"),
+        ({"pumping": NORTH.cumsum()}, "only ever grows"),
+        ({"pumping_bbl_d": NORTH}, "'bbl/d', which is no known unit"),
         ({"rate_m3h": NORTH / 24, "hours": 12}, "only for the time in 'hours'"),
     ],
 )
 def test_numbers_that_are_no_mean_rates_are_refused(record_of, columns, message):
     with pytest.raises(InputError, match=message):
         record_of({"pumping.csv": daily(**columns)})
+
+
+def test_a_rate_may_grow_smoothly(record_of):
+    ramp = np.linspace(100, 20_000, len(DAYS))
+    assert record_of({"pumping.csv": daily(pumping=ramp)}).forcing.series["pumping"][-1] == 20_000
+
+
+def test_a_rivers_discharge_is_not_its_stage(record_of):
+    record = record_of({"river.csv": daily(discharge=NORTH / 100)})
+    assert "river" not in record.forcing.series
+    assert "discharge" in record.source.unused[0]
 
 
 def test_a_steady_temperature_in_its_own_file_is_the_waters(record_of):

@@ -35,6 +35,7 @@ from fieldsteps.calibration.inputs.units import (
     is_some_unit,
     parse_unit,
     split_unit,
+    unit_like_ending,
     words,
 )
 from fieldsteps.calibration.settings import CalibrationSettings
@@ -122,7 +123,7 @@ class Columns:
         if unit := next(filter(None, stated), None):
             return str(unit)
         # No size betrays a wrong unit of pumping, so there any remark is taken for one.
-        for note in notes:
+        for note in notes + (unit_like_ending(column) if role == "pumping" else []):
             if note.strip("() ") and (is_some_unit(note, role) or role == "pumping"):
                 raise InputError(
                     f"Column {column!r} of {self.source.name} is in {note!r}, which is no known "
@@ -274,6 +275,8 @@ class Columns:
             free = [name for name in free if not self._is_label(name)]
         if role == "pumping":
             free = amounts or free
+        if role == "river":  # its discharge is no stage
+            free = [name for name in free if name not in amounts]
         if role == "pumping" and len(free) == 1:
             self._add(Series(role, free[0], self.source.stem))
         elif role == "pumping" or len(free) == 1:

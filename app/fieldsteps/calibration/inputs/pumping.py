@@ -51,9 +51,7 @@ def daily_pumping(
         return _from_periods(readings, ends, period)
     if len(values) < 2:
         raise InputError(f"{label} has one value. Give the dates on which it starts and stops.")
-    rises = np.diff(readings.values)
-    may_be_meter = period == "" or has_word(label, "meter")
-    if may_be_meter and len(values) > 12 and (rises >= 0).all() and (rises > 0).mean() > 0.5:
+    if _is_running_total(readings.values, period == "" or has_word(label, "meter")):
         raise InputError(
             f"{label} only ever grows, like a meter's reading. Give the volume since the last "
             "reading, and set pumping_stamp to end."
@@ -62,6 +60,15 @@ def daily_pumping(
     if _is_daily(dates, values):
         return Pump(Daily(label, dates, readings.values), False)
     return _from_stamps(readings, period, stamp)
+
+
+def _is_running_total(values: Floats, is_named_so: bool) -> bool:
+    """A rate can grow without a break too, but smoothly. A meter grows by each period's volume."""
+    rises = np.diff(values)
+    if len(values) <= 12 or (rises < 0).any() or (rises > 0).mean() <= 0.5:
+        return False
+    # Steps of under ten may be uneven from rounding alone.
+    return is_named_so or bool(rises.mean() > 10 and rises.std() > 0.1 * rises.mean())
 
 
 def _is_daily(dates: Times, values: Floats) -> bool:

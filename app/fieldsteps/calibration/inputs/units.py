@@ -21,6 +21,9 @@ DAYS |= {"month": 365.25 / 12, "quarter": 365.25 / 4, "year": 365.25}
 #: The factor and then the offset that give °C.
 _CELSIUS = {"C": (1.0, 0.0), "0.1C": (0.1, 0.0), "F": (1 / 1.8, -32 / 1.8), "K": (1.0, -273.15)}
 
+#: Words that can stand before a period in a pump's name, and are no unit.
+_NO_AMOUNTS = {"per", "rate", "bore", "well", "pump", "total", "volume"}
+
 SUMMED = ("rain", "evaporation")
 TEMPERATURES = ("temperature", "tmin", "tmax")
 _DIMENSIONS = dict.fromkeys(["head", "river", *SUMMED], "length") | {"pumping": "volume"}
@@ -70,6 +73,14 @@ def is_some_unit(text: str, role: str) -> bool:
     is_known = any(parse_unit(text, other, alone=True) for other in ["rain", "pumping"])
     is_known |= _pattern(role).search(plain) is not None
     return is_known or bool(re.search("[/%°]", text) or re.fullmatch(_WORDS["other_units"], plain))
+
+
+def unit_like_ending(name: Hashable) -> list[str]:
+    """The end of a name if it reads as an amount for each period, as ``bbl_d`` does."""
+    found = re.search(
+        r"(?i)[^\W\d_][\W_]+([a-z]{2,})(?:[\W_]+per)?[\W_]+(d|day|hr|hour|min)$", str(name)
+    )
+    return [f"{found[1]}/{found[2]}"] if found and found[1].lower() not in _NO_AMOUNTS else []
 
 
 def split_unit(name: Hashable, role: str) -> tuple[str, str | None]:

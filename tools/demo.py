@@ -9,7 +9,7 @@ RUNS = {
     "avian": "data/tracks.csv -o out/avian/tracks.csv --known-sites data/known_sites.csv",
     "divides": "data/divides.gpkg -o out/divides/divides.gpkg",
     "calibrate": "data/pumped_bore.csv data/pumping.csv data/weather_ensemble.csv "
-    "-o out/calibrate/bore.csv --pumps north=600,south=1200 --trigger-level 40.5",
+    "-o out/calibrate/bore.csv --pumps north=600,south=1200 --trigger-level 40.7",
 }
 
 if __name__ == "__main__":

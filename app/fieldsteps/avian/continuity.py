@@ -219,7 +219,7 @@ def _find_twins(
     moment = np.cumsum(~is_tied)
     # Where a bird has several fixes at one time, sorting by position puts twins side by side.
     crowded = np.flatnonzero(np.bincount(moment)[moment] > 2)
-    along = points[order[crowded]] @ [1.0, np.e, np.pi]
+    along = points[order[crowded]] @ np.sqrt([1.0, 2.0, 3.0])
     order[crowded] = order[crowded][np.lexsort([along, moment[crowded]])]
 
     is_today = order < count

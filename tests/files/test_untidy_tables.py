@@ -71,6 +71,10 @@ def test_statistics_under_dates_are_a_footer(read):
     [
         (BASINS, ["Bear Creek", "", ""]),
         (BASINS, ["Upper North Fork Bear Creek", "NA", "NA"]),
+        (BASINS, ["North Fork Bear Creek", "", ""]),
+        (BASINS, ["BEAR CREEK AT SMITH BRIDGE NEAR SALEM", "", ""]),
+        (BASINS, ["Bear Creek at mouth near Salem", "", ""]),
+        (FIXES, ["Bea", "2020-01-13T10:00", "", ""]),
         (BASINS, ["USGS: 0123", "400", "0.3"]),
         (BASINS, ["Mean River", "400", "0.3"]),
         (FIXES, ["Ada", "", "", ""]),
@@ -205,7 +209,16 @@ def test_a_last_divide_with_only_words_is_no_footer(read, last):
     assert content(read(text([*rows, [*last, "", ""]]))) == [*rows, [*last, "", ""]]
 
 
-@pytest.mark.parametrize("footer", ["Downloaded by,J Smith\n", "Total,12", "12 records\n"])
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Downloaded by,J Smith\n",
+        "Total,12",
+        "12 records\n",
+        "Exported,2024-05-20 10:00\n",
+        "Report generated on,2024-05-20 10:00,,\nSource: our tags\n",
+    ],
+)
 def test_a_footer_under_birds_is_no_bird(read, footer):
     frame = read(text(FIXES) + footer)
     assert content(frame) == FIXES

@@ -30,6 +30,8 @@ _NOTE = re.compile(r":(?!\S)|^\W|^(END|EOF)\b")
 _STATISTIC = re.compile(
     r"(?i)(total|sum|mean|average|avg|median|min|max|count|n|std|sd)\w{0,4}\b.*"
 )
+#: A line that says when the file was made. It has a date, and is still no row of data.
+_STAMP = re.compile(r"(?i)(\w+ )?(exported|generated|downloaded|printed|created|retrieved)\b.*")
 
 
 class Top(NamedTuple):
@@ -277,11 +279,13 @@ def footer_length(tail: Sequence[Row], valued: Sequence[int]) -> int:
     # Where the rows start with a bird or a bore, the same few names come again and again.
     owners = [row[0] for row in tail if dated and _DATE.fullmatch(row[dated[0]].strip())]
     has_owners = 0 not in valued and 0 < 2 * len(set(owners)) <= len(owners)
+    wordiest = max((_small_words(row[0]) for row in tail if _values(row, valued)), default=0)
     for count, row in enumerate(reversed(tail[1:]), 1):
         if is_blank(row):
             continue
         first, *others = (cell.strip() for cell in row if cell.strip())
-        is_words = 0 in dated or is_blank(tail[-count - 1]) or _is_prose(row, 0 in valued)
+        is_apart = is_blank(tail[-count - 1])
+        is_words = 0 in dated or is_apart or _is_prose(row, 0 in valued, wordiest)
         is_like_data = not all(map(is_filled, others)) or (
             _is_labelled(row) and _is_labelled(tail[0])
         )
@@ -290,20 +294,30 @@ def footer_length(tail: Sequence[Row], valued: Sequence[int]) -> int:
         is_summary = is_undated and ((0 in dated and row[0]) or _STATISTIC.fullmatch(first))
         is_stranger = has_owners and row[0] not in ("", *owners) and not _values(row, measured)
         has_date = any(_DATE.fullmatch(row[column].strip()) for column in dated)
-        if has_date or not _is_name(first) or not (is_note or is_summary or is_stranger):
+        is_stamp = _STAMP.fullmatch(first) and len(others) < 2 and not _values(row, measured)
+        is_remarked = not has_date and (is_note or is_summary or is_stranger)
+        if not _is_name(first) or not (is_stamp or is_remarked):
             break
         length = count
     return length
 
 
-def _is_prose(row: Row, under_numbers: bool) -> bool:
-    """Whether a row reads as a note. ``Bear Creek`` and ``A123,New site`` only lack values."""
+def _is_prose(row: Row, under_numbers: bool, wordiest: int) -> bool:
+    """Whether a row reads as a note. ``Bear Creek`` and ``A123,New site`` only lack values.
+
+    ``wordiest`` is the most words in lower case that a row of data starts with.
+    """
     first, *others = (cell for cell in row if cell.strip())
     # In a sentence, a space follows each comma.
-    is_one_text, count = all(cell.startswith(" ") for cell in others), len(first.split())
-    if under_numbers and (count > 1 or (is_one_text and first.strip().isalpha())):
+    is_one_text = all(cell.startswith(" ") for cell in others)
+    if under_numbers and (len(first.split()) > 1 or (is_one_text and first.strip().isalpha())):
         return True
-    return bool(_NOTE.search(first.strip())) or (is_one_text and count > 3)
+    is_sentence = is_one_text and _small_words(first) > wordiest + 2
+    return bool(_NOTE.search(first.strip())) or is_sentence
+
+
+def _small_words(cell: str) -> int:
+    return sum(word[0].islower() for word in cell.split())
 
 
 def _is_labelled(row: Row) -> bool:

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from fieldsteps import InputError, run
@@ -48,6 +49,19 @@ def test_an_export_needs_no_settings(name, birds, site):
 )
 def test_rows_that_the_maker_marks_are_counted(name, reason, rows):
     assert run("avian", EXPORTS / name, INFER).summary["counts"][reason] == rows
+
+
+def test_summer_time_under_one_offset_stops_only_where_it_could_matter():
+    path = EXPORTS / "earthranger_summer_time.csv"
+    with pytest.raises(InputError, match=r"Set time_zone .* Europe/Madrid, or to UTC.02:00"):
+        run("avian", path, INFER)
+    fixed = run("avian", path, INFER | {"time_zone": "UTC+02:00"})
+    assert first_site(fixed)[2] == "2024-03-27 23:00"
+    table = pd.read_csv(path)
+    in_zambia = table.assign(lon=table["lon"] + 31, lat=table["lat"] - 55)
+    assert first_site(run("avian", in_zambia, INFER))[2] == "2024-03-27 23:00"
+    in_summer = table.replace({"^03/": "07/", "^04/": "08/"}, regex=True)
+    assert first_site(run("avian", in_summer, INFER))[2] == "2024-07-27 23:00"
 
 
 def test_a_named_zone_overrules_the_offset_in_a_header():

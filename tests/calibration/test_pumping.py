@@ -256,6 +256,34 @@ def test_one_bores_years_may_come_in_separate_files(bore, rate, tmp_path):
     np.testing.assert_allclose(forcing.series["pumping"], rate)
 
 
+@pytest.mark.parametrize("names", [("north", "south"), ("pump_1", "pump_2")])
+def test_consecutive_files_may_be_one_bore_or_two(bore, rate, tmp_path, names):
+    old, new = rate[:1000].where(np.arange(1000) < 999, 0), rate[1000:]
+    parts = {f"{n}.csv": table_of(x, "pumping") for n, x in zip(names, [old, new], strict=True)}
+    paths = saved(tmp_path, {"bore.csv": bore} | parts)
+    with pytest.raises(InputError, match=f"two bores, set pumps to {','.join(names)}.*to pumping"):
+        read_files(paths)
+    one = read_files(paths, pumps="pumping").forcing
+    np.testing.assert_allclose(one.series["pumping"], pd.concat([old, new]))
+    two = read_files(paths, pumps=",".join(names), late_pumps="idle").forcing
+    for name, own in zip(names, [old, new], strict=True):
+        np.testing.assert_allclose(two.series[name], own.reindex(rate.index, fill_value=0))
+
+
+@pytest.mark.parametrize("column", ["pumping", "value"])
+def test_files_whose_names_differ_in_dates_are_one_bore(bore, rate, tmp_path, column):
+    years = {f"pumping_{y}.csv": table_of(x, column) for y, x in rate.groupby(rate.index.year)}
+    forcing = read_files(saved(tmp_path, {"bore.csv": bore} | years)).forcing
+    np.testing.assert_allclose(forcing.series["pumping"], rate)
+
+
+def test_pumping_after_the_last_head_continues_the_bore(bore, rate, tmp_path):
+    heads = bore.assign(head=bore["head"].where(bore.index < len(bore) - 100))
+    parts = {"metered.csv": rate[:-100], "plan.csv": rate[-100:]}
+    files = {"bore.csv": heads} | {name: table_of(x, "pumping") for name, x in parts.items()}
+    np.testing.assert_allclose(read_files(saved(tmp_path, files)).forcing.series["pumping"], rate)
+
+
 def test_a_new_bore_is_idle_until_its_record_starts(bore, rate):
     new = rate.where(rate.index >= "2016").to_numpy()
     record = read(bore.assign(pump_old=rate.to_numpy(), pump_new=new), late_pumps="idle")

@@ -44,6 +44,8 @@ class Terms(_Part):
     unit: str | None = None
     zone: TimeZone = None
     order: DateOrder = None
+    #: Whether the times follow summer time, although the header gives one offset.
+    summer_time: bool | None = None
     crs: str | None = None
     depth: bool | None = None
     stamp: Literal["start", "end", "meter"] | None = None
@@ -82,7 +84,6 @@ class Format(_Part):
 
     name: str = "your format"
     source: str = ""
-    warning: str = ""
     is_own: bool = Field(default=True, exclude=True)
     #: The header has all of these names, and the file's name fits one of those patterns.
     recognised_by: Texts = ()

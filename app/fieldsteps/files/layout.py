@@ -12,6 +12,7 @@ from fieldsteps.files.names import matches
 #: How a column or a unit was chosen, if not by a built-in format. The first has most say.
 SETTING, OWN_FORMAT, SAVED_MODEL = "setting", "your format", "saved model"
 HEADER, USUAL_NAME, FILE_NAME, VALUES = "header", "usual name", "file name", "its values"
+ASSUMED = "assumed"
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ from fieldsteps.files.units import (
 )
 from fieldsteps.files.zones import parse_zone
 
-_TERMS = ["unit", "zone", "order", "crs", "depth", "stamp", "name", "zero", "where"]
+_TERMS = ["unit", "zone", "order", "summer_time", "crs", "depth", "stamp", "name", "zero", "where"]
 #: A built-in format comes between the header and the saved model, which knew another file.
 _SAY = {SETTING: 0, OWN_FORMAT: 1, HEADER: 2, SAVED_MODEL: 4, USUAL_NAME: 5}
 

@@ -15,6 +15,7 @@ from fieldsteps.avian.inputs.bird_names import (
 )
 from fieldsteps.avian.inputs.file_birds import with_file_birds
 from fieldsteps.avian.inputs.roles import TRACKS
+from fieldsteps.avian.inputs.summer_time import require_settled_clock
 from fieldsteps.avian.inputs.tracks import Tracks, read_tracks
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.files.formats import NONE
@@ -63,6 +64,8 @@ def group_tables(inputs: Sequence[object], settings: AvianSettings, column: str)
 
 def _read_each(sources: Sequence[Source], settings: AvianSettings) -> list[Tracks]:
     parts = [read_tracks(source, settings) for source in sources]
+    for part in parts:
+        require_settled_clock(part)
     return with_file_birds(parts, _wants_files(settings, sources))
 
 

@@ -15,8 +15,9 @@ from fieldsteps.files.labels import text_labels
 from fieldsteps.files.layout import USUAL_NAME, Choice
 from fieldsteps.files.names import is_nameless, name_key, words
 from fieldsteps.files.numbers import holds_numbers
-from fieldsteps.files.resolver import describes, resolve
+from fieldsteps.files.resolver import resolve
 from fieldsteps.files.source import Source
+from fieldsteps.files.table_roles import describes
 from fieldsteps.files.time_columns import every_way
 from fieldsteps.files.units import split_unit
 from fieldsteps.files.values import read_numbers
@@ -110,6 +111,12 @@ def _named(choice: Choice) -> Choice:
     if choice.role == "pumping" and not choice.terms.unit and said & _TOTALS and "rate" not in said:
         choice = choice.saying(USUAL_NAME, unit="m3")
     return choice
+
+
+def short_name(name: str) -> str:
+    """``north`` for ``pumping_north``, and nothing for ``pumping``."""
+    usual = BORES.usual_names("pumping", vague=False)
+    return "".join(word for word in words(name) if word not in usual)
 
 
 def pumped(source: Source, choice: Choice) -> Floats:

@@ -8,9 +8,9 @@ import numpy as np
 from fieldsteps.arrays import Floats, Times
 from fieldsteps.calibration.engine.model.forcing import RESERVED, Forcing
 from fieldsteps.calibration.inputs.forcing import LONGEST_GAP, WEATHER
+from fieldsteps.calibration.inputs.layouts import short_name
 from fieldsteps.calibration.inputs.periods import Spread
 from fieldsteps.calibration.inputs.pump_rates import daily_rate
-from fieldsteps.calibration.inputs.roles import BORES
 from fieldsteps.calibration.inputs.series import DAY, Daily, completed
 from fieldsteps.calibration.inputs.series_reader import Finder, Series, SeriesReader
 from fieldsteps.errors import InputError, did_you_mean, listing
@@ -92,8 +92,8 @@ def _chosen(reader: SeriesReader, saved: Distances | None) -> dict[str, str]:
 
 def _listed(reader: SeriesReader, wanted: Collection[str], bores: list[str]) -> dict[str, str]:
     lister = "the saved model" if reader.settings.model else "the setting pumps"
-    short = Counter(map(_short_name, bores))
-    spellings = {_short_name(name): name for name in bores if short[_short_name(name)] == 1}
+    short = Counter(map(short_name, bores))
+    spellings = {short_name(name): name for name in bores if short[short_name(name)] == 1}
     spellings |= {name_key(s): name for name in bores for s in [own_name(name, "bore"), name]}
     for name in wanted:
         if name_key(name) not in spellings:
@@ -106,12 +106,6 @@ def _listed(reader: SeriesReader, wanted: Collection[str], bores: list[str]) -> 
     if left := [name for name in bores if name not in chosen.values()]:
         reader.warnings.append(f"The pumping of {listing(left)} is not used, as {lister} lacks it.")
     return chosen
-
-
-def _short_name(name: str) -> str:
-    """``north`` for ``pumping_north``, and nothing for ``pumping``."""
-    usual = BORES.usual_names("pumping", vague=False)
-    return "".join(word for word in words(name) if word not in usual)
 
 
 def _distance(series: Series) -> float | None:
@@ -146,7 +140,7 @@ def _refuse_total(found: dict[str, Series], rates: list[Daily]) -> None:
     total, running = table.sum(axis=0), table.any(axis=1).sum()
     for name, row in zip(found, table, strict=True):
         # Two bores may well run at the same rate.
-        may_be_total = running > 2 or not _short_name(name)
+        may_be_total = running > 2 or not short_name(name)
         if may_be_total and row.any() and np.allclose(row, total - row, rtol=0.01):
             others = ",".join(other for other in found if other != name)
             raise InputError(

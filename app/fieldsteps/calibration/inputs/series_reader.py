@@ -30,6 +30,7 @@ from fieldsteps.calibration.inputs.units import SUMMED, TEMPERATURES, convert
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.layout import (
+    ASSUMED,
     HEADER,
     OWN_FORMAT,
     SAVED_MODEL,
@@ -46,7 +47,6 @@ _ONE_SERIES = (
     "Give one value for each time, from one station. For a forecast ensemble set member_column, "
     "for plans scenario_column, and for several pumped bores list them in pumps."
 )
-_ASSUMED = "assumed"
 #: The part of a structure that takes each optional series.
 _PARTS = {"pumping": "hantush", "river": "river"} | dict.fromkeys(TEMPERATURES, "snow")
 
@@ -75,7 +75,7 @@ class Series(NamedTuple):
 
     @property
     def has_stated_unit(self) -> bool:
-        return all(choice.said_by["unit"] != _ASSUMED for choice in self.choices)
+        return all(choice.said_by["unit"] != ASSUMED for choice in self.choices)
 
 
 #: Gives a series by its role and name, for one member of an ensemble or for the rows of none.
@@ -304,7 +304,7 @@ class SeriesReader:
         unit = checked_unit(role, readings, given, is_set, self.settings.model is not None)
         if not given:
             is_converted = unit in ("m", "K") and role in (*SUMMED, *TEMPERATURES)
-            choice = choice.saying(VALUES if is_converted else _ASSUMED, unit=unit)
+            choice = choice.saying(VALUES if is_converted else ASSUMED, unit=unit)
             if is_converted:
                 change = "kelvin" if unit == "K" else "m/d to mm/d"
                 self.warnings.append(f"{readings.label} was converted from {change}.")
@@ -362,8 +362,8 @@ def _are_alike(role: str, one: str, other: str) -> bool:
 
 def _refuse_assumed_part(role: str, shares: list[Share]) -> None:
     """Stop if a part without a unit would fit the others better in theirs."""
-    stated = [x for x in shares if x.choice.said_by.get("unit") not in (None, _ASSUMED)]
-    for share in (x for x in shares if stated and x.choice.said_by.get("unit") == _ASSUMED):
+    stated = [x for x in shares if x.choice.said_by.get("unit") not in (None, ASSUMED)]
+    for share in (x for x in shares if stated and x.choice.said_by.get("unit") == ASSUMED):
         unit, usual = str(stated[0].choice.terms.unit), stated[0].readings.values.mean()
         as_read = share.readings.values.mean(keepdims=True)
         if abs(convert(as_read, role, unit) - usual) < abs(as_read - usual):

@@ -11,6 +11,7 @@ from fieldsteps.avian.inputs.bird_names import EACH_FILE, NAME_IN_FORMAT
 from fieldsteps.avian.inputs.mortality import Signal
 from fieldsteps.avian.inputs.times import DAY, are_dates, as_ticks, clock, find_clock_faults, now
 from fieldsteps.avian.inputs.tracks import FASTEST, MARKS, Identity, Tracks
+from fieldsteps.avian.inputs.unread_names import refuse_unread_names
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, counted
 from fieldsteps.files.formats import NONE
@@ -146,6 +147,7 @@ def read_fixes(table: Tracks, settings: AvianSettings) -> Fixes:
         readings=_readings(table, stray_rows, settings),
     )
     _require_single_birds(fixes, table, is_r_app)
+    refuse_unread_names(table, rows, points)
     return fixes if is_r_app else _without_repeats(fixes)
 
 

@@ -1,16 +1,17 @@
 """The user's own points: nests, feeding stations and the like."""
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
-from fieldsteps.arrays import Floats, Integers
+from fieldsteps.arrays import Flags, Floats, Integers
 from fieldsteps.avian.engine.projection import DEGREES, reproject
 from fieldsteps.avian.inputs.positions import Remedies, find_positions
 from fieldsteps.avian.inputs.roles import KNOWN_SITES
 from fieldsteps.avian.inputs.tracks import Tracks
 from fieldsteps.avian.settings import AvianSettings
-from fieldsteps.errors import InputError, counted
+from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.formats import Format
 from fieldsteps.files.layout import Choice
 from fieldsteps.files.names import COORDINATES
@@ -21,6 +22,8 @@ from fieldsteps.files.values import read_labels
 
 #: A site this many degrees beyond all the fixes can be near none.
 _FAR = 1.0
+#: One this far beyond may have lost its sign.
+_ASTRAY = 10.0
 #: The settings for columns and systems describe the tracks, and a format may describe this file.
 _REMEDIES = Remedies(
     "give x and y in the setting format, with this file's name as files",
@@ -89,15 +92,16 @@ def _near_the_tracks(known: KnownSites, tracks: Tracks) -> KnownSites:
     if not len(east) or not known.names:
         return known
 
-    def is_near(longitude: Floats, latitude: Floats) -> bool:
-        within = (longitude - east.min() + _FAR) % 360 <= np.ptp(east) + 2 * _FAR
-        return bool(
-            (within & (abs(latitude - latitude.clip(north.min(), north.max())) <= _FAR)).any()
-        )
+    def is_near(longitude: Floats, latitude: Floats, reach: float = _FAR) -> Flags:
+        within = (longitude - east.min() + reach) % 360 <= np.ptp(east) + 2 * reach
+        return within & (abs(latitude - latitude.clip(north.min(), north.max())) <= reach)
 
-    if is_near(known.longitude, known.latitude):
-        return known
-    if is_near(known.latitude, known.longitude):
+    if is_near(known.longitude, known.latitude).any():
+        is_astray = ~is_near(known.longitude, known.latitude, _ASTRAY)
+        astray = listing(compress(known.names, is_astray), 4)
+        warning = f"Known sites that lie far beyond the tracks: {astray}. Check their coordinates."
+        return known._replace(source=known.source.noting(warning)) if astray else known
+    if is_near(known.latitude, known.longitude).any():
         raise InputError(
             f"Setting known_sites: no point of {known.source.name} is near the tracks, but they "
             "would be with longitude and latitude swapped. Swap those columns' names, or "

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 from pyproj import CRS
 from pyproj.exceptions import CRSError
@@ -25,6 +26,11 @@ from fieldsteps.files.values import read_numbers
 _METRES = {"m": 1.0, "km": 1000.0, "ft": 0.3048, "feet": 0.3048}
 #: Degrees as they are typed: 19.2°, or 19.2 S.
 _MARKED = r"(?i)^\s*([-+−]?[\d.,]+)\s*°?\s*([NSEW]?)\s*$"
+#: Or with minutes and perhaps seconds: 19°12'30"S, or S19°12.5'.
+_WITH_MINUTES = re.compile(
+    r"(?i)^\s*([NSEW]?)\s*([-+−]?)(\d+)\s*[°º]\s*([0-5]?\d(?:[.,]\d+)?)\s*"
+    r"(?:['′’]\s*(?:([0-5]?\d(?:[.,]\d+)?)\s*[\"″”'′’]*)?)?\s*([NSEW]?)\s*$"
+)
 
 Pair = tuple[Choice, Choice]
 
@@ -132,11 +138,12 @@ def _coordinate(source: Source, choice: Choice, crs: CRS) -> tuple[Floats, pd.Se
     """A column in the unit of ``crs``, and any letters that follow its numbers."""
     name, letters = choice.columns[0], None
     cells = source.column(name)
-    if cells.dtype.kind not in "iuf" and any_match(
-        sample(cells), r"(?i)\d\s*(°\s*[NSEW]?|[NSEW])$"
-    ):
+    if cells.dtype.kind not in "iuf" and any_match(sample(cells), r"(?i)\d\s*([°º]|[NSEW]$)"):
         choice.require_sound()
         text = as_arrow_text(cells)
+        if any_match(text, r"[°º]\s*\d"):
+            typed = text.to_pylist()
+            text = pa.array([x and _WITH_MINUTES.sub(_in_degrees, x) for x in typed], text.type)
         cells, letters = (
             pd.Series(pc.replace_substring_regex(text, _MARKED, part), cells.index, TEXT, name)
             for part in (r"\1", r"\2")
@@ -158,6 +165,12 @@ def _coordinate(source: Source, choice: Choice, crs: CRS) -> tuple[Floats, pd.Se
         factor = metres / crs.axis_info[0].unit_conversion_factor if metres else 1
         return values if abs(factor - 1) < 1e-3 else values * factor, letters
     return np.degrees(values) if {"rad", "radians"} & set(words) else values, letters
+
+
+def _in_degrees(angle: re.Match[str]) -> str:
+    before, sign, *parts, after = angle.groups("0")
+    degrees = sum(float(part.replace(",", ".")) / 60**n for n, part in enumerate(parts))
+    return f"{sign}{degrees:.8f}{before}{after}"
 
 
 def _require_utm_zone(source: Source, crs: CRS, has_degrees: bool) -> None:

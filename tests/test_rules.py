@@ -205,8 +205,9 @@ def test_1_a_setting_overrules_the_file(run, case):
 
 @pytest.mark.parametrize("app", CLEAN)
 def test_1_a_declaration_for_a_misspelt_file_stops_the_run(run, app):
-    own = '[[format]]\nmissing = "-9"\n[[format]]\nfiles = "misspelt.csv"\nmissing = "-8"\n'
-    with pytest.raises(InputError, match=r"number 2.*fits no input"):
+    own = '[[format]]\nmissing = "-9"\n[[format]]\nfiles = "*.csv"\nmissing = "-7"\n'
+    own += '[[format]]\nfiles = "misspelt.csv"\nmissing = "-8"\n'
+    with pytest.raises(InputError, match=r"number 3.*fits no input"):
         run(app, {"a.csv": CLEAN[app], "own.toml": own}, {"format": "own.toml"})
 
 

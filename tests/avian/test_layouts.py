@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow
 import pytest
 
-from fieldsteps import InputError, cluster_avian, read_table
+from fieldsteps import InputError, cluster_avian, read_table, run
 from fieldsteps.files.reading import as_source
 from fieldsteps.files.source import stacked
 from fieldsteps.runners.command import main
@@ -168,3 +168,36 @@ def test_every_row_of_stacked_formats_has_a_point(sites, tmp_path):
     layer.to_crs(32736).to_file(tmp_path / "c.gpkg")
     assert sites({"a.csv": CLEAN, "b.parquet": None, "c.gpkg": None}, output="out.gpkg") == [SITE]
     assert read_table(tmp_path / "out.gpkg").geometry.x.round(5).tolist() == [31.2] * 12
+
+
+@pytest.mark.parametrize(
+    "place", ["31°12'00\"E,22°24'00\"S", "E31°12',S22°24'", "31° 12.0′,-22° 24.0′"]
+)
+def test_degrees_with_minutes(sites, place):
+    assert sites({"a.csv": rows("bird,time,lon,lat", f"b1,TIME,{place}")}) == [SITE]
+
+
+def test_a_footer_can_give_the_zone(sites):
+    local = rows("bird,time,lon,lat", "b1,TIME,31.2,-22.4", hours=range(6, 10))
+    files = {"a.csv": local + "All times are local (UTC+2)\n"}
+    assert sites(files, "--time-zone", "+02:00", after="Set time_zone") == [SITE]
+    assert sites({"a.csv": CLEAN + "Exported 2024-06-01 10:00 UTC+2\n"}) == [SITE]
+
+
+def test_birds_in_an_unknown_column_that_never_report_at_once(sites):
+    times = pd.date_range("2024-05-20 04:00", periods=24, freq="h")
+    one = pd.DataFrame({"Geier": "b1", "time": times, "lon": 31.2, "lat": -22.4})
+    other = one.assign(Geier="b2", time=times + pd.Timedelta("7min"), lon=31.3)
+    files = {"a.csv": pd.concat([one, other]).to_csv(index=False)}
+    found = sites(files, "--track-column", "Geier", after="Set track_column to 'Geier'")
+    assert sorted((site[0], site[1], site[3]) for site in found) == [
+        ("b1", 24, 31.2),
+        ("b2", 24, 31.3),
+    ]
+
+
+def test_one_known_site_that_lost_its_sign():
+    known = pd.DataFrame({"name": ["nest", "dam"], "lon": 31.2, "lat": [-22.4, 22.5]})
+    settings = {"behavsystem": False, "known_sites": known}
+    outcome = run("avian", pd.read_csv(io.StringIO(CLEAN)), settings)
+    assert "far beyond the tracks: dam." in " ".join(outcome.warnings)

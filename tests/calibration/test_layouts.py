@@ -209,3 +209,85 @@ def test_the_summary_calls_a_lone_pump_pumping(tmp_path):
     calibrate(table, settings, tmp_path)
     results = json.loads((tmp_path / "summary.json").read_text("utf-8"))["results"]
     assert results["columns"]["pumping"] == "abstraction"
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "footer"),
+    [
+        *((name, "", "") for name in ["SWL (m)", "level (m b.g.l.)", "level (m bmp)"]),
+        *((name, "", "") for name in ["stand (m-mv)", "Grundwasserstand (m u. GOK)"]),
+        ("level", "Depth to water\n", ""),
+        ("level", "", "These are depths to water\n"),
+    ],
+)
+def test_other_ways_to_say_depth(record_of, name, title, footer):
+    heads = {"a.csv": title + daily(**{name: HEADS}).to_csv(index=False) + footer}
+    with pytest.raises(InputError, match="Set head_is_depth"):
+        record_of({}, heads)
+    np.testing.assert_allclose(heads_of(record_of({}, heads, head_is_depth=True)), -HEADS)
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "footer"),
+    [("WaterLevelFt", "", ""), ("level", "Levels in feet\n", ""), ("level", "", "Level in ft\n")],
+)
+def test_feet_that_a_file_of_several_series_mentions(tmp_path, name, title, footer):
+    table = daily(**{name: HEADS}, rain=RAIN, pet=2.0).to_csv(index=False)
+    paths = saved(tmp_path, {"a.csv": title + table + footer})
+    with pytest.raises(InputError, match=r"mentions ft\. Set head_unit"):
+        read_files(paths, head_column=name)
+    record = read_files(paths, head_column=name, head_unit="ft")
+    np.testing.assert_allclose(heads_of(record), HEADS * 0.3048)
+
+
+def test_an_amount_in_a_footer_is_no_unit(record_of):
+    heads = {"a.csv": daily(level=HEADS).to_csv(index=False) + "Casing raised by 30 cm\n"}
+    np.testing.assert_allclose(heads_of(record_of({}, heads)), HEADS)
+
+
+def test_a_column_of_units_in_german(record_of):
+    heads = {"a.csv": daily(Grundwasserstand=HEADS * 100, Einheit="cm")}
+    np.testing.assert_allclose(heads_of(record_of({}, heads)), HEADS)
+
+
+@pytest.mark.parametrize(
+    ("unit", "cubic_metres"),
+    [("gph", 24 * 0.003785412), ("lpd", 0.001), ("cfd", 0.02831685), ("MG", 3785.412)],
+)
+def test_short_units_at_the_end_of_a_pumps_name(record_of, unit, cubic_metres):
+    pumping = record_of({"a.csv": daily(**{f"pumping_{unit}": NORTH})}).forcing.series["pumping"]
+    np.testing.assert_allclose(pumping, NORTH * cubic_metres, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["dipped", "", "date"])
+def test_tables_side_by_side_do_not_share_their_dates(tmp_path, name):
+    dips = daily(head=HEADS)[::14].reset_index(drop=True).rename(columns={"date": name})
+    table = pd.concat([daily(rain=RAIN, pet=2.0), dips], axis=1)
+    with pytest.raises(InputError, match="save each table as a file of its own"):
+        read_files(saved(tmp_path, {"a.csv": table}), time_column="date")
+
+
+def test_other_dates_among_the_series_of_one_table(tmp_path):
+    same = daily(rain=RAIN, pet=2.0, dipped=DAYS, head=HEADS)
+    np.testing.assert_allclose(heads_of(read_files(saved(tmp_path, {"a.csv": same}))), HEADS)
+    months = same.assign(dipped=DAYS.strftime("%Y-%m-01"))
+    np.testing.assert_allclose(heads_of(read_files(saved(tmp_path, {"a.csv": months}))), HEADS)
+    files = {"a.csv": same.assign(dipped=DAYS + pd.Timedelta("9D")), "own.toml": 'time = "date"'}
+    table, own = saved(tmp_path, files)
+    np.testing.assert_allclose(heads_of(read_files([table], format=own)), HEADS)
+
+
+@pytest.mark.parametrize(
+    ("names", "column"),
+    [
+        (("RN120345", "RN120399"), "pumping"),
+        (("bore_2001", "bore_2002"), "pumping"),
+        (("old", "new"), "pumping_rate"),
+    ],
+)
+def test_a_bores_number_is_no_date_and_a_rate_no_name(record_of, names, column):
+    whole = daily(**{column: NORTH})
+    files = {f"{names[0]}.csv": whole[:500], f"{names[1]}.csv": whole[500:]}
+    with pytest.raises(InputError, match=f"one bore's record, set pumps to {column}"):
+        record_of(files)
+    np.testing.assert_allclose(record_of(files, pumps=column).forcing.series["pumping"], NORTH)

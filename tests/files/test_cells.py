@@ -95,7 +95,7 @@ def test_one_date_settles_the_order_for_all():
         (["13/02/2024", "14/02/2024", "02/15/2024"], "row 2, holds '02/15/2024'"),
         (["2024-02-30"], "not a date"),
         (["2024-02-03 25:00"], "not a date"),
-        (["2024-02-03 10:00 CET"], "as an offset"),
+        (["2024-02-03 10:00 Paris"], "as an offset"),
         (["24/03/01", "24/03/20"], "year first"),
         (["240301001445"], "not a date"),
         (["31/01/62"], "century"),

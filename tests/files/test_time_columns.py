@@ -243,3 +243,26 @@ def test_six_digits_are_a_date_in_the_order_that_is_set(date, order):
 def test_a_number_with_a_leading_zero_counts_no_seconds():
     with pytest.raises(InputError, match="'0405240830', which is not a date"):
         find({"timestamp": ["0405240830", "0405240930"]})
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"timestamp_cest": PLUS_TWO},
+        {"timestamp": [f"{time} SAST" for time in PLUS_TWO]},
+        {"timestamp": [f"{ISO[0]} GMT", f"{PLUS_TWO[1]} CEST"]},
+        {"date": DATE, "time": ["10:30 CAT", "11:30 CAT"]},
+    ],
+)
+def test_an_abbreviation_asks_for_the_zone(columns):
+    with pytest.raises(InputError, match="Set time_zone"):
+        find(columns)
+    np.testing.assert_array_equal(find(columns, time_zone="+02:00").times, TRUTH)
+
+
+def test_months_as_a_spreadsheet_shows_them():
+    months = pd.date_range("1999-09-01", periods=8, freq="MS")
+    times = find({"month": months.strftime("%b-%y")}, "local").times
+    np.testing.assert_array_equal(times, months.to_numpy())
+    with pytest.raises(InputError, match="not a date"):
+        find({"date": ["Jan-12", "Feb-14", "Mar-13", "Apr-10"]}, "local")

@@ -1,6 +1,7 @@
 """Titles, footers and untidy columns neither stop a run nor cost a row."""
 
 import zipfile
+from datetime import date
 
 import openpyxl
 import pytest
@@ -249,3 +250,22 @@ def test_a_first_row_with_a_short_name_and_no_values_is_no_row_of_units(tmp_path
     path = tmp_path / "dams.csv"
     path.write_text("name,rain,slope\nDy,,\n" + "".join(f"B{n},{n}.5,{n}\n" for n in range(9)))
     assert read_table(path)["name"].tolist()[:2] == ["Dy", "B0"]
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m", "%b-%y", "%d-%b-%Y", "%Y%m%d"])
+@pytest.mark.parametrize("footer", ["Total,78", "2020 total,78", "Source: BoM, 2024, p. 4"])
+def test_a_footer_under_any_spelling_of_dates(read, spelling, footer):
+    rows = [["date", "pumped"], *([f"{date(2020, n, 1):{spelling}}", f"{n}"] for n in range(1, 13))]
+    assert content(read(text(rows) + footer + "\n")) == rows
+
+
+@pytest.mark.parametrize("footer", ["Total,,78", ",Total,78"])
+def test_a_total_under_years_and_months(read, footer):
+    rows = [["year", "month", "pumped"], *(["2020", f"{n}", f"{n}"] for n in range(1, 13))]
+    assert content(read(text(rows) + footer + "\n")) == rows
+
+
+@pytest.mark.parametrize("last", [["Created Lake", "", ""], ["Bear Creek", "400", "0.3"]])
+def test_names_that_start_like_a_month_or_a_stamp_are_names(read, last):
+    rows = [BASINS[0], *([f"Marsh {n + 10}", *row[1:]] for n, row in enumerate(BASINS[1:])), last]
+    assert content(read(text(rows))) == rows

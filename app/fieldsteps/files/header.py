@@ -1,5 +1,6 @@
 """Finding where a table starts and ends: its header below any title, its units, and any footer."""
 
+import calendar
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -9,7 +10,7 @@ from typing import NamedTuple
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.formats import Format, stated_by
 from fieldsteps.files.missing import MISSING
-from fieldsteps.files.names import name_key
+from fieldsteps.files.names import MONTHS, NAMES, name_key
 
 Row = Sequence[str]
 
@@ -24,11 +25,16 @@ _VALUE = re.compile(r"[-+−]?[.,]?\d[-+\d.,:/ eETZ]*([AaPp][Mm])?")
 _NO_UNIT = re.compile(
     r"(?i)[-=_# ]*|n/?a|[(\[].*[)\]]|\d*[sdn]|text|string|id|name|units?|unitless|[ymdhs/.: -]+"
 )
-_DATE = re.compile(r"\d{1,4}([-/.])\w+\1\d+.*|\d\d? [A-Za-z]{3,9} \d+.*")
+#: A day or a month, in digits or with the month's name.
+_DATE = re.compile(
+    r"(?i)\d{1,4}([-/.])\d\d?\1\d+.*|(19|20)\d\d[-/](0\d|1[0-2])|\d\d?/(19|20)\d\d"
+    rf"|(\d+[-/. ]*)?({'|'.join([*MONTHS, 'sept', *calendar.month_name[1:]])})[-/. ]+\d\d.*"
+)
+_TIME_NAMES = set(map(name_key, [*NAMES["time"]["usual"], *NAMES["date_parts"]["year"]]))
 #: A label, or a closing line such as ``(12 rows)``.
 _NOTE = re.compile(r":(?!\S)|^\W|^(END|EOF)\b")
 _STATISTIC = re.compile(
-    r"(?i)(total|sum|mean|average|avg|median|min|max|count|n|std|sd)\w{0,4}\b.*"
+    r"(?i)(grand |\d{4} )?((total|sum|mean|average|avg|median|min|max|count|std)\w{0,4}|n|sd)\b.*"
 )
 #: A line that says when the file was made. It has a date, and is still no row of data.
 _STAMP = re.compile(r"(?i)(\w+ )?(exported|generated|downloaded|printed|created|retrieved)\b.*")
@@ -262,19 +268,26 @@ def _is_units(row: Row, valued: Sequence[int]) -> bool:
 def is_remark(row: Row, valued: Sequence[int]) -> bool:
     """Whether a row is words, such as a note on the source, where the others have values."""
     values = _values(row, valued)
-    is_named = _is_labelled(row) or bool(_STATISTIC.fullmatch(row[0]))
-    return 2 * values < len(valued) and (values == 0 or is_named)
+    return 2 * values < len(valued) and (values == 0 or is_captioned(row))
+
+
+def is_captioned(row: Row) -> bool:
+    """Whether a row starts like ``Source: `` or ``Total``."""
+    return _is_labelled(row) or bool(_STATISTIC.fullmatch(row[0]))
 
 
 def _values(row: Row, columns: Sequence[int]) -> int:
     return sum(is_value(row[column]) for column in columns if column < len(row))
 
 
-def footer_length(tail: Sequence[Row], valued: Sequence[int]) -> int:
+def footer_length(tail: Sequence[Row], top: Top) -> int:
     """How many of a table's last rows are notes or, under a table of dates, statistics."""
     if not tail:
         return 0
-    dated = [n for n in valued if n < len(tail[0]) and _DATE.fullmatch(tail[0][n].strip())]
+    valued, dated = top.valued, [n for n, x in enumerate(tail[0]) if _DATE.fullmatch(x.strip())]
+    # Only its name tells a column of years, or of dates like 20240131, from one of ids.
+    if not dated and name_key(top.names[0]) in _TIME_NAMES and tail[0][0][:1].isdigit():
+        dated = [0]
     measured, length = [column for column in valued if column not in dated], 0
     # Where the rows start with a bird or a bore, the same few names come again and again.
     owners = [row[0] for row in tail if dated and _DATE.fullmatch(row[dated[0]].strip())]
@@ -291,10 +304,13 @@ def footer_length(tail: Sequence[Row], valued: Sequence[int]) -> int:
         )
         is_note = is_remark(row, valued) and is_words and not is_like_data
         is_undated = dated and not any(re.search(r"\d", row[column]) for column in dated)
-        is_summary = is_undated and ((0 in dated and row[0]) or _STATISTIC.fullmatch(first))
+        is_summary = (is_undated and 0 in dated and row[0]) or (
+            (is_undated or 0 in dated) and _STATISTIC.fullmatch(first)
+        )
         is_stranger = has_owners and row[0] not in ("", *owners) and not _values(row, measured)
         has_date = any(_DATE.fullmatch(row[column].strip()) for column in dated)
-        is_stamp = _STAMP.fullmatch(first) and len(others) < 2 and not _values(row, measured)
+        is_stamp = has_date and _STAMP.fullmatch(first) and len(others) < 2
+        is_stamp = is_stamp and not _values(row, measured)
         is_remarked = not has_date and (is_note or is_summary or is_stranger)
         if not _is_name(first) or not (is_stamp or is_remarked):
             break
@@ -313,7 +329,8 @@ def _is_prose(row: Row, under_numbers: bool, wordiest: int) -> bool:
     if under_numbers and (len(first.split()) > 1 or (is_one_text and first.strip().isalpha())):
         return True
     is_sentence = is_one_text and _small_words(first) > wordiest + 2
-    return bool(_NOTE.search(first.strip())) or is_sentence
+    is_stamp = _STAMP.fullmatch(first) and re.search(r"\d{4}", " ".join(row))
+    return bool(_NOTE.search(first.strip()) or is_stamp) or is_sentence
 
 
 def _small_words(cell: str) -> int:

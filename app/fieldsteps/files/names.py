@@ -19,6 +19,7 @@ def load_names(module_file: str) -> dict[str, Any]:
 
 NAMES = load_names(__file__)
 COORDINATES: dict[str, list[str]] = NAMES["coordinates"]
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 
 
 def without_brackets(name: Hashable) -> str:

@@ -57,12 +57,18 @@ def require_format_used(settings: Settings, layouts: Sequence[Layout]) -> list[s
         for number, format in enumerate(declared, 1)
         if format not in used
     ]
-    bare = [each.file or "the table" for each in layouts if all(f.is_general for f in each.own)]
+    bare = [each.file or "the table" for each in layouts if not any(map(_is_particular, each.own))]
     if idle and bare:
         raise InputError(
             f"{idle[0]} If it is not meant for {listing(dict.fromkeys(bare), 3)}, remove it."
         )
     return idle
+
+
+def _is_particular(format: Format) -> bool:
+    """Whether it picks its files by more than their extension."""
+    named = tuple(pattern for pattern in format.files if pattern.partition(".")[0] != "*")
+    return not format.model_copy(update={"files": named}).is_general
 
 
 def _require_named_columns(reader: Reader, resolvers: Sequence[TableRoles]) -> None:

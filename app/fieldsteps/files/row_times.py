@@ -14,12 +14,12 @@ from fieldsteps.arrays import Flags, Floats, Times
 from fieldsteps.errors import InputError
 from fieldsteps.files.cells import CellError, as_arrow_text, mostly_match, sample, tidy
 from fieldsteps.files.layout import HEADER, OWN_FORMAT, SETTING, USUAL_NAME, Choice
+from fieldsteps.files.names import MONTHS
 from fieldsteps.files.source import Source
 from fieldsteps.files.time_columns import (
     DAY_ZERO,
     HALF_DAY,
     MONTH_NAME,
-    MONTHS,
     RANGES,
     SECONDS,
     TimeColumns,

@@ -40,7 +40,7 @@ class Source:
     stated: Mapping[str, Hashable] = field(default_factory=dict)
     #: The units that a row under the header gives, by column.
     units: Mapping[Hashable, str] = field(default_factory=dict)
-    #: The title and comment lines above the header.
+    #: The title and comment lines above the header, and the notes under the table.
     preamble: str = ""
     #: Columns where ``1.234`` is likely to be thousands, and those where nothing shows otherwise.
     doubtful: Sequence[Hashable] = ()

@@ -199,9 +199,7 @@ def _in_header(source: Source, role: Role, choice: Choice, is_alone: bool) -> Te
     """The unit in the header, a column of units or the file's name. An unknown one is an error."""
     assert role.quantity is not None
     units = set()
-    in_column = (
-        _unit_column(source, role.quantity, choice) if is_alone or choice.terms.where else []
-    )
+    in_column = unit_column(source, role.quantity, choice) if is_alone or choice.terms.where else []
     for column in choice.columns:
         notes = [*source.stated_units(column), *in_column]
         stated = [parse_unit(note, role.quantity) for note in notes]
@@ -227,8 +225,17 @@ def _in_header(source: Source, role: Role, choice: Choice, is_alone: bool) -> Te
 
 
 def hinted_units(source: Source, choice: Choice, quantity: Quantity, is_alone: bool) -> list[str]:
-    """Units that are mentioned inside a series' name, in any column of units, or in the title."""
-    texts = [*map(str, choice.columns), *[source.preamble] * is_alone]
+    """Units that are mentioned inside a series' name, in any column of units, or in the notes.
+
+    Where the file has other series, only the notes' clauses that speak of this one count.
+    """
+    names = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)) for name in choice.columns]
+    subjects = {quantity, *(word for name in names for word in words(name) if len(word) > 2)}
+    texts = [*map(str, choice.columns), *names] + [
+        clause
+        for clause in re.split(r"[;\n]|[,.] ", source.preamble)
+        if is_alone or not subjects.isdisjoint(word.removesuffix("s") for word in words(clause))
+    ]
     for name in source.table.columns:
         if not set(NAMES["words"]["unit_columns"]).isdisjoint(words(name)):
             cells = source.column(name)[rows_where(source, choice.terms.where)]
@@ -236,7 +243,7 @@ def hinted_units(source: Source, choice: Choice, quantity: Quantity, is_alone: b
     return [unit for text in texts for unit in units_within(text, quantity)]
 
 
-def _unit_column(source: Source, quantity: Quantity, choice: Choice) -> list[str]:
+def unit_column(source: Source, quantity: Quantity, choice: Choice) -> list[str]:
     """What a column called "unit" says of a series."""
     if not (names := source.named(*NAMES["words"]["unit_columns"])):
         return []

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from fieldsteps.errors import InputError, counted
-from fieldsteps.files.header import Top, is_filled, is_remark, is_value
+from fieldsteps.files.header import Top, is_captioned, is_filled, is_remark, is_value
 
 _BLOCK_BYTES = 2**22
 
@@ -110,7 +110,7 @@ def _evened(text: str, separator: str, top: Top) -> list[str]:
     """A row's cells for each column and for one more, where only one reading is possible."""
     cells, width = next(csv.reader([text], delimiter=separator)), max(len(top.names), top.room)
     fits = len(cells) <= width and separator != " "
-    if not fits and is_remark(cells, top.valued):
+    if not fits and (is_remark(cells, top.valued) or (0 in top.valued and is_captioned(cells))):
         cells = [text]
     elif not fits:
         surplus = separator.join(cells[width:]).strip(separator + " ")

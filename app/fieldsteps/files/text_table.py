@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,8 @@ from fieldsteps.files.source import Source
 
 #: A rule under the header, or the width and type that USGS gives each column.
 _NO_UNIT = re.compile(r"[-=_]+|\d+[sdn]")
+#: A footer can give the table's unit or zone, but "casing raised by 30 cm" does not.
+_AMOUNT = re.compile(r"(?<![\w+:-])\d")
 _LONGEST_FOOTER = 100
 
 
@@ -47,10 +50,12 @@ def text_table(
         warnings.append(f"left out {counted(repeats, 'row')} repeating the header")
     last = (column[-_LONGEST_FOOTER:].fill_null("").to_pylist() for column in columns[:100])
     tail = list(zip(*last, strict=True))
-    if length := footer_length(tail, top.valued):
+    if length := footer_length(tail, top):
         columns = [column[:-length] for column in columns]
         text = " ".join(" ".join(cell for row in tail[-length:] for cell in row).split())
         warnings.append(f"left out the footer {text[:80]!r}")
+        notes = (" ".join(row) for row in tail[-length:])
+        preamble = "\n".join([preamble, *filterfalse(_AMOUNT.search, notes)])
     declared = stated_by(formats, "decimal_mark")
     spelling = settle_spelling(columns, separator, decimal_mark or declared)
     # A workbook's or a comma-separated file's own numbers have a point, whatever others have.

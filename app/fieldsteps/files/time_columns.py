@@ -12,14 +12,21 @@ from fieldsteps.errors import InputError, listing
 from fieldsteps.files.cells import (
     all_match,
     any_match,
+    as_arrow_text,
     mostly_match,
     sample,
 )
 from fieldsteps.files.labels import text_labels
-from fieldsteps.files.names import NAMES, is_nameless, name_key
+from fieldsteps.files.names import MONTHS, NAMES, is_nameless, name_key
 from fieldsteps.files.source import Source
-from fieldsteps.files.times import MOMENT, MONTH, NUMBER, TIME_FIRST
-from fieldsteps.files.zones import LOCAL, parse_zone, title_hints_at_zone, zone_in_header
+from fieldsteps.files.times import MOMENT, MONTH, NUMBER, SHORT_MONTH, TIME_FIRST
+from fieldsteps.files.zones import (
+    ABBREVIATION,
+    LOCAL,
+    parse_zone,
+    title_hints_at_zone,
+    zone_in_header,
+)
 
 _USUAL, _SECOND_CHOICE = (set(map(name_key, NAMES["time"][n])) for n in ["usual", "second_choice"])
 _PARTS = {name_key(name): part for part, names in NAMES["date_parts"].items() for name in names}
@@ -31,7 +38,6 @@ _PACKED_TIME_OF_DAY = r"(?:[01]?\d|2[0-4])[0-5]\d|(?:[01]\d|2[0-3])(?:\.?[0-5]\d
 _CLOCK_NAMES = ("time", "hhmm", "hhmmss", "zeit", "tijd")
 #: Without a column of minutes, these more often hold a duration, such as a pump's running time.
 _DURATIONS = ("hours", "hrs")
-MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH_NAME = rf"(?i)({'|'.join(MONTHS)})[a-z]*\.?"
 #: Each part's lowest and highest value.
 RANGES = {"year": (0, 2200), "month": (1, 12), "day": (1, 31), "day_of_year": (1, 366)}
@@ -41,6 +47,7 @@ SECONDS = {"hour": 3600, "minute": 60, "second": 1}
 #: Stands for the zone of times that each carry an offset.
 OWN_OFFSETS = "offsets"
 _OFFSET = r"(?i::\d\d\S*( ?(z|utc|gmt)|[-+]\d\d:?\d\d))"
+_ABBREVIATED = rf"(?i):\d\d[.,\d]*( ?[ap]\.?m\.?)? ?{ABBREVIATION}\s*$"
 _UTC = r"(?i)(etc/)?(utc|gmt|z)?([-+]?0+(:?00)?)?"
 _ZONE_NAME = re.compile("|".join(["^tz$", *map(name_key, NAMES["time"]["zone"])]))
 HALF_DAY = r"(?i)[ap]\.?m\.?"
@@ -75,7 +82,10 @@ def every_way(source: Source) -> list[TimeColumns]:
 
 def stated_zone(source: Source, way: TimeColumns) -> Zone:
     """The zone that a header, a column or a title gives these times."""
-    cells = sample(source.column([*way.columns.values()][-1]))
+    cells = sample(column := source.column([*way.columns.values()][-1]))
+    # Among many times that end in GMT, a few may end in BST.
+    if any_match(cells, "[A-Za-z]{3}$") and any_match(as_arrow_text(column), _ABBREVIATED):
+        return LOCAL
     if len(cells) and all_match(cells, f".*{_OFFSET}"):
         return OWN_OFFSETS
     if way.zone not in (None, OWN_OFFSETS):
@@ -225,7 +235,7 @@ def _piece(source: Source, name: Hashable, is_part: bool = True) -> _Piece | Non
         if typical < (1e7 if is_nameless(name) or key in _SECOND_CHOICE else 1e4):
             return None
         is_date = typical < 1e8 and not any_match(cells, r"\.\d*[1-9]")
-    elif any(mostly_match(cells, form) for form in [MOMENT, TIME_FIRST, MONTH]):
+    elif any(mostly_match(cells, form) for form in [MOMENT, TIME_FIRST, MONTH, SHORT_MONTH]):
         clocks = pc.replace_substring_regex(cells, r"[-+]\d\d:\d\d$", "")
         is_date = not any_match(clocks, r"(?i)[1-9]\d?:|:\d?[1-9]|\dt\d*[1-9]|\d ?pm")
         if not is_date and any_match(cells, f"{_OFFSET}$"):
@@ -289,7 +299,12 @@ def no_time(source: Source) -> InputError:
     for name in source.table.columns:
         if _header(source, name)[0] in _USUAL:
             cells = sample(source.column(name))
-            held = f"holds {cells[0].as_py()!r}, which is not a date" if len(cells) else "is empty"
-            return InputError(f"Column {name!r} of {source.name} {held}. {advice}")
+            if not len(cells):
+                return InputError(f"Column {name!r} of {source.name} is empty. {advice}")
+            return InputError(
+                f"Column {name!r} of {source.name} holds {cells[0].as_py()!r}, which is not a date "
+                "in a known spelling. Write it like 2024-01-31 14:00:00 or, if other columns give "
+                "the time, set time_column to them, with commas between."
+            )
     usual = listing(NAMES["time"]["usual"][:4])
     return InputError(f"No column is named {usual} or the like: {source.outline}. {advice}")

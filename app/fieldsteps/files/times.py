@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from fieldsteps.arrays import Flags, Floats, Times
 from fieldsteps.files.cells import CellError, all_match, as_arrow_text, first_mismatch, tidy
 from fieldsteps.files.numbers import as_numbers
+from fieldsteps.files.zones import ABBREVIATION
 
 _DATE = (
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
@@ -22,6 +24,7 @@ _TIME_OF_DAY = (
     r"(?P<hour>\d{1,2})(?:[:.h]?(?P<minute>\d\d)(?:[:.]?(?P<second>\d\d(?:[.,]\d+)?))?)?"
     r"[ \x{202f}]?(?:(?P<half>[ap])\.?m\.?)?"
     r" ?(?P<zone>(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<east>\d{1,2})(?::?(?P<east_minute>\d\d))?)?)"
+    rf"(?: ?{ABBREVIATION})?"
 )
 #: A date, with or without a time of day.
 MOMENT = rf"(?i){_DATE}(?:[t, _:]+{_TIME_OF_DAY})?"
@@ -29,6 +32,8 @@ MOMENT = rf"(?i){_DATE}(?:[t, _:]+{_TIME_OF_DAY})?"
 TIME_FIRST = r"(?i)(\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?: utc| gmt)?),? +(\S.*[-/. ]\d+)"
 #: A month alone, as monthly totals have it. It stands for its first day.
 MONTH = r"(?i)(\d{4})[-/](\d\d?)|(\d\d?|[a-z]{3,9})[-/ ](\d{4})"
+#: A month as a spreadsheet shows it: ``Jan-19``.
+SHORT_MONTH = r"[A-Za-z]{3,4}-\d\d"
 _PACKED_MONTH = r"(19|20)\d\d(0[1-9]|1[0-2])"
 NUMBER = r"\d+(\.\d*)?([eE]\+?\d+)?"
 #: A logger without a fix writes day 0 of month 0.
@@ -93,9 +98,17 @@ def read_clock(
         return _from_numbers(column)
     elif all_match(text, MONTH):
         text = pc.replace_substring_regex(text, f"^(?:{MONTH})$", r"\1\4-\2\3-01")
+    elif all_match(text, SHORT_MONTH) and _are_whole_months(text):
+        text = pc.replace_substring_regex(text, "^(.)", r"01-\1")
     elif all_match(text, TIME_FIRST):
         text = pc.replace_substring_regex(text, f"^{TIME_FIRST}$", r"\2 \1")
     return _from_words(column, text, date_order, usual_order)
+
+
+def _are_whole_months(text: pa.Array) -> bool:
+    """``Jan-19`` could also be a day without its year, but then ``Feb-19`` would rarely follow."""
+    years = [cell[-2:] for cell in pc.unique(text.drop_null()).to_pylist()]
+    return 2 * sum(one == other for one, other in pairwise(years)) >= len(years)
 
 
 def _iso(text: pa.Array, zone: str | None) -> Times:

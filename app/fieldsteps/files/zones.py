@@ -10,9 +10,7 @@ _OFFSET = r"([-+−]|_?plus_?|_?minus_?)\s?(\d{1,2}(?:\.(?:5|75)0?)?)(?:[:.]?(\d
 #: A zone as a word of a name: ``UTC_date``, ``Time GMT+02:00``, ``local_time``.
 _IN_NAME = re.compile(rf"(?<![a-z])(?:(?:utc|gmt)\s?(?:{_OFFSET})?|local|lmt|lst)(?![a-z])", re.I)
 #: Abbreviations such as CST and IST each stand for several zones.
-_ABBREVIATION = (
-    r"(?:[ECMPAH][SD]T|AK[SD]T|[CEW]ES?T|A[ECW][SD]T|NZ[SD]T|[BIJ]ST|SAST|[CEW]AT|MES?Z)"
-)
+ABBREVIATION = r"(?:[ECMPAH][SD]T|AK[SD]T|[CEW]ES?T|A[ECW][SD]T|NZ[SD]T|[BIJ]ST|SAST|[CEW]AT|MES?Z)"
 #: What a time's name can have in brackets besides a zone: its format, its unit or its clock.
 _NO_ZONE = re.compile(
     r"(?i)([\W\d_]|[ymdhs]|\bt\b|iso|ts|am|pm|unix|epoch|excel|sec\w*|hours?|gps|rtc|start|end)*"
@@ -21,7 +19,7 @@ _NO_ZONE = re.compile(
 _ZONE_LINE = re.compile(r"(?i)time.?zone|\btz\b|(utc|gmt).?offset|\btimes (are|in)\b")
 #: One that speaks of its times, and what it may then say of their zone.
 _TIME_LINE = re.compile(r"(?i)\b((date.?)?time(stamp)?|date|clock|zone)s?\b")
-_OTHER_ZONE = re.compile(rf"\b(?:(?i:local)|{_ABBREVIATION})\b|(?<!\S)[-+−](?!00:00)\d\d:\d\d")
+_OTHER_ZONE = re.compile(rf"\b(?:(?i:local)|{ABBREVIATION})\b|(?<!\S)[-+−](?!00:00)\d\d:\d\d")
 #: Stands for a zone that a header hints at and does not settle.
 LOCAL = "local time"
 
@@ -45,7 +43,8 @@ def zone_in_header(name: Hashable, notes: list[str]) -> tuple[str, tzinfo | str 
     ``notes`` is what the header has in brackets or in a row of units.
     """
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=UTC|GMT)(?=[A-Z])", " ", str(name))
-    abbreviation = rf"(?<![A-Za-z]){_ABBREVIATION}(?![A-Za-z])"
+    # In lower case, such letters may be a word, unless they end the name.
+    abbreviation = rf"(?<![A-Za-z]){ABBREVIATION}(?![A-Za-z])|(?<=[_. ])(?i:{ABBREVIATION})$"
     bare = re.sub(abbreviation, "", _IN_NAME.sub("", words))
     for note in notes:
         if zone := parse_zone(note):

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from fieldsteps.calibration.inputs.layouts import pumped, short_name
+from fieldsteps.calibration.inputs.layouts import TOTALS, pumped, short_name
 from fieldsteps.calibration.inputs.parts import Part
 from fieldsteps.calibration.inputs.series import DAY
 from fieldsteps.calibration.settings import CalibrationSettings
@@ -18,8 +18,10 @@ from fieldsteps.files.names import words
 
 #: Parts of one record may overlap by a download's worth of days.
 _LONGEST_OVERLAP = 62 * DAY
-#: A year in a file's name, with any month or day after it.
-_DATES = re.compile(r"(?:19|20)\d\d[-_\d]*")
+#: A year in a file's name, with any month and day after it.
+_DATES = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_]?(?:0\d|1[0-2])(?:[-_]?[0-3]\d)?)?(?!\d)")
+#: Words that a column of pumping may have without naming a bore.
+_NO_NAME = {*TOTALS, "daily", "weekly", "mean", "average", "rate", "flow", "discharge", "q"}
 
 
 def with_pumps_apart(parts: list[Part], settings: CalibrationSettings) -> list[Part]:
@@ -54,7 +56,13 @@ def _with_years_together(parts: list[Part]) -> list[Part]:
 
 
 def _undated(part: Part) -> str:
-    return " ".join(words(_DATES.sub(" ", part.source.stem)))
+    """A file's name without its dates. A number such as 2001 is a bore's, if no row is so old."""
+    years = pd.DatetimeIndex(part.times).year
+
+    def without(date: re.Match[str]) -> str:
+        return " " if years.min() - 1 <= int(date[1]) <= years.max() + 1 else date[0]
+
+    return " ".join(words(_DATES.sub(without, part.source.stem)))
 
 
 def _renamed(part: Part, old: str | None, new: str) -> Part:
@@ -107,7 +115,8 @@ def _require_one_bore(
     is_plan = max(rate.index.min() for rate in rates) > last_head
     differ_in_dates = _undated(one) == _undated(other)
     hold_more = len(one.keys | other.keys) > 1
-    if not (short_name(name) or hold_more or is_plan or differ_in_dates or _agree(*rates)):
+    is_named = short_name(" ".join(word for word in words(name) if word not in _NO_NAME))
+    if not (is_named or hold_more or is_plan or differ_in_dates or _agree(*rates)):
         raise InputError(
             f"{one.source.name} and {other.source.name} both give {name!r}, one after the other. "
             f"If they are two bores, set pumps to {','.join(stems)}. If they are one bore's "

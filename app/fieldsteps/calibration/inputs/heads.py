@@ -13,11 +13,16 @@ from fieldsteps.calibration.inputs.series_reader import Series, SeriesReader
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.layout import OWN_FORMAT, SETTING
 from fieldsteps.files.names import name_key
+from fieldsteps.files.terms import unit_column
 from fieldsteps.files.units import METRES
 
 _ONE_AT_A_TIME = "Calibrate one bore at a time, or use fieldsteps batch."
 #: A level with one of these words in its header is a depth.
-_DEPTH = r"(?i)(?<![a-z])((m|ft)?b(gl|gs|toc)|below|depth|dtw|t\W+o\W+v\W+m[vp])(?![a-z])"
+_DEPTH = (
+    r"(?i)(?<![a-z])((m|ft)?b\.?(g\.?[ls]|ls|[mr]p|toc)|mbd|below|depth|dtw|dip|drawdown|from toc"
+    r"|swl(?!.*(ahd|sl))|(t\W+o\W+v\W+|c?m ?- ?)m[vp]|u(nter)?\W+[gmpr]ok|abstich|flurabstand)"
+    r"(?![a-z])"
+)
 #: Monthly heads with one of these words in their header or their file's name are means.
 _MEAN = r"(?i)(?<![a-z])(mean(?![ _]sea)|average|avg|monatsmittel)(?![a-z])"
 _MID_MONTH = np.timedelta64(15, "D")
@@ -105,10 +110,15 @@ def _are_depths(series: Series) -> bool:
             f"{series.readings.label} mixes levels and depths to water. Give one kind."
         )
     for part, choice, readings in series.shares:
-        header = f"{choice.columns[0]} {part.source.units.get(choice.columns[0], '')}"
+        source, name = part.source, choice.columns[0]
+        said = [str(name), source.units.get(name, ""), *unit_column(source, "level", choice)]
+        # A title or the file's name says what a bare "level" is.
+        if choice.terms.vague and not source.layout.recognised:
+            notes = f"{source.stem} {source.preamble}"
+            said += re.findall(r"(?i)depth(?=s?[ _-]to[ _-](?:ground ?)?water)", notes)
         # Negative depths have been turned round already.
         is_doubtful = choice.terms.depth is None and np.median(readings.values) > 0
-        if is_doubtful and re.search(_DEPTH, header):
+        if is_doubtful and re.search(_DEPTH, " ".join(said)):
             raise InputError(
                 f"{readings.label} is named like a depth to water, which falls as the head rises. "
                 "Set head_is_depth or, if it is a level, set that to false."

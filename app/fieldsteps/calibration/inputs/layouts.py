@@ -26,7 +26,7 @@ MOST_ROWS = 10_000_000
 #: The columns that a calibration adds, which come back when an output is used as an input.
 _ADDED = ["head_sim", "head_lower", "head_upper", "residual", "head_filled", "outlier"]
 #: With one of these words and no unit, pumping is its period's total in m³.
-_TOTALS = {"volume", "total", "monthly", "quarterly", "annual", "yearly"}
+TOTALS = {"volume", "total", "monthly", "quarterly", "annual", "yearly"}
 
 
 def lay_out(inputs: Sequence[object], settings: CalibrationSettings) -> list[Source]:
@@ -108,7 +108,7 @@ def _named(choice: Choice) -> Choice:
         name = split_unit(column, "volume" if choice.role == "pumping" else None)[0]
         choice = choice.saying(USUAL_NAME, name=name or str(column))
     said = set(words(column))
-    if choice.role == "pumping" and not choice.terms.unit and said & _TOTALS and "rate" not in said:
+    if choice.role == "pumping" and not choice.terms.unit and said & TOTALS and "rate" not in said:
         choice = choice.saying(USUAL_NAME, unit="m3")
     return choice
 

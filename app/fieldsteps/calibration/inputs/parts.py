@@ -10,12 +10,14 @@ from fieldsteps.arrays import Integers, Times
 from fieldsteps.calibration.inputs.roles import SERIES
 from fieldsteps.calibration.inputs.series import DAY
 from fieldsteps.errors import InputError, listing
-from fieldsteps.files.cells import any_match, sample
+from fieldsteps.files.cells import any_match, mostly_match, sample
 from fieldsteps.files.labels import Labels, one_label, stacked_labels
-from fieldsteps.files.layout import Choice
+from fieldsteps.files.layout import OWN_FORMAT, Choice
 from fieldsteps.files.names import name_key
 from fieldsteps.files.row_times import read_times
 from fieldsteps.files.source import Source
+from fieldsteps.files.time_columns import every_way
+from fieldsteps.files.times import MOMENT, read_clock
 from fieldsteps.files.values import read_labels
 
 
@@ -69,6 +71,8 @@ def read_part(source: Source) -> Part:
         times, time, warnings = read_times(source, time, "local")
         others = [choice for choice in others if choice.role not in ("start", "end")]
     source = source.laid_out(layout.having([time, *others])).noting(*warnings)
+    if time.how != OWN_FORMAT:
+        _refuse_second_table(source, times)
     members = one_label(None, len(source))
     if wide := [choice for choice in layout.choices if choice.terms.members]:
         members = stacked_labels([one_label(name, len(source)) for name in _members(source, wide)])
@@ -80,6 +84,43 @@ def read_part(source: Source) -> Part:
     scenarios = read_labels(source, scenario) if scenario else one_label(None, len(source))
     scenarios, rows = stacked_labels([scenarios] * copies), np.arange(len(members.codes))
     return Part(source, np.tile(times, copies), ends, members, scenarios, rows)
+
+
+def _refuse_second_table(source: Source, times: Times) -> None:
+    """Stop at tables that stand side by side, each with its own dates to the left of its series."""
+    layout = source.layout
+    series = {name for choice in layout.every(*SERIES) for name in choice.columns}
+    if len(series) < 2:
+        return
+    taken = {name for choice in layout.choices for name in choice.columns}
+    named = {name for way in every_way(source) for name in way.columns.values()}
+    dates: Hashable = None
+    first_series: dict[Hashable, Hashable] = {}
+    for name, column in source.table.items():
+        if name in series:
+            first_series.setdefault(dates, name)
+        elif name in layout.choices[0].columns:
+            dates = None
+        elif name not in taken and column.dtype.name != "geometry":
+            dates = name if name in named or mostly_match(sample(column), MOMENT) else dates
+    for dates, name in first_series.items():
+        if len(first_series) > 1 and dates is not None and _are_other_days(source, dates, times):
+            raise InputError(
+                f"In {source.name}, {name!r} may belong to the dates in {dates!r}, which are not "
+                f"those in {layout.choices[0].label}. If it does, save each table as a file of its "
+                "own. If all share one time, give that as time in the setting format."
+            )
+
+
+def _are_other_days(source: Source, name: Hashable, times: Times) -> bool:
+    """Dates that come again and again, such as each row's month, are no table's own."""
+    try:
+        days = read_clock(source.column(name), None, "day-first").shown
+    except InputError:
+        return False
+    days, times = days[is_known := ~np.isnat(days)], times[is_known]
+    are_near = abs(days - times) <= DAY
+    return bool(2 * are_near.sum() < len(days) < 2 * len(np.unique(days)))
 
 
 def _members(source: Source, wide: Sequence[Choice]) -> list[str]:

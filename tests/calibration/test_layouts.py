@@ -291,3 +291,21 @@ def test_a_bores_number_is_no_date_and_a_rate_no_name(record_of, names, column):
     with pytest.raises(InputError, match=f"one bore's record, set pumps to {column}"):
         record_of(files)
     np.testing.assert_allclose(record_of(files, pumps=column).forcing.series["pumping"], NORTH)
+
+
+def test_a_column_for_each_month_is_not_twelve_pumps(record_of):
+    months = MONTHLY.index
+    rows = pd.DataFrame({"year": months.year, "month": months.strftime("%b"), "m3": MONTHLY})
+    grid = rows.pivot(index="year", columns="month", values="m3").reset_index()
+    with pytest.raises(InputError, match="a row for each month"):
+        record_of({"pumping.csv": grid}, pumping_unit="m3")
+    pumping = record_of({"pumping.csv": rows}, pumping_unit="m3").forcing.series["pumping"]
+    assert pumping.sum() == pytest.approx(NORTH.sum())
+
+
+def test_a_unit_in_a_sheets_name(tmp_path):
+    daily(level=HEADS).to_excel(tmp_path / "a.xlsx", sheet_name="Levels (ft)", index=False)
+    paths = [tmp_path / "a.xlsx", *saved(tmp_path, {"b.csv": daily(rain=RAIN, pet=2.0)})]
+    with pytest.raises(InputError, match="mentions ft"):
+        read_files(paths)
+    np.testing.assert_allclose(heads_of(read_files(paths, head_unit="ft")), HEADS * 0.3048)

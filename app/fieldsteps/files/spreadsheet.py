@@ -1,5 +1,6 @@
 """Reading a workbook's one table, with every cell kept as text."""
 
+from dataclasses import replace
 from datetime import date, time
 from pathlib import Path
 
@@ -31,6 +32,8 @@ def read_spreadsheet(path: Path, options: Options) -> Source:
     tables = [name for name in tops if holds_table(tops[name])]
     chosen = max(tables or tops, key=lambda name: len(sheets[name]))
     source = _read_sheet(_as_text(sheets[chosen]), margins[chosen], options)
+    # A sheet's name can give the unit, as a title can.
+    source = replace(source, preamble=f"{source.preamble}\n{chosen}")
     del tops[chosen]
     header = plain_names(list(source.frame))
     for name, rows in tops.items():

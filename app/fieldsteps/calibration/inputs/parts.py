@@ -13,10 +13,10 @@ from fieldsteps.errors import InputError, listing
 from fieldsteps.files.cells import any_match, mostly_match, sample
 from fieldsteps.files.labels import Labels, one_label, stacked_labels
 from fieldsteps.files.layout import OWN_FORMAT, Choice
-from fieldsteps.files.names import name_key
+from fieldsteps.files.names import NAMES, name_key
 from fieldsteps.files.row_times import read_times
 from fieldsteps.files.source import Source
-from fieldsteps.files.time_columns import every_way
+from fieldsteps.files.time_columns import MONTH_NAME, every_way
 from fieldsteps.files.times import MOMENT, read_clock
 from fieldsteps.files.values import read_labels
 
@@ -71,6 +71,7 @@ def read_part(source: Source) -> Part:
         times, time, warnings = read_times(source, time, "local")
         others = [choice for choice in others if choice.role not in ("start", "end")]
     source = source.laid_out(layout.having([time, *others])).noting(*warnings)
+    _refuse_column_for_each_month(source)
     if time.how != OWN_FORMAT:
         _refuse_second_table(source, times)
     members = one_label(None, len(source))
@@ -84,6 +85,17 @@ def read_part(source: Source) -> Part:
     scenarios = read_labels(source, scenario) if scenario else one_label(None, len(source))
     scenarios, rows = stacked_labels([scenarios] * copies), np.arange(len(members.codes))
     return Part(source, np.tile(times, copies), ends, members, scenarios, rows)
+
+
+def _refuse_column_for_each_month(source: Source) -> None:
+    """Beside a column of years, the months would pass for twelve pumps with yearly totals."""
+    months = [name for name in source.table if re.fullmatch(MONTH_NAME, name_key(name))]
+    has_years = source.layout.choices[0].columns == (*source.named(*NAMES["date_parts"]["year"]),)
+    if has_years and len({name_key(name)[:3] for name in months}) >= 6:
+        raise InputError(
+            f"{source.name} has a column for each month ({listing(months, 3)}). Save it with a "
+            "row for each month instead, in the columns year, month and the series."
+        )
 
 
 def _refuse_second_table(source: Source, times: Times) -> None:

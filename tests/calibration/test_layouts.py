@@ -33,6 +33,17 @@ def record_of(tmp_path):
     return read
 
 
+def test_an_idle_declaration_stops_only_beside_a_file_with_its_column(record_of, tmp_path):
+    own = tmp_path / "own.toml"
+    blocks = '[[format]]\nfiles = "heads.csv"\nhead = {{ column = "head", unit = "ft" }}\n'
+    blocks += '[[format]]\nfiles = "gauge.csv"\nrain = {{ column = "{}", unit = "in" }}\n'
+    own.write_text(blocks.format("rain"))
+    with pytest.raises(InputError, match=r"number 2.*not for weather\.csv"):
+        record_of({}, format=own)
+    own.write_text(blocks.format("catch"))
+    np.testing.assert_allclose(record_of({}, format=own).forcing.series["rain"], RAIN)
+
+
 @pytest.mark.parametrize("name", ["volume", "monthly_pumping", "pumping_total"])
 def test_a_name_can_say_that_values_are_totals(record_of, name):
     table = MONTHLY.rename(name).rename_axis("date").reset_index()

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fieldsteps.errors import InputError, did_you_mean, listing
-from fieldsteps.files.formats import Format, read_formats
+from fieldsteps.files.formats import NONE, Format, read_formats
 from fieldsteps.files.layout import (
     SETTING,
     Layout,
 )
-from fieldsteps.files.roles import Reader
+from fieldsteps.files.names import matches
+from fieldsteps.files.roles import TIME, Reader
 from fieldsteps.files.source import Source, not_there
 from fieldsteps.files.table_roles import TableRoles
 from fieldsteps.files.terms import refuse_to_overrule_some
@@ -50,19 +51,27 @@ def require_format_used(settings: Settings, layouts: Sequence[Layout]) -> list[s
 
     Otherwise it is for another run's files, and only gives a warning.
     """
-    declared, used = read_formats(settings.format), [f for each in layouts for f in each.own]
-    idle = [
-        f"Setting format declares {format.name!r} (number {number}), which fits no input: check "
-        "its files, recognised_by, title and starts_after."
-        for number, format in enumerate(declared, 1)
-        if format not in used
-    ]
-    bare = [each.file or "the table" for each in layouts if not any(map(_is_particular, each.own))]
-    if idle and bare:
-        raise InputError(
-            f"{idle[0]} If it is not meant for {listing(dict.fromkeys(bare), 3)}, remove it."
+    used, warnings = [format for layout in layouts for format in layout.own], []
+    bare = [layout for layout in layouts if not any(map(_is_particular, layout.own))]
+    for number, format in enumerate(read_formats(settings.format), 1):
+        if format in used:
+            continue
+        warnings.append(
+            f"Setting format declares {format.name!r} (number {number}), which fits no input: "
+            "check its files, recognised_by, title and starts_after."
         )
-    return idle
+        meant = dict.fromkeys(x.file or "the table" for x in bare if _could_serve(format, x))
+        if meant:
+            raise InputError(f"{warnings[-1]} Remove it if it is not for {listing(meant, 3)}.")
+    if warnings and not used:
+        raise InputError(f"{warnings[0]} If it is for other files, clear the setting.")
+    return warnings
+
+
+def _could_serve(format: Format, layout: Layout) -> bool:
+    """Whether a table has one of the columns that a format names, if it names any but the time."""
+    wanted = set(format.column_names()) - {*format.column_names(TIME), NONE}
+    return not wanted or any(matches(column, name) for column in layout.header for name in wanted)
 
 
 def _is_particular(format: Format) -> bool:

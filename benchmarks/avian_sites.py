@@ -85,13 +85,18 @@ def flight_sites(frame, settings):
     return int(is_flight.sum()), len(is_flight)
 
 
-def flock_scores(seed, **flock):
-    """The AUC of planted carcasses among the sites used lately: by rank, and by two rivals."""
+def flock_sites(seed, **flock):
+    """The active sites of a simulated flock, and whether each ``is_carcass``."""
     fixes, carcasses = simulate_flock(seed, **flock)
-    sites = run(fixes).result.sites.query("recent_birds > 0")
-    is_carcass = nearest(sites, carcasses)[0] < 200
+    sites = run(fixes).result.sites.query("status == 'active'")
+    return sites.assign(is_carcass=nearest(sites, carcasses)[0] < 200)
+
+
+def recent_scores(sites):
+    """The AUC of planted carcasses among the sites used lately: by rank, and by two rivals."""
+    sites = sites.query("recent_birds > 0")
     scores = [-sites["rank"], sites["birds"] * sites["daylight_hours"], sites["last_time"].rank()]
-    return [roc_auc_score(is_carcass, score) for score in scores]
+    return [roc_auc_score(sites["is_carcass"], score) for score in scores]
 
 
 def nest_sites(reference):
@@ -138,7 +143,8 @@ def behaviour(reference):
 def ranking(_):
     def rows():
         for name, flock in FLOCKS.items():
-            scores = np.array([flock_scores(seed, **flock) for seed in range(100, 110)])
+            flocks = (flock_sites(seed, **flock) for seed in range(100, 110))
+            scores = np.array([recent_scores(sites) for sites in flocks])
             yield name, scores[:, 0].min(), *scores.mean(axis=0)
 
     header = ["Flock", "Rank, worst", "Rank, mean", "Birds × daylight hours", "Recency"]

@@ -8,7 +8,7 @@ import shapely
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.avian_field import CARNIVORE, gathering_counts, griffons, kill_scores
-from benchmarks.avian_sites import FLOCKS, flock_scores, nest_sites, run
+from benchmarks.avian_sites import FLOCKS, flock_sites, nest_sites, recent_scores, run
 from fieldsteps import AvianSettings, InputError, cluster_avian
 from tests.avian.planted import at, day, stay
 
@@ -63,8 +63,24 @@ def test_the_order_of_visits():
     assert "Regular site, used on 10 days" in sites["reason"].iloc[5]
 
 
-def test_planted_carcasses_outrank_other_recent_sites():
-    scores = np.array([flock_scores(7, **flock) for flock in list(FLOCKS.values())[:3]])
+@pytest.fixture(scope="module")
+def flocks():
+    return [flock_sites(7, **flock) for flock in list(FLOCKS.values())[:3]]
+
+
+def test_planted_carcasses_outrank_other_sites_unless_those_are_fresher(flocks):
+    """The AUC over all active sites, but for pairs whose carcass was left half a day earlier.
+
+    A finished carcass is meant to fall below fresh sites, so those pairs have no right order here.
+    """
+    for sites in flocks:
+        pairs = sites.query("is_carcass").merge(sites.query("not is_carcass"), how="cross")
+        pairs = pairs[pairs["last_time_x"] >= pairs["last_time_y"] - pd.Timedelta(hours=12)]
+        assert (pairs["rank_x"] < pairs["rank_y"]).mean() > 0.9
+
+
+def test_among_recent_sites_the_rank_finds_carcasses_better_than_size_or_recency(flocks):
+    scores = np.array([recent_scores(sites) for sites in flocks])
     assert scores[:, 0].mean() > 0.9
     assert (scores.argmax(axis=1) == 0).all()
 

@@ -249,7 +249,8 @@ def test_fresh_grounds_make_a_checked_alarm_new(news):
     [
         ("ab", 30, 30, "motionless"),
         ("abc", 0, 30, "motionless"),
-        ("ab", 0, 30, "at_known_site"),
+        ("ab", 0, 30, "motionless"),
+        ("a", 0, 30, "at_known_site"),
         ("abcd", 0, 26, "moving"),
         ("abcd", 30, 26, "moving"),
     ],
@@ -334,3 +335,41 @@ def test_a_signal_that_lapsed_and_returns_is_another_alarm():
         found = patrol(fixes[40 * bool(previous) :], previous=previous, field_log=seen(day(2)))
         [bird] = found.tables["birds"].itertuples()
         assert (bird.status, bird.since, bird.is_new) == ("motionless", day(140 / 24), True)
+
+
+def test_a_joint_death_at_a_known_roost_is_an_alarm_even_if_the_tags_are_noisy():
+    fixes = pd.concat([falls(bird, 60, km=0) for bird in "ab"])
+    fixes["lat"] += np.random.default_rng(0).normal(0, 0.05 / 110.6, len(fixes))
+    found = patrol(fixes, known_sites=pd.DataFrame({"lon": [0.0], "lat": 0.01}))
+    assert statuses(found) == dict.fromkeys("ab", "motionless")
+
+
+@pytest.mark.parametrize("excuse", ["checked", "at_known_site"])
+def test_neither_a_nest_nor_an_earlier_visit_explains_a_tag_that_stops(excuse):
+    fixes, nest = falls("a", 100), pd.DataFrame({"lon": [0.0], "lat": 0.01 + 30 / 110.6})
+    notes = {"field_log": seen(day(5))} if excuse == "checked" else {"known_sites": nest}
+    last, told = None, []
+    for morning in (9, 11, 11, 12):
+        last = patrol(fixes, as_of=day(morning), previous=last, **notes)
+        told.append((statuses(last)["a"], b"Newly silent: a." in last.files()["message.txt"]))
+    assert told == [(excuse, False), ("silent", True), ("silent", True), ("silent", False)]
+    for finding, status in [("alive", "checked"), ("dead", "retired")]:
+        log = {"field_log": seen(f"{day(7):%F}", finding)}  # the day of its last fix
+        assert statuses(patrol(fixes, as_of=day(13), previous=last, **notes | log)) == {"a": status}
+
+
+def test_a_long_stay_that_is_no_alarm_is_still_told():
+    nest = pd.DataFrame({"lon": [0.0], "lat": 0.01 + 60 / 110.6})
+    sparse = [lives("a", 84), stay("a", 90, 186, km=30, every=12)]
+    found = patrol(*sparse, falls("b", 100, km=60), stay("c", 180, 182), known_sites=nest)
+    assert statuses(found) == {"a": "unknown", "b": "at_known_site", "c": "unknown"}
+    files = found.files()
+    assert b"Long at one spot, but no alarm: a, b." in files["message.txt"]
+    assert b"Long at one spot, but no alarm: a, b<" in files["report.html"].split(b"Patrol list")[0]
+
+
+def test_a_mistyped_as_of_does_not_put_an_alarm_beyond_any_visit():
+    fixes = falls("a", 60)
+    mistyped = patrol(fixes[:80], as_of=day(365))
+    found = patrol(fixes, previous=mistyped, field_log=seen(day(6.5)))
+    assert statuses(found) == {"a": "checked"}

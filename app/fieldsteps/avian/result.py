@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.avian.alarms.follow_up import continue_alarms, follow_up
-from fieldsteps.avian.alarms.status import bird_status
+from fieldsteps.avian.alarms.status import NEVER, bird_status
 from fieldsteps.avian.daily.previous import Alarm
 from fieldsteps.avian.inputs.field_notes import FieldNotes
 from fieldsteps.avian.inputs.times import DAY, clock, now
@@ -59,13 +59,17 @@ class AvianResult:
         last = birds["last_time"]
         return birds.assign(
             days_since_last_fix=((self.moment - last) / DAY).round(2).where(birds["lon"].notna()),
+            # A long stay that is no alarm may still be a death, so the team is told of it.
+            is_doubtful=birds["status"].isin(["unknown", "at_known_site"])
+            & (birds["raised"] != NEVER),
             is_recent=last >= last.max() - _RECENT_DAYS * DAY,
         )
 
     @cached_property
     def alarms(self) -> dict[str, Alarm]:
         """The alarms for the next run to know of."""
-        return continue_alarms(self._status, self.register.record.previous, self.register.is_repeat)
+        previous, is_repeat = self.register.record.previous, self.register.is_repeat
+        return continue_alarms(self._status, previous, self.moment, is_repeat)
 
     @cached_property
     def _status(self) -> pd.DataFrame:

@@ -12,13 +12,15 @@ from fieldsteps.avian.settings import AvianSettings
 
 
 def continue_alarms(
-    birds: pd.DataFrame, previous: Previous | None, is_repeat: bool
+    birds: pd.DataFrame, previous: Previous | None, moment: int, is_repeat: bool
 ) -> dict[str, Alarm]:
     """Each bird's alarm. One that the previous run raised on the same grounds is no longer new."""
     alarms = {}
     for bird in birds[birds["status"].isin(ALARMS)].itertuples():
         alarm = Alarm(bird.status, int(bird.since), True, int(bird.raised), bird.grounds)
+        is_newly_silent = bird.is_silent
         if previous and (earlier := previous.alarms.get(bird.bird)):
+            is_newly_silent &= (earlier.is_newly_silent and is_repeat) or not earlier.is_silent
             latest = max(earlier.since, previous.end if alarm.status == "motionless" else 0)
             has_grown = any(n > earlier.grounds.get(name, 0) for name, n in alarm.grounds.items())
             if earlier.status == alarm.status and alarm.since <= latest and not has_grown:
@@ -28,8 +30,10 @@ def continue_alarms(
                     raised=earlier.raised or alarm.raised,
                 )
             else:  # late fixes may date it back, but nobody knew of it at the previous run
-                alarm = alarm._replace(raised=max(alarm.raised, previous.moment))
-        alarms[bird.bird] = alarm
+                alarm = alarm._replace(raised=max(alarm.raised, min(previous.moment, moment)))
+        alarms[bird.bird] = alarm._replace(
+            is_silent=bird.is_silent, is_newly_silent=is_newly_silent
+        )
     return alarms
 
 
@@ -72,5 +76,10 @@ def follow_up(
             change = "at_known_site", reason, bird.since
         else:
             continue
+        # Neither a nest nor a visit while the tag still reported explains why it has stopped.
+        has_been_since = (checks["end"][answers] >= bird.last_time).any()
+        if bird.is_silent and change[0] != "retired" and not has_been_since:
+            change = "silent", change[1], bird.last_time
+            birds.loc[bird.Index, "is_new"] = alarms[bird.bird].is_newly_silent
         birds.loc[bird.Index, ["status", "reason", "since"]] = change
     return birds.assign(is_new=birds["is_new"] & birds["status"].isin(ALARMS))

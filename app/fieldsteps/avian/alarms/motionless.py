@@ -30,15 +30,6 @@ _SHIFT = 1 / 8
 _SOONER = 2 / 3
 #: Roosts and birds within this many metres of a spot are at the same place.
 _SAME_PLACE = 1000.0
-#: A bird that has slept at a place on so many nights is at home there.
-_NIGHTS_AT_HOME = 3
-
-
-class _Arrival(NamedTuple):
-    #: Whether the bird was seen to arrive, whether none had slept there, and whether it often had.
-    is_seen: bool
-    is_new: bool
-    is_home: bool
 
 
 @dataclass(frozen=True)
@@ -88,9 +79,10 @@ def find_motionless(
         if (stop := last_stop(fixes.times[own], fixes.points[own], metres, soon))
     }
     found, early = {}, {}
-    arrivals = _arrivals(fixes, tracks, stops)
-    for bird, (is_seen, is_new, is_home) in arrivals.items():
-        stop = stops[bird]
+    slept_at = _where_birds_had_slept(fixes, stops)
+    for bird, stop in stops.items():
+        is_seen = bool(stop.times[0] > fixes.times[tracks[bird].start])
+        is_new = is_seen and bird not in slept_at
         stay = Stillness(stop.spot, int(stop.times[0]), int(stop.times[-1]), is_new, None)
         needed = usual if is_new else _SHIFTING_AT_A_ROOST * usual
         moments = [reached(stop, needed)]
@@ -104,36 +96,29 @@ def find_motionless(
             found[bird] = replace(stay, raised=raised)
         # Birds rest together where they sleep, so there each must be an alarm by itself.
         joins = (lay_still(stop, soon) if is_new else None) or raised
-        if joins and is_seen and (not is_home or lay_still(stop, usual)):
+        if joins and is_seen:
             early[bird] = replace(stay, raised=joins)
     for party in _parties(early, usual):
-        if len(party) == 2 and any(arrivals[bird].is_home for bird in party):
-            continue  # a pair at its nest, or two neighbours at theirs
         raised = max(early[bird].raised or 0 for bird in party)
         found |= {bird: replace(early[bird], raised=raised, party=party) for bird in party}
     return found
 
 
-def _arrivals(
-    fixes: Fixes, tracks: dict[int, slice], stops: dict[int, Stop]
-) -> dict[int, _Arrival]:
-    """What each bird's stop was to it when it came."""
+def _where_birds_had_slept(fixes: Fixes, stops: dict[int, Stop]) -> set[int]:
+    """The birds that stopped where any bird had slept before."""
     if not stops:
-        return {}
+        return set()
     birds = fixes.tracks.codes
     sleeps: Integers = find_sleeps(fixes.times, fixes.points, birds, fixes.space)
     # A bird that lies there still does not make the place a roost for the next to fall.
     for bird, stop in stops.items():
         sleeps = sleeps[(birds[sleeps] != bird) | (fixes.times[sleeps] < stop.times[0])]
 
-    def arrival(bird: int, stop: Stop) -> _Arrival:
-        earlier = sleeps[fixes.times[sleeps] < stop.times[0]]
-        here = earlier[np.linalg.norm(fixes.points[earlier] - stop.spot, axis=1) <= _SAME_PLACE]
-        is_seen = bool(stop.times[0] > fixes.times[tracks[bird].start])
-        nights = int((birds[here] == bird).sum())
-        return _Arrival(is_seen, is_seen and not len(here), nights >= _NIGHTS_AT_HOME)
+    def is_roost(stop: Stop) -> bool:
+        earlier = fixes.points[sleeps[fixes.times[sleeps] < stop.times[0]]]
+        return bool((np.linalg.norm(earlier - stop.spot, axis=1) <= _SAME_PLACE).any())
 
-    return {bird: arrival(bird, stop) for bird, stop in stops.items()}
+    return {bird for bird, stop in stops.items() if is_roost(stop)}
 
 
 def _parties(stays: dict[int, Stillness], within: int) -> list[tuple[int, ...]]:

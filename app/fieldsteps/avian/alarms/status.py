@@ -34,7 +34,8 @@ def bird_status(fixes: Fixes, moment: int, settings: AvianSettings) -> pd.DataFr
     """A row for each bird, by its code, as judged at ``moment``. Times are microseconds.
 
     Birds of one joint alarm share a ``party``. ``is_grave`` marks an alarm that no nest explains.
-    An alarm is ``raised`` by the latest of its ``grounds``.
+    An alarm is ``raised`` by the latest of its ``grounds``. A motionless bird ``is_silent`` if its
+    tag has stopped too.
     """
     codes, names = fixes.tracks.codes, [*fixes.tracks.names, ""]
     starts = np.flatnonzero(np.diff(codes, prepend=-2))
@@ -43,7 +44,7 @@ def bird_status(fixes: Fixes, moment: int, settings: AvianSettings) -> pd.DataFr
     overdue = {bird for bird, own in tracks.items() if _is_overdue(fixes.times[own], moment)}
     stays = find_motionless(fixes, tracks, overdue, moment, settings)
 
-    verdicts, parties, grounds = [], [], []
+    verdicts, parties, grounds, silences = [], [], [], []
     for bird, own in tracks.items():
         last, place, stay = int(fixes.times[own][-1]), fixes.points[own][-1], stays.get(bird)
         silence = f"No fix for {span(moment - last)}"
@@ -82,6 +83,8 @@ def bird_status(fixes: Fixes, moment: int, settings: AvianSettings) -> pd.DataFr
         verdicts.append(verdict)
         parties.append(stay.party[0] if stay and stay.party else bird)
         grounds.append(causes)
+        heard = max(last, signal.last) if signal else last
+        silences.append(bird in overdue and moment - heard > SILENT_DAYS * DAY)
 
     birds = pd.DataFrame(verdicts, [*tracks], _Verdict._fields)
     longitude, latitude = fixes.space.to_degrees(np.reshape(birds.pop("spot").tolist(), (-1, 3)))
@@ -92,6 +95,7 @@ def bird_status(fixes: Fixes, moment: int, settings: AvianSettings) -> pd.DataFr
         last_time=fixes.times[stops - 1],
         party=np.array(parties, np.int64),
         grounds=np.array(grounds, object),
+        is_silent=np.array(silences, bool) & (birds["status"] == "motionless"),
         is_grave=np.array(["signal" in causes or "party" in causes for causes in grounds], bool),
     )
     return _with_unplaced(birds, fixes.mortality, len(names))
@@ -110,6 +114,7 @@ def _with_unplaced(birds: pd.DataFrame, signals: dict[str, Signal], first: int) 
             "last_time": signal.last,
             "party": code,
             "grounds": {"signal": signal.since},
+            "is_silent": False,
             "is_grave": True,
         }
         for code, (name, signal) in enumerate(signals.items(), first)

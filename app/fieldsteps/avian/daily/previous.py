@@ -60,6 +60,9 @@ class Alarm(NamedTuple):
     raised: int = 0
     #: What it rests on. It is a new alarm once one of these appears or grows.
     grounds: Mapping[str, int] = MappingProxyType({})
+    #: Whether a motionless bird's tag has stopped too, and whether that is news.
+    is_silent: bool = False
+    is_newly_silent: bool = False
 
 
 class News(NamedTuple):

@@ -27,6 +27,7 @@ def make_message(outcome: Outcome[AvianResult]) -> bytes:
         "Also newly motionless": [name for a in new[_MOST_ALARMS:] for name in a["names"]],
         "Still motionless": [name for a in motionless if not a["is_new"] for name in a["names"]],
         "Newly silent": birds["bird"][(birds["status"] == "silent") & birds["is_new"]].tolist(),
+        "Long at one spot, but no alarm": birds["bird"][birds["is_doubtful"]].tolist(),
     }
     if not birds["is_new"].any():
         lines.append("No new alarm.")

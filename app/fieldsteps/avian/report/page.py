@@ -40,6 +40,7 @@ def make_report(outcome: Outcome[AvianResult]) -> bytes:
     is_motionless, is_silent = (
         (birds["status"] == status) & birds["is_recent"] for status in ["motionless", "silent"]
     )
+    is_doubtful = birds["is_doubtful"] & birds["is_recent"]
     backgrounds = _backgrounds(result.settings.tiles)
     return render_page(
         "avian/report/report.html",
@@ -54,7 +55,8 @@ def make_report(outcome: Outcome[AvianResult]) -> bytes:
         outcome=outcome,
         motionless=as_alarms(birds[is_motionless]),
         silent=as_alarms(birds[is_silent]),
-        other_birds=as_alarms(birds[~is_motionless & ~is_silent]),
+        doubtful=as_alarms(birds[is_doubtful]),
+        other_birds=as_alarms(birds[~is_motionless & ~is_silent & ~is_doubtful]),
         stops=stops.assign(days=_days_used(result, stops)).to_dict("records"),
         others=others.assign(days=_days_used(result, others)).to_dict("records"),
         closed=closed.to_dict("records"),

@@ -459,3 +459,37 @@ def test_a_late_fix_does_not_hide_missing_days(visits, run, tmp_path, late):
         later(given, previous=run.saved)
         places.append(later.sites["lon"].round(3))
     assert pd.concat(places).groupby(level=0).nunique().max() == 1
+
+
+@pytest.mark.parametrize("ahead", [5, 40])
+def test_a_chain_that_believed_a_stray_date_recovers(flock, ahead):
+    def chain(first, **settings):
+        last = fieldsteps.run("avian", first, **settings)
+        for day in (-1, 30, 31, 32):
+            last = fieldsteps.run("avian", flock[flock["day"] == day], previous=last)
+            yield last.tables["clusters"][["clust_id", "status", "fixes"]], last.tables["birds"]
+
+    month = flock[flock["day"] < 30]
+    stray = month[-1:].assign(timestamp=month["timestamp"].max() + ahead * DAY, lon=20.0)
+    spoiled = chain(pd.concat([month, stray]), clusterend=stray["timestamp"].item())
+    for found, expected in zip(spoiled, chain(month), strict=True):
+        pd.testing.assert_frame_equal(found[0], expected[0])
+        pd.testing.assert_frame_equal(found[1], expected[1])
+
+
+@pytest.mark.parametrize("days_before", [0, 2, 8])
+def test_fixes_under_two_names_in_one_input_count_once(flock, days_before):
+    fixes = flock[flock["day"] < 12].astype({"track_id": str})
+    own = fixes["track_id"] == "sim02"
+    renamed = fixes.replace({"track_id": {"sim02": "Bo"}})
+    both = pd.concat([fixes[~own | (fixes["day"] < 7)], renamed[own & (fixes["day"] > 3)]])
+    both = pd.concat([both, both[-80:], both[:900]])
+    last = fieldsteps.run("avian", fixes[fixes["day"] < days_before]) if days_before else None
+    expected = fieldsteps.run("avian", renamed)
+    columns = ["first_time", "fixes", "hours", "bird_names"]
+    for given in (both, both, fixes[own & (fixes["day"] < 2)]):
+        last = fieldsteps.run("avian", given, previous=last)
+        found, whole = (one.tables["clusters"][columns] for one in (last, expected))
+        assert sorted(found.to_numpy().tolist()) == sorted(whole.to_numpy().tolist())
+        assert last.frame["clust_id"].isna().equals(expected.frame["clust_id"][given.index].isna())
+        assert set(last.frame["bird_status"]) == {"moving"}

@@ -94,8 +94,7 @@ class AvianResult:
     @cached_property
     def present_names(self) -> dict[str, str]:
         """The name that each renamed bird has now, unless another bird has taken its former one."""
-        previous, taken = self.register.record.previous, {*self._status["bird"]}
-        former = previous.former_names if previous else {}
+        former, taken = self.register.record.former_names, {*self._status["bird"]}
         return {old: new for old, (new, _) in former.items() if old not in taken}
 
     @cached_property

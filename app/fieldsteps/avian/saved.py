@@ -54,6 +54,10 @@ _FIX_COLUMNS = ["track_id", "timestamp", "lon", "lat", "clust_id", "number", "be
 _HISTORY_COLUMNS = ["timestamp", "lon", "lat", "number", "fixes"]
 #: Format 2 had the last two, and saved no fix that was neither recent nor in its input.
 _FIX_KINDS = ["fix", "recent fix", "older fix"]
+#: One fix's time and place are much like the last one's, which these make use of.
+_ENCODINGS = {"timestamp": "DELTA_BINARY_PACKED"} | dict.fromkeys(
+    ["lon", "lat"], "BYTE_STREAM_SPLIT"
+)
 _ROWS_PER_GROUP = 1_000_000
 
 
@@ -75,7 +79,7 @@ def previous_bytes(register: SiteRegister, alarms: dict[str, Alarm]) -> History:
         "is_continued": previous is not None,
         "alarms": alarms,
         "mortality": fixes.mortality,
-        "former_names": previous.former_names if previous else {},
+        "former_names": register.record.former_names,
         "news": register.news,
         "inherited_before": inherited.before if inherited else None,
     }
@@ -100,6 +104,8 @@ def previous_bytes(register: SiteRegister, alarms: dict[str, Alarm]) -> History:
         sink,
         schema.with_metadata({STAMP: json.dumps(stamp)}),
         use_dictionary=["kind", "track_id", "clust_id", "number", "behav"],
+        column_encoding=_ENCODINGS,
+        compression="zstd",
         write_statistics=["kind", "timestamp"],
     ) as writer:
         for kind, rows in parts:

@@ -7,7 +7,13 @@ import pandas as pd
 
 from fieldsteps.arrays import Codes, Flags, Floats, Integers
 from fieldsteps.avian.daily.previous import Previous
-from fieldsteps.avian.daily.renaming import follow_new_names, under_present_names
+from fieldsteps.avian.daily.renaming import (
+    find_doubles,
+    follow_new_names,
+    relabelled,
+    under_present_names,
+    with_names,
+)
 from fieldsteps.avian.engine.jumps import find_jumps
 from fieldsteps.avian.engine.projection import DEGREES, Space, reproject, true_metres
 from fieldsteps.avian.engine.tracking import Timeline
@@ -45,12 +51,24 @@ class TrackRecord:
     is_unchanged: bool = False
     #: When the fixes resume, if days are missing since the earlier run's last.
     gap_end: int | None = None
+    #: Each name that was replaced, with the present one and the record's end at the time.
+    former_names: dict[str, tuple[str, int]] = field(default_factory=dict)
 
 
 def make_record(fixes: Fixes, previous: Previous | None, settings: AvianSettings) -> TrackRecord:
     if previous:
         fixes = under_present_names(fixes, previous.former_names)
+    if doubles := {} if settings.rules == "r-app" else find_doubles(fixes):
+        fixes = with_names(fixes.noting(_why_renamed(doubles)), doubles)
+    end = int(fixes.times.max(initial=0))
+    if previous and doubles:
+        saved = previous.fixes._replace(tracks=relabelled(previous.fixes.tracks, doubles))
+        previous = _with_new_names(replace(previous, fixes=saved), doubles, max(end, previous.end))
     record = _doubt_lone_fixes(_joined_record(fixes, previous, settings), settings)
+    former = {old: (new, end) for old, new in doubles.items()}
+    record = replace(
+        record, former_names=record.previous.former_names if record.previous else former
+    )
     record = _with_signals(record, fixes.tracks.names)
     return _doubt_jumps(_note_gap(record), settings)
 
@@ -75,19 +93,34 @@ def _doubt_lone_fixes(record: TrackRecord, settings: AvianSettings) -> TrackReco
     fixes, previous = record.fixes, record.previous
     if previous is None or settings.rules == "r-app":
         return replace(record, is_doubted=np.zeros(len(fixes.times), bool))
-    trusted = max(previous.end, as_ticks(settings.clusterend) if settings.clusterend else 0)
-    is_lone = lone_at_end(fixes.times) & (fixes.times > trusted)
-    start, end = record.start, record.given_end
+    is_lone = lone_at_end(fixes.times)
+    # A fix that was doubted waits until the others reach its time.
+    was_doubted = record.is_known & (fixes.times > previous.end)
+    if not (was_doubted | is_lone).all():
+        is_lone |= fixes.times > fixes.times[~was_doubted & ~is_lone].max()
+    if settings.clusterend:
+        is_lone &= fixes.times > as_ticks(settings.clusterend)
+    if (fixes.times[is_lone] <= previous.end).any():
+        known = fixes.times[~is_lone & record.is_known]
+        previous = _rewound(previous, int(known.max(initial=previous.start)))
+    sound = fixes.times[~is_lone & (fixes.rows >= 0)]
+    start, end = (record.start, int(sound.max())) if len(sound) else (previous.start, previous.end)
     if len(given := fixes.times[is_lone & (fixes.rows >= 0)]):
-        sound = fixes.times[~is_lone & (fixes.rows >= 0)]
-        start, end = (start, int(sound.max())) if len(sound) else (previous.start, previous.end)
         strays = fixes.left_out["stray_time"] + len(given)
         fixes = replace(fixes, left_out=fixes.left_out | {"stray_time": strays}).noting(
             f"{counted(len(given), 'fix', 'fixes')} stayed unlabelled for a date long after all "
             f"the rest, such as {clock(given[0])[:10]}. It is believed once more fixes follow."
         )
     last = int(fixes.times[~is_lone].max(initial=max(end, previous.end)))
-    return replace(record, fixes=fixes, start=start, given_end=end, end=last, is_doubted=is_lone)
+    record = replace(record, fixes=fixes, previous=previous, is_doubted=is_lone)
+    return replace(record, start=start, given_end=end, end=last)
+
+
+def _rewound(previous: Previous, end: int) -> Previous:
+    """An earlier run that believed a stray date, as if it had ended with its other fixes."""
+    if inherited := previous.inherited:
+        inherited = inherited._replace(before=min(inherited.before, end + 1))
+    return replace(previous, end=end, moment=end, inherited=inherited)
 
 
 def _note_gap(record: TrackRecord) -> TrackRecord:
@@ -173,8 +206,7 @@ def _join(today: Fixes, previous: Previous, start: int, end: int) -> TrackRecord
     tracks, renamed = follow_new_names(tracks, times, points, count)
     if renamed:
         previous = _with_new_names(previous, renamed, max(end, previous.end))
-        pairs = (f"{old or 'the nameless bird'} is now {new}" for old, new in renamed.items())
-        today = today.noting(f"Earlier fixes came again under another name, so {listing(pairs)}.")
+        today = today.noting(_why_renamed(renamed))
 
     # Only saved fixes since the start of today's input can be repeated, corrected or withdrawn.
     stated = np.append(today.times, today.withdrawn[:, 1])
@@ -219,6 +251,11 @@ def _join(today: Fixes, previous: Previous, start: int, end: int) -> TrackRecord
         history=history._replace(points=history_points),
         is_unchanged=len(chosen) == len(saved.times) and bool((twin >= 0).all()),
     )
+
+
+def _why_renamed(renamed: dict[str, str]) -> str:
+    pairs = (f"{old or 'the nameless bird'} is now {new}" for old, new in renamed.items())
+    return f"The same fixes came again under another name, so {listing(pairs)}."
 
 
 def _with_new_names(previous: Previous, renamed: dict[str, str], end: int) -> Previous:

@@ -1,4 +1,4 @@
-"""Recognising a bird that comes back under a new name."""
+"""Recognising a bird whose fixes come under more than one name."""
 
 from dataclasses import replace
 
@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Floats, Integers
-from fieldsteps.avian.inputs.fixes import SAME_PLACE, Fixes
+from fieldsteps.avian.inputs.fixes import SAME_PLACE, Fixes, without_repeats
 from fieldsteps.files.labels import Labels
 
 #: Two birds may share a perch now and then, but not this share of their simultaneous fixes.
 _ALIKE = 0.9
 #: Rounded positions can agree all night at one roost, so they must agree at several places.
 _FEWEST_PLACES = 3
+#: Two names in one input are more likely two birds, so they must agree at more places.
+_FEWEST_PLACES_AT_ONCE = 10
 
 
 def under_present_names(today: Fixes, former: dict[str, tuple[str, int]]) -> Fixes:
@@ -20,22 +22,69 @@ def under_present_names(today: Fixes, former: dict[str, tuple[str, int]]) -> Fix
 
     A name whose fixes all follow its replacement may have passed to another bird, and stays.
     """
-    names = [*today.tracks.names]
+    renamed = {}
     for code, name in enumerate(today.tracks.names):
         if name in former:
             new, until = former[name]
             if not len(times := today.times[today.tracks.codes == code]) or times.min() <= until:
-                names[code] = new
-    if names == today.tracks.names:
+                renamed[name] = new
+    return with_names(today, renamed)
+
+
+def with_names(today: Fixes, renamed: dict[str, str]) -> Fixes:
+    """Rename some birds. A fix that came under both names then counts once."""
+    if not renamed:
         return today
+
+    def recoded(rows: Integers) -> Integers:
+        birds = relabelled(Labels(today.tracks.names, rows[:, 0].astype(np.int32)), renamed)
+        return np.column_stack([birds.codes, rows[:, 1:]])
+
+    tracks = relabelled(today.tracks, renamed)
+    withdrawn, readings = recoded(today.withdrawn), recoded(today.readings)
+    today = replace(today, tracks=tracks, withdrawn=withdrawn, readings=readings)
+    return without_repeats(today.take(np.lexsort((today.times, tracks.codes))))
+
+
+def relabelled(tracks: Labels, renamed: dict[str, str]) -> Labels:
+    names = [renamed.get(name, name) for name in tracks.names]
     present = sorted({*names})
-    codes = np.array([*map(present.index, names), -1], np.int32)
-    withdrawn, readings = (
-        np.column_stack([codes[rows[:, 0]], rows[:, 1:]])
-        for rows in (today.withdrawn, today.readings)
+    return Labels(present, np.array([*map(present.index, names), -1], np.int32)[tracks.codes])
+
+
+def find_doubles(today: Fixes) -> dict[str, str]:
+    """The names whose fixes the input repeats under another, each with the name that lasts longer.
+
+    If both end together, the one further down the input is taken to be the newer.
+    """
+    names, times, points, codes = today.tracks.names, today.times, today.points, today.tracks.codes
+    if len(names) < 2:
+        return {}
+    edges = codes.searchsorted(np.arange(len(names) + 1))
+    # Where two records overlap, one of them begins and one ends, so only those times are tried.
+    has_fixes = np.diff(edges) > 0
+    ends = np.append(edges[:-1][has_fixes], edges[1:][has_fixes] - 1)
+    others = np.flatnonzero(pd.Index(times).isin(times[ends]) & (codes >= 0))
+    near = pd.DataFrame({"time": times[ends], "end": ends}).merge(
+        pd.DataFrame({"time": times[others], "other": others})
     )
-    tracks = Labels(present, codes[today.tracks.codes])
-    return replace(today, tracks=tracks, withdrawn=withdrawn, readings=readings)
+    near = near[np.linalg.norm(points[near["end"]] - points[near["other"]], axis=1) < SAME_PLACE]
+    pairs = np.sort(codes[near[["end", "other"]].to_numpy()])
+
+    present = np.arange(len(names))
+    for one, other in np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0):
+        own, theirs = (slice(*edges[bird : bird + 2]) for bird in (one, other))
+        _, mine, yours = np.intersect1d(times[own], times[theirs], return_indices=True)
+        places = points[own][mine]
+        is_same = np.linalg.norm(places - points[theirs][yours], axis=1) < SAME_PLACE
+        count = len(np.unique(places[is_same].sum(axis=1)))
+        if is_same.mean() >= _ALIKE and count >= _FEWEST_PLACES_AT_ONCE:
+            lasts = edges[present[[one, other]] + 1] - 1
+            old, new = codes[lasts[np.lexsort((today.rows[lasts], times[lasts]))]]
+            present[present == old] = new
+    return {
+        name: names[new] for name, new in zip(names, present, strict=True) if names[new] != name
+    }
 
 
 def follow_new_names(

@@ -146,7 +146,7 @@ def read_fixes(table: Tracks, settings: AvianSettings) -> Fixes:
         readings=_readings(table, stray_rows, settings),
     )
     _require_single_birds(fixes, table, is_r_app)
-    return fixes if is_r_app else _without_repeats(fixes)
+    return fixes if is_r_app else without_repeats(fixes)
 
 
 def _readings(table: Tracks, stray_rows: Integers, settings: AvianSettings) -> Integers:
@@ -228,20 +228,22 @@ def _in_order(
     return rows
 
 
-def _without_repeats(fixes: Fixes) -> Fixes:
+def without_repeats(fixes: Fixes) -> Fixes:
     """Count once the rows that have one bird, time and place."""
     later = np.flatnonzero((np.diff(fixes.times) == 0) & (np.diff(fixes.tracks.codes) == 0)) + 1
     later = later[
         np.linalg.norm(fixes.points[later] - fixes.points[later - 1], axis=1) < SAME_PLACE
     ]
-    fixes = replace(fixes, left_out=fixes.left_out | {"repeated": len(later)})
+    count = len(fixes.repeats) + len(later)
+    fixes = replace(fixes, left_out=fixes.left_out | {"repeated": count})
     if not len(later):
         return fixes
     kept = np.delete(np.arange(len(fixes.rows)), later)
     originals = kept[kept.searchsorted(later) - 1]
+    # Repeats that were found before may be of a row that is itself a repeat now.
+    stands_for = np.arange(fixes.rows.max() + 1)
+    stands_for[fixes.rows[later]] = fixes.rows[originals]
+    repeats = np.vstack([fixes.repeats, np.column_stack([fixes.rows[later]] * 2)])
+    repeats[:, 1] = stands_for[repeats[:, 1]]
     warning = f"{counted(len(later), 'row')} only repeated another's fix, which was counted once."
-    return replace(
-        fixes.take(kept),
-        warnings=[*fixes.warnings, warning],
-        repeats=np.column_stack([fixes.rows[later], fixes.rows[originals]]),
-    )
+    return replace(fixes.take(kept), repeats=repeats).noting(warning)

@@ -373,3 +373,15 @@ def test_a_mistyped_as_of_does_not_put_an_alarm_beyond_any_visit():
     mistyped = patrol(fixes[:80], as_of=day(365))
     found = patrol(fixes, previous=mistyped, field_log=seen(day(6.5)))
     assert statuses(found) == {"a": "checked"}
+
+
+@pytest.mark.parametrize("every", [3, 6])
+def test_a_clump_of_errors_ends_no_long_stay_but_daily_trips_do(every):
+    fixes = pd.concat([lives("a", 84), stay("a", 90, 450, km=30, every=every)], ignore_index=True)
+    hours = (fixes["time"] - day(0)) / pd.Timedelta(hours=1)
+    fixes.loc[hours.isin([240, 264]), "lon"] = 0.003
+    fixes.loc[(hours > 340) & fixes["time"].dt.hour.between(9, 15), "lon"] = 0.006
+    for hour in (240, 270, 300):
+        [bird] = patrol(fixes[hours <= hour]).tables["birds"].itertuples()
+        assert (bird.status, bird.since) == ("motionless", day(90 / 24))
+    assert statuses(patrol(fixes)) == {"a": "moving"}

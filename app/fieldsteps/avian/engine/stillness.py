@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldsteps.arrays import Codes, Floats, Integers
+from fieldsteps.arrays import Codes, Flags, Floats, Integers
 from fieldsteps.avian.engine.projection import Space
 
 _HOUR = 3_600_000_000
@@ -13,6 +13,9 @@ _DAY = 24 * _HOUR
 _FAR = 1000.0
 #: If more than this share of two days' fixes are off the spot, they are not errors.
 _MOST_ERRORS = 0.1
+#: Errors come in clumps, which must not bring a dead bird back to life. So that share is taken over
+#: up to a week once a stay has lasted this multiple of the shortest: three days, for a vulture.
+_SETTLED, _WEEK = 4.5, 7 * _DAY
 #: A little over a day, so that one trip a day is seen to repeat.
 _REACH = _DAY + 2 * _HOUR
 #: A bird that is found within this many metres on both sides of midnight has slept there.
@@ -51,37 +54,41 @@ def last_stop(times: Integers, points: Floats, metres: float, shortest: int) -> 
     """The stop that ends a track, if it has kept within ``metres`` for ``shortest`` or longer."""
     recent = min(times.searchsorted(times[-1] - shortest), max(len(times) - 3, 0))
     spot = np.median(points[recent:], axis=0)
-    # Try the last few days first: nearly every bird moved in them, so the rest need not be read.
+    # Nearly every bird has made a journey in the last few days, so the rest need not be read.
     for first in (times.searchsorted(times[-1] - shortest - 2 * _REACH), 0):
         distances = np.linalg.norm(points[first:] - spot, axis=1)
-        arrival = _arrival(times[first:], distances, metres)
-        on_spot = first + arrival + np.flatnonzero(distances[arrival:] <= metres)
-        is_long = len(on_spot) and times[on_spot[-1]] - times[on_spot[0]] >= shortest
-        if arrival and not is_long:
-            return None
-    if not is_long:
+        is_far = distances > max(_FAR, metres)
+        if len(journeys := np.flatnonzero(is_far[1:] & is_far[:-1])):
+            break
+    # The journey to the spot is cut off first, or it would make any stray after it look frequent.
+    is_on = distances <= metres
+    is_on[: journeys.max(initial=-1) + 1] = False
+    landing = int(is_on.argmax())
+    first, is_on, is_far = first + landing, is_on[landing:], is_far[landing:]
+    away = _last_away(times[first:], is_on, is_far, _SETTLED * shortest)
+    on_spot = first + np.flatnonzero(is_on & (times[first:] > away))
+    if not len(on_spot) or times[on_spot[-1]] - times[on_spot[0]] < shortest:
         return None
     return Stop(spot, times[on_spot], points[on_spot], np.diff(on_spot, prepend=on_spot[0] - 1) - 1)
 
 
-def _arrival(times: Integers, distances: Floats, metres: float) -> int:
-    """The first fix after the bird was last away from its spot. Stray positions do not count."""
-    is_on, is_far = distances <= metres, distances > max(_FAR, metres)
+def _last_away(times: Integers, is_on: Flags, is_far: Flags, settled: float) -> int:
+    """When the bird was last away from its spot. Stray positions do not count."""
+    off, far = times[~is_on], times[is_far]
 
-    def back_after(away: Integers) -> int:
-        first = times.searchsorted(away.max(), "right") if len(away) else 0
-        return int(first + np.argmax(np.append(is_on[first:], True)))
+    def are_many(starts: Integers, ends: Integers) -> Flags:
+        some, every = (t.searchsorted(ends, "right") - t.searchsorted(starts) for t in (off, times))
+        return some > _MOST_ERRORS * every
 
-    def around(these: Integers, moments: Integers) -> Integers:
-        return these.searchsorted(moments + _REACH, "right") - these.searchsorted(moments - _REACH)
-
-    # The journey to the spot is cut off first, or it would make any stray after it look frequent.
-    landing = back_after(times[1:][is_far[1:] & is_far[:-1]])
-    since = times[landing:]
-    off, far = since[~is_on[landing:]], since[is_far[landing:]]
-    often_off = off[around(off, off) > _MOST_ERRORS * around(since, off)]
+    trips = np.append(times[0] - 1, off[are_many(off - _REACH, off + _REACH)])
+    away = trips[-1]
+    for start in trips[:-1][np.diff(trips) >= settled]:
+        later = trips[trips > start]
+        if not are_many(np.maximum(later - _WEEK, start + 1), later).any():
+            away = start
+            break
     far_each_day = far[2:][far[2:] - far[:-2] <= 2 * _REACH]
-    return max(landing, back_after(np.append(often_off, far_each_day)))
+    return int(far_each_day.max(initial=away))
 
 
 def solar_times(times: Integers, longitude: Floats) -> Integers:

@@ -148,8 +148,9 @@ def test_rounded_positions_at_one_roost_rename_no_bird(visits, run):
     assert sorted(run.birds.index) == ["a", "b"]
 
 
-def test_missing_days_never_give_one_id_to_two_places(visits, run, tmp_path):
-    days = [("a", day, 3000 * day) for day in range(30)]
+@pytest.mark.parametrize("every", [1, 2])
+def test_missing_days_never_give_one_id_to_two_places(visits, run, tmp_path, every):
+    days = [("a", every * day, 3000 * day) for day in range(30)]
     run(visits(*days[:10]))
     places = []
     for first in (15, 17):

@@ -24,7 +24,7 @@ from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.labels import Labels, one_label, stacked_labels
 
-#: Fixes on so many days running show that a day without any is missing.
+#: So many of its last days with fixes show how often a feed has any.
 _STEADY_DAYS = 3
 
 
@@ -124,14 +124,18 @@ def _rewound(previous: Previous, end: int) -> Previous:
 
 
 def _note_gap(record: TrackRecord) -> TrackRecord:
-    """Find the last pause of over a day since the earlier run, in a feed that had daily fixes."""
+    """Find the last pause since the earlier run that is too long for this feed."""
     if (previous := record.previous) is None:
         return record
-    days_before = (previous.end - previous.fixes.times) // DAY
-    is_steady = np.isin(np.arange(_STEADY_DAYS), days_before).all()
+    ages = previous.end - previous.fixes.times
+    days = np.flatnonzero(np.bincount(ages[ages >= 0] // DAY))[:_STEADY_DAYS]
+    if len(days) < _STEADY_DAYS:
+        return record
+    # A day for a daily feed, and three for one that has fixes every other day.
+    longest = (2 * np.diff(days).max() - 1) * DAY
     times = record.fixes.times[~record.is_doubted]
     times = np.append(previous.end, np.sort(times[times > previous.end]))
-    if not is_steady or not len(gaps := np.flatnonzero(np.diff(times) > DAY)):
+    if not len(gaps := np.flatnonzero(np.diff(times) > longest)):
         return record
     start, end = times[gaps[-1] : gaps[-1] + 2].tolist()
     fixes = record.fixes.noting(

@@ -385,3 +385,17 @@ def test_a_clump_of_errors_ends_no_long_stay_but_daily_trips_do(every):
         [bird] = patrol(fixes[hours <= hour]).tables["birds"].itertuples()
         assert (bird.status, bird.since) == ("motionless", day(90 / 24))
     assert statuses(patrol(fixes)) == {"a": "moving"}
+
+
+@pytest.mark.parametrize("hour", [8, 12, 16])
+@pytest.mark.parametrize(("lies_at", "meal_km", "guests"), [(30, 30, "b; c"), (0, 20, "d")])
+def test_a_bird_may_die_at_its_last_meal_but_its_roost_is_none(hour, lies_at, meal_km, guests):
+    end = 120 + hour
+    before = [lives(bird, 102, rests_at=2 + 2 * n) for n, bird in enumerate("abcd")]
+    earlier = [stay(bird, 106, 109, km=20) for bird in "ad"]
+    others = [stay(bird, end - 1, end + 1, km=30) for bird in "bc"]
+    gone = [stay(bird, end + 3, end + 3, km=60 + 9 * n) for n, bird in enumerate("bcd")]
+    found = patrol(*before, *earlier, *others, *gone, stay("a", end, end + 40, lies_at))
+    bird = found.tables["birds"].iloc[0]
+    meal = at(sites_of(found), meal_km)["clust_id"]
+    assert bird[["bird", "last_meal", "fed_with"]].tolist() == ["a", meal, guests]

@@ -204,3 +204,10 @@ def test_gdal_reads_the_stops_in_order(tracks, tmp_path, kind):
     points = geopandas.read_file(tmp_path / f"sites.{kind}", **layer).rename(columns=str.lower)
     assert points["name"].tolist() == sites["clust_id"].str.replace("\x01", "").tolist()
     assert np.allclose(points.get_coordinates(), sites[["lon", "lat"]], atol=1e-7, rtol=0)
+
+
+def test_an_alarm_outside_the_area_takes_no_place_from_the_stops_within_it():
+    area = geopandas.GeoDataFrame(geometry=[shapely.box(-1, 0, 1, 0.4)], crs=4326)
+    stays = [stay("a", 0, 60, km=900), stay("b", 57, 60), stay("c", 58, 60, km=9)]
+    sites = result(*stays, patrol_area=area, top=1).sites.sort_values("rank")
+    assert sites["stop"].fillna(0).tolist() == [1, 2, 0]

@@ -111,3 +111,17 @@ def test_the_page_has_leaflets_licence_and_no_esri_tiles(folder):
 def test_a_tile_address_that_cannot_work_is_refused(tracks, address):
     with pytest.raises(InputError, match="Setting tiles"):
         cluster_avian(tracks, {"tiles": address})
+
+
+def test_the_map_can_leave_a_distant_alarm_out(page, tmp_path):
+    stays = [stay("a", 0, 60, km=900), stay("b", 57, 60), stay("c", 58, 60, km=3)]
+    cluster_avian(pd.concat(stays), {"behavsystem": False}, tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())
+
+    def apart():
+        pins = [page.locator("#map .pin").get_by_text(n, exact=True) for n in "23"]
+        return pins[0].bounding_box()["y"] - pins[1].bounding_box()["y"]
+
+    assert apart() < 5
+    page.get_by_text("Zoom to the stops").tap()
+    assert apart() > 200

@@ -34,7 +34,7 @@ function drawMap(data) {
 
   // A popup opens below the controls.
   const popup = { minWidth: 250, maxWidth: 270, autoPanPaddingTopLeft: [5, 95] };
-  const current = [];
+  const [current, gatherings] = [[], []];
   document.querySelectorAll("li[data-lat]").forEach((item, order) => {
     const place = at(Number(item.dataset.lat), Number(item.dataset.lon));
     const badge = item.querySelector(".badge");
@@ -49,17 +49,20 @@ function drawMap(data) {
       // What comes first in the report lies on top.
       marker = L.marker(place, { icon, zIndexOffset: isToday ? 1e6 - 500 * order : 0 });
       if (isToday) current.push(place);
+      if (isToday && !badge.matches(".alarm, .motionless")) gatherings.push(place);
     }
     const details = () => item.querySelector(".card").cloneNode(true);
     marker.bindPopup(details, popup).addTo(map);
   });
 
-  const showAll = () => {
+  const show = (places) => {
     const view = { padding: [40, 40], maxZoom: 15, animate: false };
-    map.invalidateSize().fitBounds(current.length ? current : dots, view);
+    map.invalidateSize().fitBounds(places.length ? places : dots, view);
   };
-  showAll();
-  matchMedia("print").addEventListener("change", showAll);
+  show(current);
+  matchMedia("print").addEventListener("change", () => show(current));
+  // An alarm in another country would leave all the other stops under one pin.
+  document.querySelector("#show-stops")?.addEventListener("click", () => show(gatherings));
 }
 
 // Paper cannot be unfolded.

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fieldsteps.avian.inputs.times import DAY, HOUR, clock
+from fieldsteps.avian.inputs.times import DAY, HOUR, clock, ticks_of
 from fieldsteps.avian.sites.checks import places_of
 from fieldsteps.avian.sites.priority import meal_hours
 from fieldsteps.errors import listing
@@ -29,7 +29,13 @@ def with_sites_and_meals(
         if len(rows):
             birds.loc[bird.Index, "site"] = ids[rows.iloc[-1]]
 
-    meals = hourly[meal_hours(hourly, guild) > 0]
+    is_meal = meal_hours(hourly, guild) > 0
+    # A bird that dies at a carcass seems only to sleep there. A roost is older than a carcass.
+    lies_at = birds["site"].dropna().map({name: row for row, name in enumerate(ids)})
+    began = ticks_of(sites["first_time"])[theirs["site"]]
+    is_fresh = began >= theirs["bird"].map(still["since"]) - _LOOK_BACK
+    is_meal[theirs.index[is_fresh & (theirs["site"] == theirs["bird"].map(lies_at))]] = True
+    meals = hourly[is_meal]
     for _, party in birds.loc[still.index].groupby("party"):
         own_sites = np.flatnonzero(np.isin(ids, party["site"].dropna()))
         if meal := _last_shared_meal(party, meals, own_sites):

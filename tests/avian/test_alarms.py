@@ -65,6 +65,7 @@ def test_birds_that_stop_together_raise_one_alarm_sooner_and_name_their_meal():
     message = found.files()["message.txt"].decode()
     assert message.count("ALARM") == 1
     assert "3 birds stopped together" in message and "where d also fed" in message
+    assert f"at {0.01 + 20 / 110.6:.5f}," in message.splitlines()[1]
     assert statuses(patrol(before[0], meal[0], dead[0])) == {"a": "moving"}
 
 
@@ -399,3 +400,16 @@ def test_a_bird_may_die_at_its_last_meal_but_its_roost_is_none(hour, lies_at, me
     bird = found.tables["birds"].iloc[0]
     meal = at(sites_of(found), meal_km)["clust_id"]
     assert bird[["bird", "last_meal", "fed_with"]].tolist() == ["a", meal, guests]
+
+
+def test_a_recovered_tag_that_goes_out_again_raises_alarms_again():
+    fixes, log = (
+        pd.concat([lives("a", 300), stay("a", 301, 340, 30)]),
+        seen(day(1), "tag recovered"),
+    )
+    assert "still moving: a." in patrol(fixes[:300], field_log=log).warnings[-1]
+    log = pd.concat([seen(day(2), "Released"), log])
+    assert statuses(patrol(fixes, field_log=log)) == {"a": "motionless"}
+    log = pd.concat([log, seen(day(14), "dead")])
+    [bird] = patrol(fixes, field_log=log).tables["birds"].itertuples()
+    assert (bird.status, bird.since) == ("retired", day(301 / 24))

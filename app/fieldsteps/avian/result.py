@@ -22,6 +22,8 @@ from fieldsteps.errors import counted, listing
 
 #: The alarm of a bird that was last heard this long before the others no longer heads the list.
 _RECENT_DAYS = 30
+#: A recovered tag may travel with the team for so long.
+_DAYS_TO_COME_HOME = 7
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,14 @@ class AvianResult:
             warnings.append(
                 f"Visits dated {listing(dates, 5)} were ignored, since they are in the future or "
                 "over a day after the last fix. Correct the dates, or set as_of to now."
+            )
+        is_out = (self.birds["status"] == "retired") & (self._status["status"] == "moving")
+        is_out &= self.birds["last_time"] > self.birds["since"] + _DAYS_TO_COME_HOME * DAY
+        if is_out.any():
+            warnings.append(
+                f"A retired bird raises no alarm, but is still moving: "
+                f"{listing(self.birds['bird'][is_out].tolist(), 5)}. If its tag is in use again, "
+                "add a row with the finding released to field_log."
             )
         return warnings + self._unknown_names()
 

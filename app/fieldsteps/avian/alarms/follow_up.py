@@ -62,7 +62,11 @@ def follow_up(
         onset = max(bird.since, bird.grounds.get("signal", bird.since))
         answers &= (checks["start"] >= onset) & (checks["end"] >= bird.raised)
         metres = np.linalg.norm(nests - spot, axis=1)
-        if len(final := checks[is_named & checks["retires"]]):
+        # A recovered tag may go out again on another bird, under the same name.
+        is_latest = checks.index > checks.index[is_named & checks["returns"]].to_numpy().max(
+            initial=-1
+        )
+        if len(final := checks[is_named & checks["retires"] & is_latest]):
             start, label = final[["start", "label"]].iloc[0]
             since = min(start, bird.since) if bird.status == "motionless" else start
             change = "retired", f"Retired on {label}", since

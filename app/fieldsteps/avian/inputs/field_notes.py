@@ -32,6 +32,7 @@ from fieldsteps.files.values import read_labels
 
 # A finding is one of these as a whole, since "feeding on a dead cow" must retire no bird.
 _RETIRES = ["dead", "found dead", "retired", "tag dropped", "tag lost", "tag recovered"]
+_RETURNS = ["released", "redeployed", "alive"]
 _CARCASS = ["carcass", "kill", "yes", "true", "1"]
 _NO_CARCASS = [
     "nothing",
@@ -101,6 +102,7 @@ def _checks(visits: pd.DataFrame) -> pd.DataFrame:
     meanings = {name_key(word): float(word in _CARCASS) for word in [*_CARCASS, *_NO_CARCASS]}
     return visits.assign(
         retires=findings.isin([*map(name_key, _RETIRES)]),
+        returns=findings.isin(_RETURNS),
         has_carcass=findings.map(meanings).astype(float),
     )
 

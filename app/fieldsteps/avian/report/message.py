@@ -9,7 +9,7 @@ from fieldsteps.outcome import Outcome
 
 _MOST_ALARMS, _MOST_SITES, _MOST_NAMES = 3, 3, 5
 #: In characters. An alarm may need to name a meal and its guests.
-_LONGEST_ALARM, _LONGEST_LINE = 260, 140
+_LONGEST_ALARM, _LONGEST_LINE = 300, 140
 
 
 def make_message(outcome: Outcome[AvianResult]) -> bytes:

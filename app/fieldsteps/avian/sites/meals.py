@@ -41,7 +41,9 @@ def with_sites_and_meals(
         if meal := _last_shared_meal(party, meals, own_sites):
             row, time, guests = meal
             others = birds["bird"][guests].tolist()
-            told = f". Last shared meal: {ids[row]} on {clock(time)[:10]}"
+            # A finished carcass is seldom on the patrol list, so the alarm says where it is.
+            place = f"{sites['lat'].iloc[row]:.5f},{sites['lon'].iloc[row]:.5f}"
+            told = f". Last shared meal: {ids[row]} at {place} on {clock(time)[:10]}"
             told += f", where {listing(others, 8)} also fed" if others else ""
             birds.loc[party.index, ["last_meal", "fed_with"]] = ids[row], "; ".join(others)
             birds.loc[party.index, "reason"] += told

@@ -164,3 +164,14 @@ def test_an_uploaded_format_names_the_birds(fixes, collect, platform, tmp_path_f
 def test_a_misspelt_column_stops_a_step_whose_tracks_state_their_own(collection, platform, setting):
     with pytest.raises(InputError, match=r"""Setting "T\w+ column" names 'nowhere'"""):
         run_step("avian", collection, {setting: "nowhere"}, platform)
+
+
+def test_a_log_and_an_area_are_uploads(collection, platform, tmp_path):
+    log, area = tmp_path / "log.csv", tmp_path / "area.csv"
+    log.write_text("date,bird,finding\n2024-04-05,sim05,dead\n")
+    area.write_text('geometry\n"POLYGON((13 -19.2, 14 -19.2, 14 -19, 13 -19, 13 -19.2))"\n')
+    platform.uploads.update(field_log=str(log), patrol_area=str(area))
+    result = run_step("avian", collection, {}, platform)
+    assert set(result.get_trajectory("sim05").df["bird_status"]) == {"retired"}
+    stops = pd.read_csv(tmp_path / "clusters.csv").dropna(subset="stop")
+    assert len(stops) > 1 and stops["lat"].between(-19.2, -19).all()

@@ -144,7 +144,14 @@ def deaths(reference):
 
 def other_alarms(reference):
     def rows():
-        yield "Griffons", *alarm_episodes(griffons(reference), INFER, 2)
+        tracks = griffons(reference)
+        yield "Griffons", *alarm_episodes(tracks, INFER, 2)
+        # Each half is run alone, so it knows fewer roosts.
+        is_odd = pd.factorize(tracks["bird"], sort=True)[0] % 2 == 1
+        is_late = tracks["timestamp"] > tracks["timestamp"].median()
+        halves = {"odd birds": is_odd, "even birds": ~is_odd, "early": ~is_late, "late": is_late}
+        for name, half in halves.items():
+            yield f"Griffons, {name}", *alarm_episodes(tracks[half], INFER, 2)
         yield "Pumas", *alarm_episodes(pumas(reference), CARNIVORE, 12)
         for name in ["etosha_vultures", "storks_10min"]:
             tracks = pd.read_csv(reference / f"avian/inputs/{name}.csv.gz")

@@ -413,3 +413,12 @@ def test_a_recovered_tag_that_goes_out_again_raises_alarms_again():
     log = pd.concat([log, seen(day(14), "dead")])
     [bird] = patrol(fixes, field_log=log).tables["birds"].itertuples()
     assert (bird.status, bird.since) == ("retired", day(301 / 24))
+
+
+def test_birds_that_come_to_the_meal_on_later_days_are_named_too():
+    guests = [
+        stay(bird, hour, hour + 2, km=20)
+        for bird, hour in zip("abcd", [82, 82, 130, 178], strict=True)
+    ]
+    found = patrol(lives("a", 81), *guests, stay("a", 85, 180, km=30))
+    assert found.tables["birds"].set_index("bird")["fed_with"]["a"] == "b; c"

@@ -8,7 +8,8 @@ from fieldsteps.avian.sites.checks import places_of
 from fieldsteps.avian.sites.priority import meal_hours
 from fieldsteps.errors import listing
 
-#: A meal is looked for this long before a bird stopped, and shared by those who came within a day.
+#: A meal is looked for this long before a bird stopped. A carcass lasts about as long, so all who
+#: came within that time of the meal are named.
 _LOOK_BACK = 3 * DAY
 
 
@@ -54,19 +55,20 @@ def _last_shared_meal(
     party: pd.DataFrame, meals: pd.DataFrame, own_sites: np.ndarray
 ) -> tuple[int, int, list[int]] | None:
     """The site, time and other guests of the latest meal that most of a party came to."""
-    meals = meals[
-        meals["time"].between(party["since"].min() - _LOOK_BACK - DAY, party["since"].max() + DAY)
-    ]
+    first, latest = party["since"].min() - 2 * _LOOK_BACK, party["since"].max() + _LOOK_BACK
+    meals = meals[meals["time"].between(first, latest)]
     stopped = meals["bird"].map(party["since"])
     theirs = meals[(meals["time"] <= stopped + HOUR) & (meals["time"] >= stopped - _LOOK_BACK)]
     candidates = []
     for row, visits in theirs.groupby("site"):
         last, members = int(visits["time"].max()), visits["bird"].nunique()
-        is_shared = (meals["site"] == row) & ((meals["time"] - last).abs() <= DAY)
-        guests = sorted({*meals["bird"][is_shared]} - {*party.index})
+        others = meals[(meals["site"] == row) & ~meals["bird"].isin(party.index)]
+        apart = (others["time"] - last).abs()
+        is_shared = bool((apart <= DAY).any())
         # Where they lie was their meal only if others came too, or if they shared no other.
-        is_likely = bool(guests) or row not in own_sites
-        if members + len(guests) > 1:
+        is_likely = is_shared or row not in own_sites
+        if members > 1 or is_shared:
+            guests = sorted({*others["bird"][apart <= _LOOK_BACK]})
             candidates.append((members, is_likely, last, row, guests))
     if not candidates:
         return None

@@ -60,16 +60,17 @@ def find_doubles(today: Fixes) -> dict[str, str]:
     names, times, points, codes = today.tracks.names, today.times, today.points, today.tracks.codes
     if len(names) < 2:
         return {}
+    from scipy.spatial import KDTree
+
     edges = codes.searchsorted(np.arange(len(names) + 1))
     # Where two records overlap, one of them begins and one ends, so only those times are tried.
     has_fixes = np.diff(edges) > 0
     ends = np.append(edges[:-1][has_fixes], edges[1:][has_fixes] - 1)
     others = np.flatnonzero(pd.Index(times).isin(times[ends]) & (codes >= 0))
-    near = pd.DataFrame({"time": times[ends], "end": ends}).merge(
-        pd.DataFrame({"time": times[others], "other": others})
-    )
-    near = near[np.linalg.norm(points[near["end"]] - points[near["other"]], axis=1) < SAME_PLACE]
-    pairs = np.sort(codes[near[["end", "other"]].to_numpy()])
+    # With time as a fourth axis, only simultaneous fixes are near each other.
+    trees = (KDTree(np.column_stack([points[some], times[some]])) for some in (ends, others))
+    near = KDTree.sparse_distance_matrix(*trees, SAME_PLACE, output_type="ndarray")
+    pairs = np.sort(np.column_stack([codes[ends[near["i"]]], codes[others[near["j"]]]]))
 
     present = np.arange(len(names))
     for one, other in np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0):
@@ -78,7 +79,7 @@ def find_doubles(today: Fixes) -> dict[str, str]:
         places = points[own][mine]
         is_same = np.linalg.norm(places - points[theirs][yours], axis=1) < SAME_PLACE
         count = len(np.unique(places[is_same].sum(axis=1)))
-        if is_same.mean() >= _ALIKE and count >= _FEWEST_PLACES_AT_ONCE:
+        if count >= _FEWEST_PLACES_AT_ONCE and is_same.mean() >= _ALIKE:
             lasts = edges[present[[one, other]] + 1] - 1
             old, new = codes[lasts[np.lexsort((today.rows[lasts], times[lasts]))]]
             present[present == old] = new

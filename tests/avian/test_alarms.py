@@ -65,6 +65,7 @@ def test_birds_that_stop_together_raise_one_alarm_sooner_and_name_their_meal():
     message = found.files()["message.txt"].decode()
     assert message.count("ALARM") == 1
     assert "3 birds stopped together" in message and "where d also fed" in message
+    assert f"at {0.01 + 20 / 110.6:.5f}," in message.splitlines()[1]
     assert statuses(patrol(before[0], meal[0], dead[0])) == {"a": "moving"}
 
 
@@ -249,7 +250,8 @@ def test_fresh_grounds_make_a_checked_alarm_new(news):
     [
         ("ab", 30, 30, "motionless"),
         ("abc", 0, 30, "motionless"),
-        ("ab", 0, 30, "at_known_site"),
+        ("ab", 0, 30, "motionless"),
+        ("a", 0, 30, "at_known_site"),
         ("abcd", 0, 26, "moving"),
         ("abcd", 30, 26, "moving"),
     ],
@@ -334,3 +336,89 @@ def test_a_signal_that_lapsed_and_returns_is_another_alarm():
         found = patrol(fixes[40 * bool(previous) :], previous=previous, field_log=seen(day(2)))
         [bird] = found.tables["birds"].itertuples()
         assert (bird.status, bird.since, bird.is_new) == ("motionless", day(140 / 24), True)
+
+
+def test_a_joint_death_at_a_known_roost_is_an_alarm_even_if_the_tags_are_noisy():
+    fixes = pd.concat([falls(bird, 60, km=0) for bird in "ab"])
+    fixes["lat"] += np.random.default_rng(0).normal(0, 0.05 / 110.6, len(fixes))
+    found = patrol(fixes, known_sites=pd.DataFrame({"lon": [0.0], "lat": 0.01}))
+    assert statuses(found) == dict.fromkeys("ab", "motionless")
+
+
+@pytest.mark.parametrize("excuse", ["checked", "at_known_site"])
+def test_neither_a_nest_nor_an_earlier_visit_explains_a_tag_that_stops(excuse):
+    fixes, nest = falls("a", 100), pd.DataFrame({"lon": [0.0], "lat": 0.01 + 30 / 110.6})
+    notes = {"field_log": seen(day(5))} if excuse == "checked" else {"known_sites": nest}
+    last, told = None, []
+    for morning in (9, 11, 11, 12):
+        last = patrol(fixes, as_of=day(morning), previous=last, **notes)
+        told.append((statuses(last)["a"], b"Newly silent: a." in last.files()["message.txt"]))
+    assert told == [(excuse, False), ("silent", True), ("silent", True), ("silent", False)]
+    for finding, status in [("alive", "checked"), ("dead", "retired")]:
+        log = {"field_log": seen(f"{day(7):%F}", finding)}  # the day of its last fix
+        assert statuses(patrol(fixes, as_of=day(13), previous=last, **notes | log)) == {"a": status}
+
+
+def test_a_long_stay_that_is_no_alarm_is_still_told():
+    nest = pd.DataFrame({"lon": [0.0], "lat": 0.01 + 60 / 110.6})
+    sparse = [lives("a", 84), stay("a", 90, 186, km=30, every=12)]
+    found = patrol(*sparse, falls("b", 100, km=60), stay("c", 180, 182), known_sites=nest)
+    assert statuses(found) == {"a": "unknown", "b": "at_known_site", "c": "unknown"}
+    files = found.files()
+    assert b"Long at one spot, but no alarm: a, b." in files["message.txt"]
+    assert b"Long at one spot, but no alarm: a, b<" in files["report.html"].split(b"Patrol list")[0]
+
+
+def test_a_mistyped_as_of_does_not_put_an_alarm_beyond_any_visit():
+    fixes = falls("a", 60)
+    mistyped = patrol(fixes[:80], as_of=day(365))
+    found = patrol(fixes, previous=mistyped, field_log=seen(day(6.5)))
+    assert statuses(found) == {"a": "checked"}
+
+
+@pytest.mark.parametrize("every", [3, 6])
+def test_a_clump_of_errors_ends_no_long_stay_but_daily_trips_do(every):
+    fixes = pd.concat([lives("a", 84), stay("a", 90, 450, km=30, every=every)], ignore_index=True)
+    hours = (fixes["time"] - day(0)) / pd.Timedelta(hours=1)
+    fixes.loc[hours.isin([240, 264]), "lon"] = 0.003
+    fixes.loc[(hours > 340) & fixes["time"].dt.hour.between(9, 15), "lon"] = 0.006
+    for hour in (240, 270, 300):
+        [bird] = patrol(fixes[hours <= hour]).tables["birds"].itertuples()
+        assert (bird.status, bird.since) == ("motionless", day(90 / 24))
+    assert statuses(patrol(fixes)) == {"a": "moving"}
+
+
+@pytest.mark.parametrize("hour", [8, 12, 16])
+@pytest.mark.parametrize(("lies_at", "meal_km", "guests"), [(30, 30, "b; c"), (0, 20, "d")])
+def test_a_bird_may_die_at_its_last_meal_but_its_roost_is_none(hour, lies_at, meal_km, guests):
+    end = 120 + hour
+    before = [lives(bird, 102, rests_at=2 + 2 * n) for n, bird in enumerate("abcd")]
+    earlier = [stay(bird, 106, 109, km=20) for bird in "ad"]
+    others = [stay(bird, end - 1, end + 1, km=30) for bird in "bc"]
+    gone = [stay(bird, end + 3, end + 3, km=60 + 9 * n) for n, bird in enumerate("bcd")]
+    found = patrol(*before, *earlier, *others, *gone, stay("a", end, end + 40, lies_at))
+    bird = found.tables["birds"].iloc[0]
+    meal = at(sites_of(found), meal_km)["clust_id"]
+    assert bird[["bird", "last_meal", "fed_with"]].tolist() == ["a", meal, guests]
+
+
+def test_a_recovered_tag_that_goes_out_again_raises_alarms_again():
+    fixes, log = (
+        pd.concat([lives("a", 300), stay("a", 301, 340, 30)]),
+        seen(day(1), "tag recovered"),
+    )
+    assert "still moving: a." in patrol(fixes[:300], field_log=log).warnings[-1]
+    log = pd.concat([seen(day(2), "Released"), log])
+    assert statuses(patrol(fixes, field_log=log)) == {"a": "motionless"}
+    log = pd.concat([log, seen(day(14), "dead")])
+    [bird] = patrol(fixes, field_log=log).tables["birds"].itertuples()
+    assert (bird.status, bird.since) == ("retired", day(301 / 24))
+
+
+def test_birds_that_come_to_the_meal_on_later_days_are_named_too():
+    guests = [
+        stay(bird, hour, hour + 2, km=20)
+        for bird, hour in zip("abcd", [82, 82, 130, 178], strict=True)
+    ]
+    found = patrol(lives("a", 81), *guests, stay("a", 85, 180, km=30))
+    assert found.tables["birds"].set_index("bird")["fed_with"]["a"] == "b; c"

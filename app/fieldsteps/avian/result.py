@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.avian.alarms.follow_up import continue_alarms, follow_up
-from fieldsteps.avian.alarms.status import bird_status
+from fieldsteps.avian.alarms.status import NEVER, bird_status
 from fieldsteps.avian.daily.previous import Alarm
 from fieldsteps.avian.inputs.field_notes import FieldNotes
 from fieldsteps.avian.inputs.times import DAY, clock, now
@@ -22,6 +22,8 @@ from fieldsteps.errors import counted, listing
 
 #: The alarm of a bird that was last heard this long before the others no longer heads the list.
 _RECENT_DAYS = 30
+#: A recovered tag may travel with the team for so long.
+_DAYS_TO_COME_HOME = 7
 
 
 @dataclass(frozen=True)
@@ -59,13 +61,17 @@ class AvianResult:
         last = birds["last_time"]
         return birds.assign(
             days_since_last_fix=((self.moment - last) / DAY).round(2).where(birds["lon"].notna()),
+            # A long stay that is no alarm may still be a death, so the team is told of it.
+            is_doubtful=birds["status"].isin(["unknown", "at_known_site"])
+            & (birds["raised"] != NEVER),
             is_recent=last >= last.max() - _RECENT_DAYS * DAY,
         )
 
     @cached_property
     def alarms(self) -> dict[str, Alarm]:
         """The alarms for the next run to know of."""
-        return continue_alarms(self._status, self.register.record.previous, self.register.is_repeat)
+        previous, is_repeat = self.register.record.previous, self.register.is_repeat
+        return continue_alarms(self._status, previous, self.moment, is_repeat)
 
     @cached_property
     def _status(self) -> pd.DataFrame:
@@ -90,8 +96,7 @@ class AvianResult:
     @cached_property
     def present_names(self) -> dict[str, str]:
         """The name that each renamed bird has now, unless another bird has taken its former one."""
-        previous, taken = self.register.record.previous, {*self._status["bird"]}
-        former = previous.former_names if previous else {}
+        former, taken = self.register.record.former_names, {*self._status["bird"]}
         return {old: new for old, (new, _) in former.items() if old not in taken}
 
     @cached_property
@@ -171,6 +176,14 @@ class AvianResult:
             warnings.append(
                 f"Visits dated {listing(dates, 5)} were ignored, since they are in the future or "
                 "over a day after the last fix. Correct the dates, or set as_of to now."
+            )
+        is_out = (self.birds["status"] == "retired") & (self._status["status"] == "moving")
+        is_out &= self.birds["last_time"] > self.birds["since"] + _DAYS_TO_COME_HOME * DAY
+        if is_out.any():
+            warnings.append(
+                f"A retired bird raises no alarm, but is still moving: "
+                f"{listing(self.birds['bird'][is_out].tolist(), 5)}. If its tag is in use again, "
+                "add a row with the finding released to field_log."
             )
         return warnings + self._unknown_names()
 

@@ -9,7 +9,7 @@ from fieldsteps.outcome import Outcome
 
 _MOST_ALARMS, _MOST_SITES, _MOST_NAMES = 3, 3, 5
 #: In characters. An alarm may need to name a meal and its guests.
-_LONGEST_ALARM, _LONGEST_LINE = 260, 140
+_LONGEST_ALARM, _LONGEST_LINE = 300, 140
 
 
 def make_message(outcome: Outcome[AvianResult]) -> bytes:
@@ -27,6 +27,7 @@ def make_message(outcome: Outcome[AvianResult]) -> bytes:
         "Also newly motionless": [name for a in new[_MOST_ALARMS:] for name in a["names"]],
         "Still motionless": [name for a in motionless if not a["is_new"] for name in a["names"]],
         "Newly silent": birds["bird"][(birds["status"] == "silent") & birds["is_new"]].tolist(),
+        "Long at one spot, but no alarm": birds["bird"][birds["is_doubtful"]].tolist(),
     }
     if not birds["is_new"].any():
         lines.append("No new alarm.")

@@ -8,7 +8,7 @@ import pytest
 
 import fieldsteps
 from fieldsteps import cluster_avian
-from tests.avian.planted import lives
+from tests.avian.planted import lives, stay, statuses
 
 WEEKS_1024 = pd.Timedelta(weeks=1024)
 
@@ -104,6 +104,15 @@ def test_clusterend_reaches_out_to_a_few_late_fixes(sound, extra):
 def test_one_tag_that_ends_long_after_the_rest_is_pointed_out(sound, extra, caplog):
     cluster_avian(pd.concat([sound, shifted(pd.Timedelta(days=30))(extra[:8])]))
     assert "Only c has fixes after 2024-05-02" in caplog.text
+
+
+@pytest.mark.parametrize("hours", [74, 84, 94, 200])
+def test_a_lone_fix_over_three_days_ahead_makes_no_bird_silent(hours):
+    stray = stay("a", 240 + hours, 240 + hours)
+    fixes = pd.concat([lives("a", 240), lives("b", 240, rests_at=9), stray])
+    outcome = fieldsteps.run("avian", fixes, {"behavsystem": False})
+    assert outcome.summary["counts"]["stray_time"] == 1
+    assert statuses(outcome) == {"a": "moving", "b": "moving"}
 
 
 def test_the_r_apps_rules_keep_what_it_keeps(sound, extra):

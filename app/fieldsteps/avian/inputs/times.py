@@ -125,13 +125,13 @@ def _is_lone(times: Integers) -> bool:
     return len(times) < 3 or bool(np.ptp(times) < HOUR)
 
 
-def _seasons(times: Integers, gap: int) -> Integers:
+def _seasons(times: Integers, gap: int) -> Codes:
     """Number the stretches between breaks that are longer than ``gap``."""
-    days = (times - times.min()) // DAY
-    used = np.flatnonzero(np.bincount(days))
-    season = np.zeros(used[-1] + 1, np.int64)
-    season[used[1:]] = np.cumsum(np.diff(used) > gap // DAY)
-    return season[days]
+    hours = (times - times.min()) // HOUR
+    used = np.flatnonzero(np.bincount(hours))
+    season = np.zeros(used[-1] + 1, np.int32)
+    season[used[1:]] = np.cumsum(np.diff(used) > gap // HOUR)
+    return season[hours]
 
 
 def _rolled_over(times: Integers, birds: Codes) -> Flags:

@@ -114,6 +114,12 @@ def test_a_traced_basin_has_the_area_that_its_fabric_states(reference, file, gau
     assert found.crosswalk.areas.sum() == pytest.approx(km2, rel=0.005)
 
 
+def test_the_layers_of_the_network_are_among_what_was_read(region):
+    read = {(each["file"], each["role"], each["column"]) for each in region.summary["read"]}
+    assert ("nhf.gpkg, layer flowpaths", "downstream", "fp_to_id") in read
+    assert ("nhf.gpkg, layer gages", "gauge", "site_no") in read
+
+
 def test_a_basin_far_from_its_stated_area_is_named(fabric):
     found = gauged(fabric, gauges=GAUGES.assign(drainage_area_km2=[300, 45, 30, 31, np.nan]))
     assert found.crosswalk.gauges == NUMBERS[1:]
@@ -150,12 +156,13 @@ def test_calibrated_realizations_are_read_and_written_back(fabric, tmp_path):
             given = {"SLOTH": {"z": 0.0}, "CFE": {"b": row.b}, "NoahOWP": {"MP": row.MP, "b": 0.5}}
             text = realization("NoahOWP CFE", **given)
             (folder / f"gage-{row.gage_id}.json").write_text(text)
-            archive.writestr(f"{row.gage_id}/realization.json", text)
+            archive.writestr(f"USGS_{row.gage_id}/realization_20240115.json", text)
     table = gauged(fabric, parameters=tmp_path / "all.zip").parameters
     assert table["CFE.b"].tolist() == GAUGES.b.tolist() and len(table.columns) == 3
     (tmp_path / "template.json").write_text(realization("NoahOWP CFE"))
     outcome = divides(fabric, parameters=folder, realization=tmp_path / "template.json")
-    written = json.loads(outcome.files()["realization.json"])["catchments"]["523"]
+    written = json.loads(outcome.files()["realization.json"])["catchments"]["cat-523"]
+    assert written["forcing"] == {"path": "./forcing/cat-523.csv"}
     _, noah, cfe = (m["params"] for m in written["formulations"][0]["params"]["modules"])
     assert (noah["model_params"], cfe["model_params"]) == ({"MP": 8.2, "b": 0.5}, {"b": 6.3})
 

@@ -16,7 +16,9 @@ from fieldsteps.files.text import refuse_too_large
 
 _SECTIONS = {"global", "catchments", "formulation_groups"}
 #: USGS numbers its gauges with 8 to 15 digits, and the first is often a zero that gets lost.
-_GAUGE = re.compile(r"(?<!\d)\d{7,15}(?!\d)")
+_NUMBER = r"(?<!\d)(\d{7,15})(?!\d)"
+#: A run's date looks the same, so a number that is called a gauge's comes first.
+_GAUGES = [re.compile(rf"(?i)(?:gau?ge|usgs)[\W_]*{_NUMBER}"), re.compile(_NUMBER)]
 
 
 class Realization(NamedTuple):
@@ -179,5 +181,6 @@ def _as_table(rows: dict[PurePath, dict[str, dict[str, float]]]) -> pd.DataFrame
 
 def _gauge_of(file: PurePath) -> str:
     """The gauge's number in the file's name or else its folder's. Failing that, the name itself."""
-    numbers = (found[0] for part in reversed(file.parts) if (found := _GAUGE.search(part)))
+    parts = file.parts[::-1]
+    numbers = (found[1] for each in _GAUGES for part in parts if (found := each.search(part)))
     return next(numbers, file.stem)

@@ -75,7 +75,8 @@ class HandOff:
         text, comma = io.BytesIO(), ""
         text.write(json.dumps(content, indent=2)[:-2].encode() + b',\n  "catchments": {')
         for group, divide in zip(members.gage_id.tolist(), members.div_id.tolist(), strict=True):
-            name = json.dumps(divide)
+            # NHF's ids are bare numbers. ngen adds a prefix, and skips an entry that lacks it.
+            name = json.dumps(f"cat-{divide}" if self.is_nhf and divide.isdecimal() else divide)
             text.write(f"{comma}\n    {name}: {entries[group].replace(_ID, name[1:-1])}".encode())
             comma = ","
         text.write(b"\n  }\n}\n")

@@ -39,7 +39,7 @@ def screen(gauged: Gauged, name: str, has_attributes: Flags, min_score: float | 
     efficiencies = scores_of(gauged.efficiencies, name, gauges)
     is_failed = np.isinf(scores) | np.isinf(efficiencies)
     judged = scores if np.isnan(efficiencies).all() else efficiencies
-    is_unscored = np.isnan(judged) & ~is_failed & ~np.isnan(judged).all()
+    is_unscored = np.isnan(judged) & ~is_failed & (len(gauged.scores) > 0)
     is_usable = ~is_failed & ~is_unscored
 
     to_keep = to_lend = LEAST_SCORE if min_score is None else min_score

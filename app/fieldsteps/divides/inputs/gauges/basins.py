@@ -35,12 +35,13 @@ def find_basins(
     given: dict[str, Source],
     wanted: pa.Array,
     settings: DivideSettings,
-) -> tuple[Crosswalk, Source | None, list[str]]:
-    """The basins of the side tables' gauges, the crosswalk as it was read, and any warnings."""
+) -> tuple[Crosswalk, list[Source], list[str]]:
+    """The basins of the side tables' gauges, the tables that gave them, and any warnings."""
     table = given.get("crosswalk")
     stated = [_by_gauge(each, "drainage_area") for each in given.values()]
     if table is not None and not table.layout.get("outlet"):
         crosswalk, table = read_crosswalk(table, divides)
+        sources = [table]
         notes: list[str] = []
     else:
         is_fabric = has_flowpaths(settings.crosswalk)
@@ -48,8 +49,9 @@ def find_basins(
         network = read_network(paths, settings)
         outlets = _outlets(network, given, wanted, is_fabric)
         if network is None or outlets is None:
-            return single_rows(wanted, divides.ids), None, []
+            return single_rows(wanted, divides.ids), [], []
         crosswalk, notes = trace(network, outlets, divides)
+        sources = [*([] if table is None else [table]), *network.sources]
         of_flowpaths = np.append(network.drainage_areas, np.nan)[outlets.node]
         stated += [outlets.area.set_axis(outlets.gauge), pd.Series(of_flowpaths, outlets.gauge)]
     if crosswalk.is_in_km2:
@@ -63,7 +65,7 @@ def find_basins(
         crosswalk = crosswalk.without(is_split)
     if not crosswalk.gauges:
         raise NoBasins(f"No gauge has a sound basin. {' '.join(notes)}")
-    return crosswalk, table, notes
+    return crosswalk, sources, notes
 
 
 def _by_gauge(table: Source, role: str) -> pd.Series:

@@ -36,6 +36,8 @@ class RiverNetwork(NamedTuple):
     drainage_areas: Floats
     #: The fabric's gauges: ``gauge``, ``node`` and ``area``.
     gauges: pd.DataFrame
+    #: The layers that were read, each with its layout.
+    sources: list[Source]
 
     def find(self, outlets: pa.Array) -> Integers:
         """The node of each divide, flowpath or nexus, or −1."""
@@ -76,11 +78,12 @@ def has_flowpaths(given: object) -> bool:
 def read_network(paths: Sequence[Path], settings: DivideSettings) -> RiverNetwork | None:
     """That of all the files which have flowpaths, if any does."""
     paths = [path for path in paths if has_flowpaths(path)]
-    flowpaths = _read(paths, ["flowpaths"], settings, "reach", "downstream", "catchment")
+    flowpaths, sources = _read(paths, ["flowpaths"], settings, "reach", "downstream", "catchment")
     if flowpaths.empty:
         return None
-    nodes = pd.concat([flowpaths, _read(paths, ["nexus"], settings, "reach", "downstream")])
-    gauges = _read(paths, _GAUGE_LAYERS, settings, "gauge").dropna(subset="gauge")
+    nexuses, of_nexuses = _read(paths, ["nexus"], settings, "reach", "downstream")
+    gauges, of_gauges = _read(paths, _GAUGE_LAYERS, settings, "gauge")
+    nodes, gauges = pd.concat([flowpaths, nexuses]), gauges.dropna(subset="gauge")
     gauges = gauges.assign(gauge=gauges.gauge.str.split(r"\s*[,;]\s*")).explode("gauge")
 
     def among(ids: pd.Series, known: pd.Series) -> Integers:
@@ -97,6 +100,7 @@ def read_network(paths: Sequence[Path], settings: DivideSettings) -> RiverNetwor
         pd.DataFrame(
             {"gauge": gauges.gauge.to_numpy(), "node": at, "area": gauges.area.to_numpy()}
         ),
+        [*sources, *of_nexuses, *of_gauges],
     )
 
 
@@ -106,12 +110,13 @@ def _text(column: pd.Series) -> pa.Array:
 
 def _read(
     paths: Sequence[Path], layers: list[str], settings: DivideSettings, *needed: str
-) -> pd.DataFrame:
-    """A column for each role, from each file's layers that have the needed ones."""
+) -> tuple[pd.DataFrame, list[Source]]:
+    """A column for each role, from each file's layers that have the needed ones, and those."""
     from fieldsteps.files.gdal import read_without_shapes
 
     roles = ["gauge", "reach", "downstream", "catchment"]
     parts = [pd.DataFrame({role: pd.Series(dtype="string") for role in roles}).assign(area=np.nan)]
+    sources = []
     for path in paths:
         for layer in (name for name in list_layers(path) if name_key(name) in layers):
             with reading(path):
@@ -120,9 +125,10 @@ def _read(
             [table] = resolve(NETWORK, [Source(frame, files=(file,))], settings)
             found = {role: name for role in roles if (name := table.layout.column(role))}
             if {*needed} <= {*found}:
+                sources.append(table.laid_out(table.layout.having(table.layout.choices)))
                 area = table.layout.column("drainage_area")
                 part = {r: pd.array(as_text(frame[name]), "string") for r, name in found.items()}
                 parts.append(
                     pd.DataFrame(part).assign(area=table.numbers(area) if area else np.nan)
                 )
-    return pd.concat(parts, ignore_index=True)
+    return pd.concat(parts, ignore_index=True), sources

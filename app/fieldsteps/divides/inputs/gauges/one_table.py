@@ -47,8 +47,8 @@ class GaugeTable(NamedTuple):
     efficiencies: pd.DataFrame
     parameters: pd.DataFrame
     signatures: pd.DataFrame
-    #: Columns that may be the score, but do not say which way is better.
-    unclear: list[Hashable]
+    #: Scores that are used only when named. If there is no other, the run asks.
+    other_scores: list[Hashable]
 
 
 def read_gauge_table(source: Source, settings: DivideSettings, has_parameters: bool) -> GaugeTable:
@@ -120,11 +120,13 @@ def _read_wide(source: Source, settings: DivideSettings, has_parameters: bool) -
             "Set score_column to one of them."
         )
     if settings.score_kind is None and (unsaid := [*filter(scores.is_unclear, compared)]):
-        raise unclear_score(source, unsaid)
-    is_declined = layout.is_declined("score")
-    unclear = [
-        n for n in cells if cells[n].dtype == float and scores.is_unclear(n) and not is_declined
-    ]
+        raise ask_for_score(source, unsaid[0])
+    # Measured signatures need no score.
+    needs_none = layout.is_declined("score") or (rest and all(map(scores.is_signature, rest)))
+    numbers = (
+        [] if needs_none else [n for n in cells.drop(columns=listed) if cells[n].dtype == float]
+    )
+    other_scores = [*filter(scores.is_score, numbers)]
 
     rows = keys.index
     choices = [c if c.is_users else replace(c, how=USUAL_NAME) for c in choices]
@@ -146,7 +148,7 @@ def _read_wide(source: Source, settings: DivideSettings, has_parameters: bool) -
                 f"Estimated {listing(doubtful)} as signatures. If they are the scores of models, "
                 "set score_column to * to choose among them."
             )
-    if not any(read.values()) and not score_column and not unclear:
+    if not any(read.values()) and not score_column and not other_scores:
         raise InputError(
             f"There are no scores, parameters or signatures to use: {source.outline}. To compare "
             "formulations by another score than KGE or NSE, set score_column."
@@ -181,17 +183,20 @@ def _read_wide(source: Source, settings: DivideSettings, has_parameters: bool) -
         _efficiency_rows(source, keys, cells[screening], measure),
         parameters,
         signatures.assign(formulation=""),
-        unclear,
+        other_scores,
     )
 
 
-def unclear_score(source: Source, names: list[Hashable]) -> InputError:
+def ask_for_score(source: Source, name: Hashable) -> InputError:
     advice = declaring(source, 'score = "none"')
-    return InputError(
-        f"Column {names[0]!r} of {source.name} looks like a score, but its name does not say which "
-        f"way is better. Set score_column to {names[0]}, and score_kind to efficiency (like KGE), "
-        f"1-efficiency (like 1 − KGE) or error (like RMSE). To use no score, {advice}."
-    )
+    what = f"is a score, but not a plain KGE or NSE. To judge by it, set score_column to {name}"
+    if scores.is_unclear(name):
+        what = (
+            "looks like a score, but its name does not say which way is better. Set score_column "
+            f"to {name}, and score_kind to efficiency (like KGE), 1-efficiency (like 1 − KGE) or "
+            "error (like RMSE)"
+        )
+    return InputError(f"Column {name!r} of {source.name} {what}. To use no score, {advice}.")
 
 
 def _is_signature(name: Hashable, is_wide: bool) -> bool:
@@ -207,7 +212,7 @@ def _scores(source: Source, name: Hashable, is_turned: bool) -> Floats:
 
 
 def _formulations(source: Source, name: Hashable, ids: pa.Array) -> pd.Series:
-    """Each row's modules, parted by spaces and spelt as they first are."""
+    """Each row's modules, parted by spaces, and spelt and ordered as they first are."""
     modules = pd.Series(as_text(source.column(name)).to_pylist(), dtype=object)
     if (is_blank := modules.isna() & np.asarray(ids.is_valid())).any():
         advice = declaring(source, 'formulation = "none"')
@@ -216,7 +221,8 @@ def _formulations(source: Source, name: Hashable, ids: pa.Array) -> pd.Series:
             f"remove the row. If the column is something else, {advice}."
         )
     modules = modules.fillna("").str.replace(r"[\s,;+]+", " ", regex=True)
-    return modules.groupby(modules.map(class_key)).transform("first")
+    keys = modules.map(lambda text: " ".join(sorted(map(class_key, text.split()))))
+    return modules.groupby(keys).transform("first")
 
 
 def _read_cells(

@@ -17,7 +17,8 @@ ERRORS: list[str] = NAMES["scores"]["errors"]
 _VAGUE: list[str] = NAMES["scores"]["vague"]
 #: The words for a period, with 0 for the fairest test.
 PERIODS = {word: rank for rank, some in enumerate(NAMES["periods"].values()) for word in some}
-_WHOLE_NAMES = {*ERRORS, *_VAGUE, *map(name_key, NAMES["scores"]["others"])}
+_VAGUE_NAMES = {*map(name_key, NAMES["scores"]["vague_names"])}
+_WHOLE_NAMES = {*ERRORS, *_VAGUE, *_VAGUE_NAMES, *map(name_key, NAMES["scores"]["others"])}
 #: A name with one of these words is a score's. A parameter may be called ``precip_bias``.
 _SCORE_WORDS = {*EFFICIENCIES, *ERRORS, *_VAGUE} - {"bias", "error", "loss", "cost"}
 _UNSTATED_PERIOD = 1
@@ -92,7 +93,8 @@ def is_unclear(name: Hashable) -> bool:
     """Whether a score's name leaves open which way is better, as ``best_score`` does."""
     said = set(words(name))
     is_measure = bool(said & {*EFFICIENCIES, *ERRORS}) and "loss" not in said
-    return is_score(name) and bool(said & {*_VAGUE}) and not is_measure
+    is_vague = bool(said & {*_VAGUE}) or _whole(name) in _VAGUE_NAMES
+    return is_score(name) and is_vague and not is_measure
 
 
 def is_signature(name: Hashable) -> bool:
@@ -112,8 +114,11 @@ def _respelt(name: Hashable) -> str:
 
 
 def is_score(name: Hashable) -> bool:
-    said = [word for word in words(name) if word not in PERIODS]
-    return "".join(said) in _WHOLE_NAMES or any(word in _SCORE_WORDS for word in said)
+    return _whole(name) in _WHOLE_NAMES or any(word in _SCORE_WORDS for word in words(name))
+
+
+def _whole(name: Hashable) -> str:
+    return "".join(word for word in words(name) if word not in PERIODS)
 
 
 def chosen_scores(columns: Sequence[Hashable], chosen: str) -> list[Hashable]:

@@ -13,7 +13,7 @@ from fieldsteps.divides.inputs.gauges import scores
 from fieldsteps.divides.inputs.gauges.basins import find_basins
 from fieldsteps.divides.inputs.gauges.crosswalk import Crosswalk, NoBasins, examples
 from fieldsteps.divides.inputs.gauges.network import has_flowpaths
-from fieldsteps.divides.inputs.gauges.one_table import GaugeTable, read_gauge_table, unclear_score
+from fieldsteps.divides.inputs.gauges.one_table import GaugeTable, ask_for_score, read_gauge_table
 from fieldsteps.divides.inputs.ids import positions_in
 from fieldsteps.divides.inputs.names import columns_named
 from fieldsteps.divides.inputs.positions import Places
@@ -87,12 +87,12 @@ def read_gauged(
     if not given and settings.crosswalk is None:
         return None
     wanted = pa.concat_arrays([pa.array([], pa.large_string()), *(table.ids for table in tables)])
-    crosswalk, source, warnings = find_basins(divides, places, given, wanted, settings)
+    crosswalk, sources, warnings = find_basins(divides, places, given, wanted, settings)
     known = pa.array(crosswalk.gauges, pa.large_string())
     shown = known if crosswalk.has_basins else divides.ids
     tables = _best_runs([_matched(table, known, shown, warnings) for table in tables])
     crosswalk = _with_lost_zeros(crosswalk, tables, known) if crosswalk.has_basins else crosswalk
-    sources = [*(table.source for table in tables), *([] if source is None else [source])]
+    sources = [*(table.source for table in tables), *sources]
     return _merged(crosswalk, tables, sources, warnings, settings)
 
 
@@ -108,8 +108,8 @@ def _require_scores(settings: DivideSettings, tables: list[GaugeTable]) -> None:
                 f"name. {did_you_mean(chosen, columns)}"
             )
     if all(table.scores.empty for table in tables):
-        for table in (table for table in tables if table.unclear):
-            raise unclear_score(table.source, table.unclear)
+        for table in (table for table in tables if table.other_scores):
+            raise ask_for_score(table.source, table.other_scores[0])
         if settings.score_kind is not None:
             raise InputError("Setting score_kind needs a score. Set score_column, or clear it.")
     if settings.min_score is not None and all(table.efficiencies.empty for table in tables):
@@ -169,9 +169,12 @@ def _best_runs(tables: list[GaugeTable]) -> list[GaugeTable]:
         for name in ["scores", "efficiencies", "parameters"]:
             rows = getattr(table, name).reset_index(drop=True)
             is_best = pd.Series(pd.MultiIndex.from_frame(rows[[*_KEY, "run"]]).isin(best))
-            is_beaten = ~is_best & is_best.groupby([rows.gauge, rows.formulation]).transform("any")
-            # A row of no run and no score may only add some columns to another.
-            is_beaten &= rows.run != ""
+            calibrations, values = [rows.gauge, rows.formulation], rows.drop(columns=[*_KEY, "run"])
+            of_best = values[is_best].reindex(rows.index).groupby(calibrations).transform("first")
+            # A row of no run and no score may add some columns to the best, if it agrees with it.
+            differs = (values.ne(of_best) & values.notna() & of_best.notna()).any(axis=1)
+            is_beaten = ~is_best & is_best.groupby(calibrations).transform("any")
+            is_beaten &= (rows.run != "") | differs
             parts[name] = rows[~is_beaten].drop(columns="run")
             several |= {*rows.gauge[is_beaten]}
         note = f"Took the best of several runs at {counted(len(several), 'gauge')} of"

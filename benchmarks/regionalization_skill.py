@@ -6,14 +6,15 @@ The second looks in FIELDSTEPS_REFERENCE.
 """
 
 import logging
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from benchmarks.timing import print_table, reference_folder, run_sections
 from fieldsteps import run
 
-HEADER = ["Stated R²", "True R²", "Within 0.2", "Stated in range", "In range", "Least", "Flagged"]
 #: Groups of the regions that the first two digits of a USGS gauge's number stand for.
 REGIONS = {
     "North-east": (1, 4),
@@ -54,42 +55,61 @@ def gauged_rows(divides, where, random, count=120):
     return random.choice(np.flatnonzero(allowed[where]), count, replace=False)
 
 
-def compare(divides, truth, gauged, gauges):
-    """The stated and true R² and coverage, and the share flagged, at the ungauged divides."""
-    outcome = run("divides", divides, gauges=gauges, clusters=3, max_clusters=3)
-    found, said, everywhere = outcome.frame.drop(gauged), outcome.result.results, truth.var(ddof=0)
+class Comparison(NamedTuple):
+    """What a run stated, and what was true at its ungauged divides."""
+
+    stated: float
+    margin: float
+    true: float
+    #: The shares of the values that lay within their ranges, and of the divides that were flagged.
+    held: float
+    flagged: float
+
+
+def compare(divides, truth, gauged, **tables):
+    outcome = run("divides", divides, clusters=3, max_clusters=3, **tables)
+    found, said = outcome.frame.drop(gauged), outcome.result.results
     truth = truth.drop(gauged)
     value, lower, upper = (
         found[[f"{name}_{end}" for name in truth]].set_axis(truth.columns, axis=1)
         for end in ["estimate", "lower", "upper"]
     )
-    errors = ((value - truth) ** 2).mean()
-    skill, of_all = (1 - (errors / each).mean() for each in (truth.var(ddof=0), everywhere))
+    skill = 1 - (((value - truth) ** 2).mean() / truth.var(ddof=0)).mean()
     held = ((lower <= truth) & (truth <= upper)).where(truth.notna()).astype(float).mean().mean()
-    flagged = found.unlike_donors.mean()
-    return said["held_out_r2"], skill, of_all, said["range_coverage"], held, flagged
+    stated = said["held_out_r2"], said["held_out_r2_margin"]
+    return Comparison(*stated, skill, held, found.unlike_donors.mean())
 
 
-def _row(name, runs):
-    said, true, _, said_held, held, flagged = np.array(runs).T
-    close = f"{np.sum(abs(said - true) <= 0.2)} of {len(runs)}"
-    shares = [f"{x:.0%}" for x in (said_held.mean(), held.mean(), held.min(), flagged.mean())]
-    return name, f"{said.mean():.2f}", f"{true.mean():.2f}", close, *shares
+def landscape(where, seed):
+    random = np.random.default_rng(seed)
+    divides, truth = simulate(random)
+    if where != "Anywhere, on basins of 8 divides":
+        rows = gauged_rows(divides, where, random)
+        gauges = truth.iloc[rows].assign(gage_id=divides.divide_id, formulation="simulated")
+        return compare(divides, truth, rows, gauges=gauges)
+    places = divides[["lon", "lat"]].to_numpy()
+    rows = KDTree(places).query(places[gauged_rows(divides, "Anywhere", random)], 8)[1].ravel()
+    ids = [f"g{n // 8}" for n in range(len(rows))]
+    gauges = truth.iloc[rows].groupby(pd.Index(ids, name="gage_id")).mean().reset_index()
+    crosswalk = divides.iloc[rows][["divide_id"]].assign(gage_id=ids)
+    gauges["formulation"] = "simulated"
+    return compare(divides, truth, np.unique(rows), gauges=gauges, crosswalk=crosswalk)
 
 
-def simulated(reference, seeds=range(100, 108)):
-    def one(where, seed):
-        random = np.random.default_rng(seed)
-        divides, truth = simulate(random)
-        gauged = gauged_rows(divides, where, random)
-        gauges = truth.iloc[gauged].assign(gage_id=divides.divide_id, formulation="simulated")
-        return compare(divides, truth, gauged, gauges)
+def simulated(reference, seeds=range(100, 120)):
+    def row(where):
+        runs = pd.DataFrame([landscape(where, seed) for seed in seeds])
+        mean, off = runs.mean(), abs(runs.stated - runs.true)
+        counts = (off <= 0.2).sum(), (off <= runs.margin).sum(), (runs.held >= 0.85).sum()
+        shares = (f"{x:.0%}" for x in (mean.held, runs.held.min(), mean.flagged))
+        return where, f"{mean.stated:.2f} ± {mean.margin:.2f}", f"{mean.true:.2f}", *counts, *shares
 
-    places = ["Anywhere", "In ten clumps", "In the western quarter", "In one corner"]
-    places.append("In the driest third")
-    rows = (_row(where, [one(where, seed) for seed in seeds]) for where in places)
-    title = f"120 simulated gauges among 3,000 divides: means of {len(seeds)} landscapes"
-    print_table(title, ["Gauges", *HEADER], rows)
+    places = ["Anywhere", "Anywhere, on basins of 8 divides", "In ten clumps"]
+    places += ["In the western quarter", "In one corner", "In the driest third"]
+    header = ["Gauges", "Stated R²", "True R²", "Runs within 0.2", "Within the margin"]
+    header += ["Holding 85%", "In range", "Least", "Flagged"]
+    title = f"120 simulated gauges among 3,000 divides, in {len(seeds)} landscapes"
+    print_table(title, header, map(row, places))
 
 
 def regions(reference):
@@ -106,11 +126,10 @@ def regions(reference):
     def measure():
         for name, is_withheld in withheld.items():
             gauges = truth[~is_withheld].assign(gauge_id=table.gauge_id)
-            found = compare(table, truth, gauges.index, gauges)
-            yield name, *(f"{x:.2f}" for x in found[:3]), *(f"{x:.0%}" for x in found[3:])
+            stated, margin, true, *shares = compare(table, truth, gauges.index, gauges=gauges)
+            yield name, f"{stated:.2f} ± {margin:.2f}", f"{true:.2f}", *(f"{x:.0%}" for x in shares)
 
-    # A region's own variance may be small, so R² is also given against that of all the basins.
-    header = ["Withheld", *HEADER[:2], "Against all", *HEADER[3:5], HEADER[6]]
+    header = ["Withheld", "Stated R²", "True R²", "In range", "Flagged"]
     return print_table("CAMELS: the ranks of 13 signatures", header, measure())
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 import fieldsteps
-from benchmarks.regionalization_skill import compare, gauged_rows, simulate
+from benchmarks.regionalization_skill import compare, landscape
 from data.simulate_divides import simulate_divides, simulate_gauges
 from fieldsteps import InputError
-from fieldsteps.divides.engine.sums import fixed_sums
+from fieldsteps.divides.engine.constraints import Constraints
 
 RANDOM = np.random.default_rng(0)
 BASINS = pd.DataFrame(RANDOM.normal(size=(30, 2)), columns=["rain", "clay"]).assign(
@@ -45,11 +45,29 @@ def test_an_unsound_calibration_serves_no_basin(name, bad, good, settings):
     assert list(outcome.frame.filter(like="_estimate")) == ["X1_estimate", "q_mean_estimate"]
 
 
-@pytest.mark.parametrize("name", ["best_score", "objFunVal", "1-KGE", "kge_loss"])
+@pytest.mark.parametrize("name", ["best_score", "objFunVal", "1-KGE", "kge_loss", "OF", "obj_val"])
 def test_a_score_of_unknown_direction_stops_the_run(name):
     for settings in [{}, {"score_column": name}]:
         with pytest.raises(InputError, match="which way is better"):
             estimate(GAUGES.rename(columns={"kge": name}), **settings)
+
+
+@pytest.mark.parametrize("name", ["rmse", "logNSE", "kge_np", "r2"])
+def test_another_score_than_kge_or_nse_is_never_passed_over(name):
+    gauges = SPOILT.assign(**{name: np.where(IS_BAD, -9999, 0.7)})
+    with pytest.raises(InputError, match=f"set score_column to {name}"):
+        estimate(gauges)
+    assert estimate(gauges, score_column=name).frame.X1_upper.max() <= GAUGES.X1[~IS_BAD].max()
+
+
+def test_a_run_without_a_score_loses_to_one_that_has_one():
+    runs = pd.concat([SPOILT.assign(kge=np.nan, status="crashed"), GAUGES.assign(status="done")])
+    pd.testing.assert_frame_equal(estimate(runs).frame, estimate(GAUGES).frame)
+
+
+def test_modules_in_another_order_are_the_same_formulation():
+    found = estimate(GAUGES.assign(formulation=6 * ["noah cfe-s", "CFE-S noah"])).frame
+    assert {*found.formulation} == {"noah cfe-s"}
 
 
 def test_a_failure_counts_against_its_formulation():
@@ -72,13 +90,39 @@ def test_a_sum_that_holds_at_every_donor_holds_in_the_estimates():
         assert table.filter(regex="^A").sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-8)
 
 
-def test_rounded_sums_are_found_among_other_parameters():
+@pytest.mark.parametrize("gauges", [40, 14])
+def test_rounded_sums_are_found_among_other_parameters(gauges):
     random = np.random.default_rng(0)
-    parts = [random.dirichlet([1] * 3, 40), 100 * random.dirichlet([2] * 2, 40)]
-    values = np.hstack([*parts, random.random((40, 6))]).round(3)
-    found = {round(s.total): s.columns.tolist() for s in fixed_sums(values, np.arange(11))}
+    parts = [random.dirichlet([1] * 3, gauges), 100 * random.dirichlet([2] * 2, gauges)]
+    values = np.hstack([*parts, random.random((gauges, 15))]).round(3)
+    found = {round(s.total): s.columns.tolist() for s in Constraints.find(values, np.r_[:20]).sums}
     assert found == {1: [0, 1, 2], 100: [3, 4]}
-    assert not fixed_sums(values, np.arange(5, 11))
+    assert not Constraints.find(values, np.r_[5:20]).sums
+
+
+def test_sums_and_orders_that_share_terms_all_hold():
+    random = np.random.default_rng(0)
+    a, b, c = np.sort(random.dirichlet([1] * 3, 40)).T
+    d = (1 - a) * random.random(40)
+    given = np.column_stack([a, b, c, d, 1 - a - d])
+    values = random.uniform(given.min(axis=0), given.max(axis=0), (500, 5))
+    Constraints.find(given, np.r_[:5]).impose(values)
+    assert values @ [1, 1, 1, 0, 0] == pytest.approx(1, abs=1e-6)
+    assert values @ [1, 0, 0, 1, 1] == pytest.approx(1, abs=1e-6)
+    assert (np.diff(values[:, :3]) > 0).all()
+    assert np.all((given.min(axis=0) - 1e-12 <= values) & (values <= given.max(axis=0) + 1e-12))
+
+
+@pytest.mark.parametrize("scores", [{"kge": 0.7}, {}], ids=["parameters", "signatures"])
+def test_an_order_that_holds_at_every_donor_holds_in_the_estimates(scores):
+    # The lesser is skewed, so it goes by logarithms or ranks, while the greater is evenly spread.
+    greater = np.linspace(0.11, 1.4, 12)[np.argsort(np.argsort(BASINS.rain[:12]))]
+    lesser = np.minimum(np.random.default_rng(3).lognormal(-1, 1, 12), greater - 0.01)
+    gauges = GAUGES[["gauge_id"]].assign(mfmin=-greater, mfmax=-lesser, **scores)
+    gauges = gauges.assign(low=2 + lesser, high=2 + greater)
+    found = estimate(gauges).frame
+    assert (found.mfmax_estimate - found.mfmin_estimate).min() > 0.0099
+    assert (found.high_estimate - found.low_estimate).min() > 0.0099
 
 
 def test_the_order_of_rows_changes_no_estimate(run):
@@ -103,13 +147,34 @@ def test_held_out_parameters_do_not_know_their_gauge():
     assert first.iloc[5] == second.iloc[5] and not first.equals(second)
 
 
-@pytest.mark.parametrize("where", ["Anywhere", "In ten clumps", "In the western quarter"])
+def test_a_formulation_without_scores_among_scored_ones_serves_no_basin():
+    unscored = SPOILT.assign(formulation="topmodel", kge=np.nan)
+    poor = GAUGES.assign(formulation="cfe", kge=np.where(IS_BAD, -1, 0.7))
+    outcome = estimate(pd.concat([unscored, poor]))
+    assert {*outcome.frame.formulation} == {"cfe"}
+    assert any("topmodel, for having no score" in text for text in outcome.warnings)
+
+
+@pytest.mark.parametrize(
+    "where",
+    ["Anywhere", "Anywhere, on basins of 8 divides", "In ten clumps", "In the western quarter"],
+)
 def test_the_stated_skill_is_that_at_the_ungauged_divides(where):
-    random = np.random.default_rng(2)
-    divides, truth = simulate(random)
-    gauged = gauged_rows(divides, where, random)
-    gauges = truth.iloc[gauged].assign(gage_id=divides.divide_id, formulation="simulated")
-    said, true, _, _, held, flagged = compare(divides, truth, gauged, gauges)
-    assert said == pytest.approx(true, abs=0.2)
-    assert 0.85 <= held < 0.97
-    assert (flagged > 0.15) == (where == "In the western quarter")
+    found = landscape(where, seed=2)
+    assert abs(found.stated - found.true) < min(0.2, found.margin)
+    assert (found.margin < 0.1) == (where == "Anywhere")
+    assert 0.85 <= found.held < 0.98
+    assert (found.flagged > 0.15) == (where == "In the western quarter")
+
+
+def test_the_stated_skill_is_low_where_the_ungauged_divides_differ_little():
+    # Rain explains the gauges well, but the ungauged divides all have much the same.
+    random = np.random.default_rng(0)
+    rain = np.r_[random.uniform(-3, 3, 80), random.normal(0, 0.05, 200)]
+    lon = np.r_[random.uniform(-105, -100, 80), random.uniform(-95, -90, 200)]
+    divides = pd.DataFrame({"rain": rain, "lon": lon, "lat": random.uniform(35, 40, 280)})
+    divides = divides.assign(clay=random.normal(size=280), divide_id=np.arange(280))
+    truth = pd.DataFrame({"X1": rain + np.sin(lon) / 2 + random.normal(0, 0.3, 280)})
+    gauges = truth[:80].assign(gage_id=np.arange(80), kge=0.7)
+    found = compare(divides, truth, np.arange(80), gauges=gauges)
+    assert found.true < 0.1 and found.stated < 0.2

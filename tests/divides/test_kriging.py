@@ -1,9 +1,12 @@
 """The engine of regionalization, against scikit-learn, finite differences and brute force."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
+from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
@@ -54,9 +57,20 @@ def test_the_compiled_covariances_equal_the_plain_ones():
 
 
 def test_the_forests_answer_is_scikit_learns():
-    fit, others = estimator(catchments(50), targets_at(catchments(50))), catchments(20, seed=1)
-    expected = fit._forest.predict(np.hstack(others))
-    assert fit._by_forest(others) == pytest.approx(expected, abs=1e-5)
+    gauges, others = catchments(50), np.hstack(catchments(20, seed=1), dtype=np.float32)
+    fit = estimator(gauges, targets_at(gauges))
+    peer = ExtraTreesRegressor(40, max_features=0.3, min_samples_leaf=2, random_state=0)
+    expected = peer.fit(np.hstack(gauges), fit.kriging.completed).predict(others)
+    assert fit.forest.estimate(others) == pytest.approx(expected, abs=1e-5)
+
+
+def test_fitting_leaves_the_filters_of_warnings_alone(monkeypatch):
+    # Fits run in threads, and the filters belong to the whole process.
+    gauges = catchments(20)
+    estimator(gauges, targets_at(gauges))
+    with monkeypatch.context() as patch:
+        patch.delattr(warnings, "catch_warnings")
+        estimator(gauges, targets_at(gauges))
 
 
 def test_the_likelihoods_slopes_match_finite_differences():

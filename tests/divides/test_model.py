@@ -159,7 +159,7 @@ def test_foreign_files_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 3, "novelty": 1}, "newer format version 3"),
+        ({"format_version": 4, "novelty": 1}, "newer format version 4"),
         ({"format": "something else"}, "not the model.npz of a divides run"),
         ({"encodings": [{"method": "number"}]}, "header is wrong"),
         ({"hits": np.array([{}], object)}, "allow_pickle=False"),

@@ -5,12 +5,12 @@ from math import ceil
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from fieldsteps.arrays import Codes, Flags, Floats, Integers, Singles
+from fieldsteps.divides.engine.constraints import Constraints
+from fieldsteps.divides.engine.forest import Forest, Trees
 from fieldsteps.divides.engine.kriging import Covariance, Kriging, Locations
 from fieldsteps.divides.engine.scales import Kind, NumberScale, fit_scale
-from fieldsteps.divides.engine.sums import fixed_sums
 
 #: The share of values that a range should hold.
 COVERAGE = 0.9
@@ -19,7 +19,7 @@ DONORS = 3
 #: The forest finds thresholds that kriging smooths over, and is steadier on noisy targets. Its
 #: share is this times the variance that kriging leaves unexplained. That added skill on every set
 #: of basins in benchmarks/regionalization.py.
-_FOREST_SHARE, _TREES = 0.6, 40
+_FOREST_SHARE = 0.6
 #: No test says how wide a range must be beyond the tested distances. In simulations this held 85%.
 _UNTESTED = 1.5
 
@@ -61,7 +61,7 @@ class Estimator:
     attributes : the attribute that each feature encodes, numbered from 0
     families : a number for each gauge, shared by those whose basins overlap
     seed : for the forest
-    covariance : that of an earlier fit to the same gauges, if there was one
+    covariance, trees : those of an earlier fit to the same gauges, if there was one
     """
 
     def __init__(
@@ -73,11 +73,10 @@ class Estimator:
         families: Integers,
         seed: int,
         covariance: Covariance | None = None,
+        trees: Trees | None = None,
     ) -> None:
-        from sklearn.ensemble import ExtraTreesRegressor  # slow to import
-
         self.values, self.kinds, self.families, self.seed = values, kinds, families, seed
-        self.sums = fixed_sums(values, np.flatnonzero([kind == "amount" for kind in kinds]))
+        self.constraints = Constraints.find(values, np.flatnonzero([k != "class" for k in kinds]))
         self.scales = [fit_scale(*pair) for pair in zip(values.T, kinds, strict=True)]
         parts = [scale.forward(v) for scale, v in zip(self.scales, values.T, strict=True)]
         self._starts = np.cumsum([part.shape[1] for part in parts])[:-1]
@@ -85,11 +84,8 @@ class Estimator:
         self.kriging = Kriging.fit(gauges, given, attributes, families, covariance)
         unexplained = np.nanmean((given - self.kriging.left_out) ** 2, axis=0)
         self._shares = _FOREST_SHARE * (unexplained / (np.nanvar(given, axis=0) + 1e-9)).clip(0, 1)
-        self._forest = ExtraTreesRegressor(
-            _TREES, max_features=0.3, min_samples_leaf=2, random_state=seed % 2**32
-        )
-        targets = self.kriging.completed
-        self._forest.fit(_for_forest(gauges), targets if targets.shape[1] > 1 else targets[:, 0])
+        rows, targets = _for_forest(gauges), self.kriging.completed
+        self.forest = Forest.of(trees or Trees.grow(rows, targets, seed), rows, targets)
 
         # Each range is as wide as was needed for the gauges, left out in turn (conformal
         # prediction). With too few gauges to tell, it is infinite, which gives the donors' range.
@@ -146,8 +142,7 @@ class Estimator:
 
     def _values(self, parts: list[Floats]) -> Floats:
         values = np.array([s.back(part) for s, part in zip(self.scales, parts, strict=True)]).T
-        for each in self.sums:
-            each.impose(values)
+        self.constraints.impose(values)
         return values
 
     def _positions(
@@ -166,18 +161,8 @@ class Estimator:
             for rank in range(donors.shape[1]):
                 donors[rows, rank] = best = preferences.argmax(axis=1)
                 likeness[rows, rank], preferences[each, best] = covariances[each, best], -np.inf
-        positions += self._shares * (self._by_forest(catchments) - positions)
+        positions += self._shares * (self.forest.estimate(_for_forest(catchments)) - positions)
         return np.hsplit(positions, self._starts), closest, donors, likeness
-
-    def _by_forest(self, catchments: Locations) -> Singles:
-        """The forest's ``predict``, without the copy that it makes of every tree's answers."""
-        columns, trees = _for_forest(catchments), [each.tree_ for each in self._forest.estimators_]
-        starts = np.cumsum([0] + [tree.node_count for tree in trees])
-        leaves = np.column_stack([tree.apply(columns) for tree in trees]) + starts[:-1]
-        votes = np.full(leaves.size, 1 / len(trees), np.float32)
-        rows = np.arange(0, leaves.size + 1, len(trees))
-        chosen = sparse.csr_array((votes, leaves.ravel(), rows), (len(leaves), starts[-1]))
-        return chosen @ np.vstack([tree.value[..., 0] for tree in trees], dtype=np.float32)
 
 
 def _for_forest(catchments: Locations) -> Singles:

@@ -38,7 +38,7 @@ def make_splits(apart: Singles, families: Integers, wanted: Floats, seed: int) -
     blocks = None
     for number, kept in enumerate(_KEPT if families.max() >= _FEWEST_FOR_BLOCKS - 1 else (), 1):
         reached = np.concatenate([s.distances for s in splits if s.round == number - 1])
-        if np.sum(wanted > np.quantile(reached, 0.9)) <= 0.2 * max(len(wanted), _BIN):
+        if not lie_further(wanted, reached):
             break
         blocks = _blocks(apart, families, count) if blocks is None else blocks
         if len(np.unique(blocks)) > 1:
@@ -46,6 +46,17 @@ def make_splits(apart: Singles, families: Integers, wanted: Floats, seed: int) -
         else:
             break
     return splits
+
+
+def lie_further(wanted: Floats, tested: Floats) -> bool:
+    """Whether twice as many divides as chance would give lie beyond nine tenths of the tests."""
+    return bool(np.sum(wanted > np.quantile(tested, 0.9)) > 0.2 * max(len(wanted), _BIN))
+
+
+def standard_error(values: Floats, weights: Floats, groups: Integers) -> float:
+    """Of the weighted mean, where the tests of one group are not independent."""
+    sums = np.bincount(groups, weights * (values - weights @ values))
+    return float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)))
 
 
 def matching_weights(tested: Floats, wanted: Floats, gauges: int) -> Floats:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fieldsteps.arrays import Floats, Integers
+from fieldsteps.divides.engine.splits import standard_error
 from fieldsteps.divides.inputs.gauges.scores import ERRORS
 from fieldsteps.divides.inputs.gauges.tables import Gauged
 from fieldsteps.divides.regionalization.skill import (
@@ -76,12 +76,12 @@ def choose_formulations(gauged: Gauged, validation: Validation, lending: list[st
     each = np.arange(len(at_tests))
     won = {method: at_tests[each, guess.argmax(axis=1)] for method, guess in guesses.items()}
     rows = [
-        ("formulation", "", *method, measure, weights @ values, np.nan, len(by_gauge))
+        ("formulation", "", *method, measure, weights @ values, np.nan, len(by_gauge), np.nan)
         for method, values in won.items()
     ]
     # Also compare with the best single formulation, and report the smaller gain.
     gains = min(won[KRIGING] - won[ONE_FOR_ALL], won[KRIGING] - at_tests[:, 0], key=weights.dot)
-    gain, error = float(weights @ gains), _standard_error(gains, weights, families)
+    gain, error = float(weights @ gains), standard_error(gains, weights, families)
     return choice._replace(
         training=training if gain > _STANDARD_ERRORS * error else None,
         gain=gain,
@@ -118,9 +118,3 @@ def comparable_scores(gauged: Gauged) -> tuple[pd.DataFrame, str]:
         # This keeps one disastrous gauge from deciding the mean (Nossent and Bauwens, 2012).
         return 1 / (2 - scores), f"mean_normalised_{gauged.measure or 'score'}"
     return scores.clip(lower=0), f"mean_{gauged.measure or 'score'}"
-
-
-def _standard_error(values: Floats, weights: Floats, families: Integers) -> float:
-    """Of the weighted mean, where the tests of one family are not independent."""
-    sums = np.bincount(families, weights * (values - weights @ values))
-    return float(np.sqrt(sums @ sums * len(sums) / (len(sums) - 1)))

@@ -51,7 +51,7 @@ class Regionalization:
             parts = [learnt.choice.skill, *parts] if learnt.choice else parts
         parts = [part for part in parts if len(part)]
         table = pd.concat(parts or [pd.DataFrame(columns=COLUMNS)], ignore_index=True)
-        return table.astype({"k": "Int64", "skill": float, "coverage": float})
+        return table.astype({"k": "Int64", "skill": float, "coverage": float, "margin": float})
 
     @cached_property
     def next_gauges(self) -> pd.DataFrame:
@@ -114,7 +114,11 @@ class Regionalization:
         }
         ours = self.skill[(self.skill.method == KRIGING.name) & self.skill.coverage.notna()]
         if len(ours):
-            results |= {"held_out_r2": ours.skill.mean(), "range_coverage": ours.coverage.mean()}
+            results |= {
+                "held_out_r2": ours.skill.mean(),
+                "held_out_r2_margin": ours.margin.mean(),
+                "range_coverage": ours.coverage.mean(),
+            }
         if self.learnt and (choice := self.learnt.choice) and any(choice.names):
             results["formulation_gain"] = choice.gain
             results["formulation_gain_standard_error"] = choice.standard_error

@@ -9,20 +9,44 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Flags, Floats, Integers
-from fieldsteps.divides.engine.estimator import Estimator, Widening
+from fieldsteps.divides.engine.estimator import Estimates, Estimator, Widening
 from fieldsteps.divides.engine.kmeans import Points
 from fieldsteps.divides.engine.scales import ClassScale, Kind, fit_scale
-from fieldsteps.divides.engine.splits import Split, make_splits, matching_weights
+from fieldsteps.divides.engine.splits import (
+    Split,
+    lie_further,
+    make_splits,
+    matching_weights,
+    standard_error,
+)
 from fieldsteps.divides.regionalization.basins import Basins, to_nearest
 from fieldsteps.threads import thread_map
 
-COLUMNS = ["target", "formulation", "method", "k", "measure", "skill", "coverage", "gauges"]
+COLUMNS = [
+    "target",
+    "formulation",
+    "method",
+    "k",
+    "measure",
+    "skill",
+    "coverage",
+    "gauges",
+    "margin",
+]
 #: Under this many independent basins, held-out skill says nothing.
 FEWEST_TO_TEST = 5
 #: A fit to more gauges than this takes so much memory that only one is made at a time.
 _MOST_FOR_THREADS = 4000
-#: The errors within a block are alike, so a range must hold more of them to hold 90% elsewhere.
-_FAR_COVERAGE = 0.97
+# These three were chosen on landscapes 0 to 19 and the regions of benchmarks/regionalization_skill.
+#: Ten blocks say little about errors far from the gauges, so ranges there hold this share of the
+#: tests, and are then widened by this factor.
+_FAR_COVERAGE, _FAR_FACTOR = 0.97, 1.3
+#: Far from the gauges, this share of the squared error differs among divides. The rest is a bias.
+_UNSHARED = 0.85
+#: Other country, or single divides, may differ from the tests by this share of the squared error.
+_UNTESTED_MARGIN = 0.2
+#: No one of this many gauges sways the kriging's few settings, so folds take those of the whole.
+_FEWEST_TO_SHARE = 1001
 _CLUSTER_COUNTS = (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 
 
@@ -108,13 +132,33 @@ class TrainingSet:
         return self._fit(np.arange(len(self.gauges)), np.arange(len(self.kinds)))
 
     @cached_property
-    def wanted(self) -> Floats:
-        """How far a sample of the ungauged divides lie from the nearest of these gauges."""
+    def _ungauged(self) -> Estimates:
+        """The estimates at a sample of the ungauged divides."""
         basins = self.validation.basins
         rows = basins.region.sample[basins.smallest(self.gauges)[basins.region.sample] < 0]
+        return self.estimator.estimate(basins.region.catchments(rows))
+
+    @cached_property
+    def _smoothing(self) -> float:
+        """By what factor the squared error at a single divide exceeds that at a whole basin.
+
+        No gauge can show this. A basin's mean may smooth errors not at all, or as much as it does
+        the attributes' variance, so this is the geometric mean of the two.
+        """
+        basins, kriging = self.validation.basins, self.estimator.kriging
+        own = basins.smallest(self.gauges)
+        rows = basins.region.sample[own[basins.region.sample] >= 0]
         if not len(rows):
-            return np.empty(0)
-        return self.estimator.estimate(basins.region.catchments(rows)).distances
+            return 1.0
+        within = basins.region.catchments(rows).features - basins.catchments.features[own[rows]]
+        relevance = kriging.covariance.stretch**2
+        between = kriging.gauges.features.var(axis=0) @ relevance
+        return float(np.sqrt(1 + (within**2).mean(axis=0) @ relevance / (between + 1e-9)))
+
+    @cached_property
+    def are_divides_far(self) -> bool:
+        """Whether the ungauged divides lie further from the gauges than these do from another."""
+        return lie_further(self._ungauged.distances, self.tests.distances[self.tests.rounds == 0])
 
     @cached_property
     def splits(self) -> list[Split]:
@@ -122,7 +166,7 @@ class TrainingSet:
         apart = np.empty((len(self.gauges),) * 2, np.float32)
         for rows, covariances, _ in kriging.covariances(kriging.gauges):
             apart[rows] = kriging.unlikeness(covariances)
-        return make_splits(apart, self.families, self.wanted, self.validation.seed)
+        return make_splits(apart, self.families, self._ungauged.distances, self.validation.seed)
 
     @cached_property
     def tests(self) -> Tests:
@@ -146,9 +190,14 @@ class TrainingSet:
     @cached_property
     def weights(self) -> Floats:
         """The share of the divides that each test stands for."""
-        return matching_weights(self.tests.distances, self.wanted, len(self.gauges))
+        return matching_weights(self.tests.distances, self._ungauged.distances, len(self.gauges))
 
-    def widening(self, without: Integers | None = None) -> Widening:
+    def widening(self) -> Widening:
+        """What the ranges need far from the donors, and at single divides."""
+        distances, factors = self._at_basins()
+        return Widening(distances, factors * np.sqrt(self._smoothing))
+
+    def _at_basins(self, without: Integers | None = None) -> Widening:
         """What the tests far from the donors needed, leaving out those of some gauges."""
         tests, factors = self.tests, [np.ones(len(self.kinds))]
         distances = [np.median(tests.distances[tests.rounds == 0])]
@@ -156,7 +205,8 @@ class TrainingSet:
         for round in range(1, tests.rounds.max() + 1):
             rows = is_used & (tests.rounds == round)
             distances.append(np.median(tests.distances[rows]))
-            factors.append(pd.DataFrame(tests.factors[rows]).quantile(_FAR_COVERAGE).to_numpy())
+            needed = pd.DataFrame(tests.factors[rows]).quantile(_FAR_COVERAGE)
+            factors.append(_FAR_FACTOR * needed.to_numpy())
         return Widening(np.maximum.accumulate(distances), np.fmax.accumulate(factors))
 
     def held_out(self, others: Integers) -> tuple[Integers, Floats, Floats]:
@@ -226,31 +276,51 @@ class TrainingSet:
             guesses = {KRIGING: scale.forward(estimate), **dict(self.simpler(truth))}
             squares = {
                 method: np.nan_to_num((guess - truth[self.tests.gauges])[:, 0] ** 2)
+                * self._smoothing
                 for method, guess in guesses.items()
             }
-            errors = {method: weights @ each for method, each in squares.items()}
-            near = squares[KRIGING][is_tested & (self.tests.rounds == 0)].mean()
-            # Clumped gauges vary less than the divides do, by the variance of their mean. The error
-            # of that mean far from them is too large by as much. But distance never adds skill.
-            variance = float(np.nanvar(truth))
-            ratios = (1 + errors[ONE_FOR_ALL] / (variance or 1)) / 2, errors[KRIGING] / (near or 1)
-            variance *= max(1, min(ratios))
             for method, guess in guesses.items():
-                coverage = np.nan
+                skill, margin, coverage = np.nan, np.nan, np.nan
                 if isinstance(scale, ClassScale):
                     measure, skill = "accuracy", weights @ (scale.back(guess) == values)
                 else:
-                    measure, skill = _MEASURES[scale.name], 1 - errors[method] / variance
-                    coverage = weights @ self._is_in_range[:, n] if method == KRIGING else np.nan
-                rows.append((name, formulation, *method, measure, skill, coverage, count))
+                    variance = self._variance(n, weights @ squares[KRIGING])
+                    measure, skill = _MEASURES[scale.name], 1 - weights @ squares[method] / variance
+                    if method == KRIGING:
+                        coverage = weights @ self._is_in_range[:, n]
+                        margin = self._margin(n, squares[method], weights)
+                rows.append((name, formulation, *method, measure, skill, coverage, count, margin))
         return pd.DataFrame(rows, columns=COLUMNS)
+
+    def _variance(self, variable: int, error: float) -> float:
+        """A variable's variance among the ungauged divides, given its mean squared error there.
+
+        That of the gauges serves if they lie among the divides. Other country may vary far more or
+        far less, which shows in the estimates: the truth is those plus their errors.
+        """
+        if not self.are_divides_far:
+            # Every scale gives the gauges a variance of 1.
+            return 1 + error * (1 - 1 / self._smoothing)
+        estimates = self.estimator.scales[variable].forward(self._ungauged.values[:, variable])
+        return float(estimates.var()) + _UNSHARED * error + 1e-12
+
+    def _margin(self, variable: int, squares: Floats, weights: Floats) -> float:
+        """How far the R² may be off: twice its standard error, and more for what is untested."""
+        tests, groups = self.tests, self.families.copy()
+        groups[tests.gauges[tests.rounds == 1]] = tests.splits[tests.rounds == 1]
+        groups = np.unique(groups, return_inverse=True)[1][tests.gauges]
+        error = float(weights @ squares)
+        worse = error + standard_error(squares, weights, groups)
+        unexplained, more = (each / self._variance(variable, each) for each in (error, worse))
+        untested = self.are_divides_far + 1 - 1 / self._smoothing
+        return 2 * (more - unexplained) + _UNTESTED_MARGIN * untested * unexplained
 
     @cached_property
     def _is_in_range(self) -> Flags:
         """(tests, variables), for ranges that were sized without the tested gauges."""
         tests, allowed = self.tests, np.empty(self.tests.factors.shape)
         for number, split in enumerate(self.splits):
-            widening = self.widening(without=split.tested)
+            widening = self._at_basins(without=split.tested)
             for n in range(len(self.kinds)):
                 allowed[tests.splits == number, n] = widening.at(split.distances, n)
         return (tests.factors <= allowed) & (tests.is_beyond == 0)
@@ -263,12 +333,15 @@ class TrainingSet:
         def nearest(points: Floats, metric: str) -> tuple[Integers, Floats]:
             orders, found = [], []
             for _, tested, trained_on, _ in self.splits:
-                distances = np.full((len(tested), len(points)), np.inf)
                 between = cdist(points[tested], points[trained_on], metric)
-                distances[:, trained_on] = np.nan_to_num(between, nan=1e300)
                 # Keep a hundred neighbours, because some may lack the variable.
-                orders.append(np.argsort(distances, axis=1, kind="stable")[:, :100].copy())
-                found.append(np.take_along_axis(distances, orders[-1], axis=1))
+                distances = np.full((len(tested), max(len(trained_on), 100)), np.inf)
+                distances[:, : len(trained_on)] = np.nan_to_num(between, nan=1e300)
+                kept = np.sort(distances.argpartition(99, axis=1)[:, :100])
+                distances = np.take_along_axis(distances, kept, axis=1)
+                order = distances.argsort(axis=1, kind="stable")
+                orders.append(trained_on.take(np.take_along_axis(kept, order, 1), mode="clip"))
+                found.append(np.take_along_axis(distances, order, axis=1))
             return np.vstack(orders), np.vstack(found)
 
         basins = self.validation.basins
@@ -280,6 +353,7 @@ class TrainingSet:
 
     def _fit(self, rows: Integers, columns: Integers) -> Estimator:
         basins = self.validation.basins
+        shares = len(rows) < len(self.gauges) >= _FEWEST_TO_SHARE
         return Estimator(
             basins.catchments.take(self.gauges[rows]),
             self.values[np.ix_(rows, columns)],
@@ -287,6 +361,7 @@ class TrainingSet:
             basins.region.attributes,
             self.families[rows],
             self.validation.seed,
+            self.estimator.kriging.covariance if shares else None,
         )
 
 

@@ -191,7 +191,9 @@ def _recognised(donors: Donors, region: Region) -> tuple[Integers, int]:
 
 def _empty_variables(donors: Donors, table: pd.DataFrame, count: int) -> dict[str, Variable]:
     sets = donors.sets.values()
-    terms = {s.names[n] for s in sets for each in s.estimator.sums for n in each.columns}
+    terms = {
+        s.names[n] for s in sets for each in s.estimator.constraints.sums for n in each.columns
+    }
     return {
         str(name): Variable(
             given, np.full((1 if given.dtype == "category" else 3, count), np.nan), name in terms

@@ -43,7 +43,7 @@ def table_makers(result: DivideResult) -> dict[str, Callable[[], pd.DataFrame]]:
     if found is None:
         return tables
     if found.transfer is not None:
-        tables["skill"] = lambda: found.skill.round({"skill": 4, "coverage": 4})
+        tables["skill"] = lambda: found.skill.drop(columns="margin").round(4)
         if found.transfer.parameters:
             tables["held_out_parameters"] = found.held_out_parameters
     tables["cluster_gauges"] = partial(_by_cluster, found, with_estimates=True)
@@ -63,7 +63,9 @@ def sections(found: Regionalization) -> dict[str, Any]:
                 "title": "Signatures" if name is None else f"Parameters{name and ' of '}{name}",
                 "subject": subject(name),
                 "donors": len(training.gauges),
+                "is_far": len(rows) > 0 and training.are_divides_far,
                 "in_blocks": len(rows) > 0 and training.tests.rounds.max() > 0,
+                "mean": rows.dropna(subset="margin")[["skill", "margin"]].mean().dropna().to_dict(),
                 "telling": _telling_attributes(training) if len(rows) else [],
                 "table": _skill_table(rows, count),
             }

@@ -1,4 +1,4 @@
-"""The donors' part of a saved model. Estimators are fitted again from the gauges that it holds."""
+"""The donors' part of a saved model. The kriging is solved again from the gauges that it holds."""
 
 import zipfile
 from typing import Any
@@ -11,6 +11,7 @@ from pydantic import Field
 from fieldsteps.divides.engine.encodings import Saved
 from fieldsteps.divides.engine.estimator import Estimator, Widening
 from fieldsteps.divides.engine.features import Recipe
+from fieldsteps.divides.engine.forest import Trees
 from fieldsteps.divides.engine.kriging import Covariance, Locations
 from fieldsteps.divides.engine.limits import MOST_GAUGES
 from fieldsteps.divides.engine.scales import Kind
@@ -40,6 +41,12 @@ _OF_A_SET: dict[str, Shape] = _OF_A_TABLE | {
     "distances": (np.float64, ("rounds",)),
     "factors": (np.float64, ("rounds", "columns")),
     "limits": (np.float64, (3,)),
+}
+_OF_TREES: dict[str, Shape] = {
+    "roots": (np.int32, ("trees",)),
+    "children": (np.int32, ("nodes", 2)),
+    "columns": (np.int32, ("nodes",)),
+    "thresholds": (np.float64, ("nodes",)),
 }
 
 
@@ -87,6 +94,7 @@ def donors_to_save(donors: Donors) -> tuple[DonorsHeader, dict[str, np.ndarray]]
         fit, (stretch, *settings) = each.estimator, each.estimator.kriging.covariance
         parts = {"values": fit.values, "families": fit.families, "stretch": stretch}
         store(prefix, _OF_A_SET, **each._asdict(), **each.widening._asdict(), **parts)
+        store(prefix, _OF_TREES, **fit.forest.trees._asdict())
         said = {"names": each.names, "kinds": fit.kinds, "seed": fit.seed, "settings": settings}
         return _Set.model_validate({"formulation": formulation, **said})
 
@@ -106,7 +114,9 @@ def donors_to_save(donors: Donors) -> tuple[DonorsHeader, dict[str, np.ndarray]]
     return header, arrays
 
 
-def read_donors(archive: zipfile.ZipFile, header: DonorsHeader, recipe: Recipe) -> Donors:
+def read_donors(
+    archive: zipfile.ZipFile, header: DonorsHeader, recipe: Recipe, version: int
+) -> Donors:
     count, (features, components) = len(header.gauges), recipe.axes.shape
     sizes = {"gauges": count, "features": features, "components": components}
     parts = read_arrays(archive, _OF_ALL, sizes | {"gauged": len(header.gauged_divides)}, "donors/")
@@ -133,6 +143,9 @@ def read_donors(archive: zipfile.ZipFile, header: DonorsHeader, recipe: Recipe) 
         gauges = found["gauges"]
         _require(0 < len(gauges) <= MOST_GAUGES and _within(gauges, 0, count))
         _require(_within(found["families"], 0, len(gauges)))
+        # Format 2 has no trees, so they are grown again.
+        trees = Trees(**read_arrays(archive, _OF_TREES, {}, prefix)) if version > 2 else None
+        _require(trees is None or trees.are_sound(features + catchments.places.shape[1]))
         estimator = Estimator(
             catchments.take(gauges),
             found["values"],
@@ -141,6 +154,7 @@ def read_donors(archive: zipfile.ZipFile, header: DonorsHeader, recipe: Recipe) 
             found["families"],
             said.seed,
             Covariance(found["stretch"], *said.settings),
+            trees,
         )
         widening = Widening(found["distances"], found["factors"])
         return DonorSet(gauges, said.names, estimator, widening, Limits(*found["limits"]))

@@ -28,7 +28,7 @@ from fieldsteps.files.saved_input import open_saved
 from fieldsteps.settings import SavedInMemory
 from fieldsteps.threads import one_blas_thread
 
-FORMAT = SavedFormat("fieldsteps divides model", 2, "the model.npz of a divides run")
+FORMAT = SavedFormat("fieldsteps divides model", 3, "the model.npz of a divides run")
 _MOST_BYTES = 2**30
 _DAMAGED = "the model is damaged or cut short ({}). Copy it again, or train it anew"
 
@@ -90,7 +90,9 @@ def load_model(saved: Path | SavedInMemory) -> tuple[Model, Donors | None]:
                 if header.donors is None:
                     return model, None
                 with one_blas_thread():
-                    return model, read_donors(archive, header.donors, model.recipe)
+                    return model, read_donors(
+                        archive, header.donors, model.recipe, header.format_version
+                    )
         except InputError:
             raise
         except ValidationError as error:

@@ -1,0 +1,106 @@
+"""What holds at every gauge: fixed sums, as of shares, and orders, as of mfmin and mfmax."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from fieldsteps.arrays import Floats, Integers
+from fieldsteps.divides.engine.kriging import gap_patterns
+
+#: A sum is fixed if it varies this little beside its terms. That allows for rounded values.
+_ROUNDING = 0.03
+_FEWEST_GAUGES = 5
+#: Ordered values stay apart by this share of their size, so that rounding cannot swap them.
+_LEAST_GAP = 1e-3
+#: Constraints that share a variable disturb each other, so they are imposed in turn this often.
+_TURNS = 100
+
+
+class FixedSum(NamedTuple):
+    columns: Integers
+    total: float
+
+
+class Order(NamedTuple):
+    lesser: int
+    greater: int
+    #: The least difference at any gauge.
+    gap: float
+
+
+class Constraints(NamedTuple):
+    sums: list[FixedSum]
+    #: By the mean of the lesser, so that a chain is in order.
+    orders: list[Order]
+    lowest: Floats
+    highest: Floats
+
+    @classmethod
+    def find(cls, values: Floats, columns: Integers) -> Self:
+        """Those among these columns of (gauges, variables)."""
+        lowest, highest = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+        columns, found = columns[(highest > lowest)[columns]], cls([], [], lowest, highest)
+        # The terms of one constraint are given at the same gauges.
+        for terms, is_known in gap_patterns(values[:, columns]):
+            if is_known.sum() >= _FEWEST_GAUGES and len(terms) > 1:
+                found.sums.extend(_sums(values[is_known], columns[terms]))
+                found.orders.extend(_orders(values[is_known], columns[terms]))
+        return found
+
+    def impose(self, values: Floats) -> None:
+        """Move (rows, variables) until all of them hold, staying within the gauges' range."""
+        terms = [column for each in self.sums for column in each.columns]
+        terms += {column for each in self.orders for column in each[:2]}
+        for _ in range(_TURNS if len(terms) > len({*terms}) else 1):
+            if self.orders:
+                self._put_in_order(values)
+            for columns, total in self.sums:
+                # Each term moves in proportion to its room.
+                some = values[:, columns]
+                lacking = total - some.sum(axis=1, keepdims=True)
+                room = abs(
+                    np.where(lacking > 0, self.highest[columns], self.lowest[columns]) - some
+                )
+                values[:, columns] += lacking * room / room.sum(axis=1, keepdims=True).clip(1e-300)
+
+    def _put_in_order(self, values: Floats) -> None:
+        """Go half way between raising the greater of each pair and lowering the lesser."""
+        raised, lowered = values.copy(order="F"), values.copy(order="F")
+        for lesser, greater, gap in self.orders:
+            raised[:, greater] = np.maximum(raised[:, greater], raised[:, lesser] + gap)
+        for lesser, greater, gap in reversed(self.orders):
+            lowered[:, lesser] = np.minimum(lowered[:, lesser], lowered[:, greater] - gap)
+        values[:] = ((raised + lowered) / 2).clip(self.lowest, self.highest)
+
+
+def _orders(values: Floats, columns: Integers) -> Iterator[Order]:
+    columns = columns[np.argsort(values[:, columns].mean(axis=0), kind="stable")]
+    lowest = values.min(axis=0)
+    for n, lesser in enumerate(columns):
+        # Estimates stay within the gauges' range, which keeps any other pair in order.
+        overlapping = columns[n + 1 :][lowest[columns[n + 1 :]] < values[:, lesser].max()]
+        gaps = values[:, overlapping] - values[:, [lesser]]
+        least = _LEAST_GAP * np.median(abs(values[:, lesser]))
+        for m in np.flatnonzero((gaps >= 0).all(axis=0) & gaps.any(axis=0)):
+            yield Order(int(lesser), int(overlapping[m]), float(max(gaps[:, m].min(), least)))
+
+
+def _sums(values: Floats, columns: Integers) -> list[FixedSum]:
+    from scipy.optimize import nnls  # slow to import
+
+    values = values[:, columns]
+    spreads, found = values.std(axis=0), {}
+    scaled = np.linalg.qr((values - values.mean(axis=0)) / spreads, "r") / len(values) ** 0.5
+    unexplained = 1 / np.linalg.inv(scaled.T @ scaled + 1e-4 * np.eye(len(columns))).diagonal()
+    for n in np.flatnonzero(unexplained < 0.01):
+        # A term falls by what the others rise. Slopes of one sign find them even from few gauges.
+        others = scaled * (np.arange(len(columns)) != n)
+        slopes = nnls(others, -scaled[:, n], maxiter=100 * len(columns))[0] * spreads[n] / spreads
+        slopes[n] = 1
+        is_term = abs(slopes - 1) < 0.3
+        for terms in map(np.flatnonzero, [is_term, is_term & (spreads > spreads[n] / 100)]):
+            if (totals := values[:, terms].sum(axis=1)).std() < _ROUNDING * spreads[terms].min():
+                found[*terms] = FixedSum(columns[terms], float(np.median(totals)))
+                break
+    return list(found.values())

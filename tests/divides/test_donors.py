@@ -115,14 +115,14 @@ def test_sums_and_orders_that_share_terms_all_hold():
 
 @pytest.mark.parametrize("scores", [{"kge": 0.7}, {}], ids=["parameters", "signatures"])
 def test_an_order_that_holds_at_every_donor_holds_in_the_estimates(scores):
-    # The lesser is skewed, so it goes by logarithms or ranks, while the greater is evenly spread.
-    greater = np.linspace(0.11, 1.4, 12)[np.argsort(np.argsort(BASINS.rain[:12]))]
-    lesser = np.minimum(np.random.default_rng(3).lognormal(-1, 1, 12), greater - 0.01)
-    gauges = GAUGES[["gauge_id"]].assign(mfmin=-greater, mfmax=-lesser, **scores)
-    gauges = gauges.assign(low=2 + lesser, high=2 + greater)
+    # The two are close except on clay. Estimated apart, they swap at five basins or more.
+    lesser = np.linspace(0.1, 0.5, 12)[np.argsort(np.argsort(BASINS.rain[:12]))]
+    lesser = np.minimum(lesser, np.random.default_rng(6).lognormal(-1, 1, 12) - 0.005)
+    on_clay = np.random.default_rng(6).uniform(1, 2, 12)
+    greater = lesser + np.where(BASINS.clay[:12] > 0.5, on_clay, 0.005)
+    gauges = GAUGES[["gauge_id"]].assign(mfmin=lesser, mfmax=greater, **scores)
     found = estimate(gauges).frame
-    assert (found.mfmax_estimate - found.mfmin_estimate).min() > 0.0099
-    assert (found.high_estimate - found.low_estimate).min() > 0.0099
+    assert (found.mfmax_estimate - found.mfmin_estimate).min() > 0
 
 
 def test_the_order_of_rows_changes_no_estimate(run):

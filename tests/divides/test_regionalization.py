@@ -106,6 +106,12 @@ def test_kriging_beats_the_simpler_methods_on_held_out_gauges(tables):
     assert skill.k.nunique() > 4
 
 
+def test_the_gain_from_choosing_is_the_one_that_the_skill_shows(outcome):
+    skill = outcome.result.regional.skill.query("target == 'formulation'").set_index("method").skill
+    gain = outcome.result.results["formulation_gain"]
+    assert gain == pytest.approx(skill["kriging"] - skill["one_for_all"])
+
+
 def test_nested_basins_cannot_vouch_for_each_other(run):
     # Each pair of gauges shares its divides and its value, which is pure noise.
     twins = pd.concat([CROSSWALK, CROSSWALK.assign(gage_id=CROSSWALK.gage_id + "b")])

@@ -4,12 +4,16 @@ Never make the files in ``saved/`` again: a new format gets a new pair beside th
 simulated divides and the labels that the model gave them. Format 1 was trained on the first 40.
 """
 
+import io
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
-from fieldsteps import cluster_divides
+from fieldsteps import InputError, cluster_divides
+from fieldsteps.divides.engine.forest import Trees
+from fieldsteps.divides.saved.model import load_model, model_bytes
 
 SAVED = Path(__file__).parent / "saved"
 RESULTS = ["cluster", "bmu_x", "bmu_y", "unfamiliar"]
@@ -29,12 +33,29 @@ def test_format_1_can_be_cut_anew_and_reported(tmp_path):
     assert "cut anew" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-def test_format_2_gives_the_estimates_that_it_gave():
-    expected = pd.read_csv(SAVED / "simulated_divides_2.csv", dtype={"donor": str})
+# Format 2 has no trees, and another release of scikit-learn may grow them differently.
+@pytest.mark.parametrize(("version", "tolerance"), [(2, 0.03), (3, 1e-4)])
+def test_donors_give_the_estimates_that_they_gave(version, tolerance):
+    expected = pd.read_csv(SAVED / f"simulated_divides_{version}.csv", dtype={"donor": str})
     given = expected.loc[:, :"cluster"].drop(columns="cluster")
-    found = cluster_divides(given, {"model": SAVED / "model_2.npz"})
+    found = cluster_divides(given, {"model": SAVED / f"model_{version}.npz"})
     for name in ["cluster", "donor", "formulation", "is_aet_rootzone_estimate"]:
         assert found[name].dropna().tolist() == expected[name].dropna().tolist()
-    # The forest is grown again, and another release of scikit-learn may grow it differently.
     for name in ["MFSNO_estimate", "MFSNO_upper"]:
-        assert found[name].tolist() == pytest.approx(expected[name], rel=0.03)
+        assert found[name].tolist() == pytest.approx(expected[name], rel=tolerance)
+
+
+def test_saved_trees_are_not_grown_again(monkeypatch):
+    monkeypatch.delattr(Trees, "grow")
+    saved = SAVED / "model_3.npz"
+    again = np.load(io.BytesIO(model_bytes(*load_model(saved))))
+    assert np.array_equal(again["set_0/thresholds"], np.load(saved)["set_0/thresholds"])
+
+
+@pytest.mark.parametrize(("name", "value"), [("children", 0), ("columns", 999), ("roots", -1)])
+def test_trees_that_lead_nowhere_are_refused(tmp_path, name, value):
+    arrays = dict(np.load(SAVED / "model_3.npz"))
+    arrays[f"set_0/{name}"][1] = value
+    np.savez(tmp_path / "model.npz", **arrays)
+    with pytest.raises(InputError, match="donors do not fit together"):
+        load_model(tmp_path / "model.npz")

@@ -25,7 +25,6 @@ class FixedSum(NamedTuple):
 class Order(NamedTuple):
     lesser: int
     greater: int
-    #: The least difference at any gauge.
     gap: float
 
 
@@ -81,9 +80,9 @@ def _orders(values: Floats, columns: Integers) -> Iterator[Order]:
         # Estimates stay within the gauges' range, which keeps any other pair in order.
         overlapping = columns[n + 1 :][lowest[columns[n + 1 :]] < values[:, lesser].max()]
         gaps = values[:, overlapping] - values[:, [lesser]]
-        least = _LEAST_GAP * np.median(abs(values[:, lesser]))
+        least = _LEAST_GAP * float(np.median(abs(values[:, lesser])))
         for m in np.flatnonzero((gaps >= 0).all(axis=0) & gaps.any(axis=0)):
-            yield Order(int(lesser), int(overlapping[m]), float(max(gaps[:, m].min(), least)))
+            yield Order(int(lesser), int(overlapping[m]), least)
 
 
 def _sums(values: Floats, columns: Integers) -> list[FixedSum]:

@@ -75,12 +75,13 @@ def choose_formulations(gauged: Gauged, validation: Validation, lending: list[st
     guesses[Method("hindsight")] = at_tests
     each = np.arange(len(at_tests))
     won = {method: at_tests[each, guess.argmax(axis=1)] for method, guess in guesses.items()}
+    # Each fold picks its own one for all. The best of all may score more, and is then the bar.
+    won[ONE_FOR_ALL] = max(won[ONE_FOR_ALL], at_tests[:, 0], key=weights.dot)
     rows = [
         ("formulation", "", *method, measure, weights @ values, np.nan, len(by_gauge), np.nan)
         for method, values in won.items()
     ]
-    # Also compare with the best single formulation, and report the smaller gain.
-    gains = min(won[KRIGING] - won[ONE_FOR_ALL], won[KRIGING] - at_tests[:, 0], key=weights.dot)
+    gains = won[KRIGING] - won[ONE_FOR_ALL]
     gain, error = float(weights @ gains), standard_error(gains, weights, families)
     return choice._replace(
         training=training if gain > _STANDARD_ERRORS * error else None,

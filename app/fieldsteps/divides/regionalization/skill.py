@@ -276,9 +276,10 @@ class TrainingSet:
             guesses = {KRIGING: scale.forward(estimate), **dict(self.simpler(truth))}
             squares = {
                 method: np.nan_to_num((guess - truth[self.tests.gauges])[:, 0] ** 2)
-                * self._smoothing
                 for method, guess in guesses.items()
             }
+            at_divides = (self._smoothing - 1) * squares[KRIGING]
+            squares = {method: each + at_divides for method, each in squares.items()}
             for method, guess in guesses.items():
                 skill, margin, coverage = np.nan, np.nan, np.nan
                 if isinstance(scale, ClassScale):

@@ -96,7 +96,7 @@ def landscape(where, seed):
     return compare(divides, truth, np.unique(rows), gauges=gauges, crosswalk=crosswalk)
 
 
-def simulated(reference, seeds=range(100, 120)):
+def simulated(reference, seeds=range(200, 220)):
     def row(where):
         runs = pd.DataFrame([landscape(where, seed) for seed in seeds])
         mean, off = runs.mean(), abs(runs.stated - runs.true)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fieldsteps.arrays import Floats, Integers, Singles
+from fieldsteps.arrays import Flags, Floats, Integers, Singles
 
 #: With many gauges, five folds are as telling as ten and cost under half.
 _MOST_FOR_TEN_FOLDS = 1000
@@ -31,14 +31,21 @@ class Split(NamedTuple):
     distances: Floats
 
 
-def make_splits(apart: Singles, families: Integers, wanted: Floats, seed: int) -> list[Split]:
-    """``apart`` is the gauges' distances, and ``wanted`` each divide's to its nearest gauge."""
+def make_splits(
+    apart: Singles, families: Integers, wanted: Floats, is_unlike: Flags, seed: int
+) -> list[Split]:
+    """``apart`` is the gauges' distances, and ``wanted`` each divide's to its nearest gauge.
+
+    Gauges of one kind of country understate how much it matters, and so how far other kinds lie.
+    Blocks are therefore also held out if many divides are unlike every gauge.
+    """
+    are_unlike = is_unlike.sum() > 0.1 * max(len(is_unlike), _BIN)
     count = 10 if len(families) <= _MOST_FOR_TEN_FOLDS else 5
     splits = _round(0, _random_folds(families, count, seed), 1.0, apart)
     blocks = None
     for number, kept in enumerate(_KEPT if families.max() >= _FEWEST_FOR_BLOCKS - 1 else (), 1):
         reached = np.concatenate([s.distances for s in splits if s.round == number - 1])
-        if not lie_further(wanted, reached):
+        if not (lie_further(wanted, reached) or (are_unlike and number == 1)):
             break
         blocks = _blocks(apart, families, count) if blocks is None else blocks
         if len(np.unique(blocks)) > 1:

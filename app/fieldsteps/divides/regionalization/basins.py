@@ -100,6 +100,13 @@ class Region:
     def catchments(self, rows: Integers) -> Locations:
         return Locations(self.features(self.stand_ins[rows]), self.places[rows])
 
+    def lie_beyond(self, rows: Integers, centres: Singles, limit: float) -> Flags:
+        """Which rows are further than this from every centre, in the principal components."""
+        if not len(rows):
+            return np.zeros(0, bool)
+        points = Points(self.clustering.placed.rows[self.stand_ins[rows]])
+        return points.assign(centres).squares > limit**2
+
     @cached_property
     def sample(self) -> Integers:
         """Some rows that stand for all, whatever their order."""

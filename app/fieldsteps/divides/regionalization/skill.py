@@ -132,11 +132,16 @@ class TrainingSet:
         return self._fit(np.arange(len(self.gauges)), np.arange(len(self.kinds)))
 
     @cached_property
+    def _ungauged_rows(self) -> Integers:
+        basins = self.validation.basins
+        return basins.region.sample[basins.smallest(self.gauges)[basins.region.sample] < 0]
+
+    @cached_property
     def _ungauged(self) -> Estimates:
         """The estimates at a sample of the ungauged divides."""
-        basins = self.validation.basins
-        rows = basins.region.sample[basins.smallest(self.gauges)[basins.region.sample] < 0]
-        return self.estimator.estimate(basins.region.catchments(rows))
+        return self.estimator.estimate(
+            self.validation.basins.region.catchments(self._ungauged_rows)
+        )
 
     @cached_property
     def _smoothing(self) -> float:
@@ -166,7 +171,11 @@ class TrainingSet:
         apart = np.empty((len(self.gauges),) * 2, np.float32)
         for rows, covariances, _ in kriging.covariances(kriging.gauges):
             apart[rows] = kriging.unlikeness(covariances)
-        return make_splits(apart, self.families, self._ungauged.distances, self.validation.seed)
+        basins, seed = self.validation.basins, self.validation.seed
+        is_unlike = basins.region.lie_beyond(
+            self._ungauged_rows, basins.components[self.gauges], basins.usual_distance(self.gauges)
+        )
+        return make_splits(apart, self.families, self._ungauged.distances, is_unlike, seed)
 
     @cached_property
     def tests(self) -> Tests:

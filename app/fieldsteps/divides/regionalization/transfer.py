@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from fieldsteps.arrays import Codes, Flags, Floats, Integers, Singles
 from fieldsteps.divides.engine.estimator import DONORS
-from fieldsteps.divides.engine.kmeans import Points
 from fieldsteps.divides.regionalization.basins import ROWS_PER_JOB, Region, to_nearest
 from fieldsteps.divides.regionalization.donors import (
     Donors,
@@ -220,6 +219,7 @@ def _estimate(
     made.similar[rows], made.unlikeness[rows] = -1, np.nan
     reach, centres = REACH_KM if region.is_in_km else np.inf, made.donors.components[donors.gauges]
     is_unlike = np.zeros(len(own), bool)
+    is_unlike[rows] = region.lie_beyond(rows, centres, limits.components)
 
     def estimate_some(some: Integers) -> None:
         catchments = region.catchments(some)
@@ -235,10 +235,7 @@ def _estimate(
                 row[some] = variable.tidied(values[:, n], estimator.values[:, n])
         made.is_unlike[some] |= (is_far | (found.distances > limits.unlikeness)) & (own[some] < 0)
 
-    if len(rows):
-        components = Points(region.clustering.placed.rows[region.stand_ins[rows]])
-        is_unlike[rows] = components.assign(centres).squares > limits.components**2
-        thread_map(estimate_some, _jobs(rows))
+    thread_map(estimate_some, _jobs(rows))
 
 
 def _keep_own(

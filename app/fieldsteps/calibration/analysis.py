@@ -11,10 +11,10 @@ from fieldsteps.arrays import Flags, Integers
 from fieldsteps.calibration.assessment.scores import HeadSet
 from fieldsteps.calibration.engine.ensemble import FittedModel, Simulation
 from fieldsteps.calibration.engine.filling import filled_heads
-from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.model.structure import drivers_of, parse_structure
 from fieldsteps.calibration.engine.objective import Task
 from fieldsteps.calibration.engine.scenarios import changed_series
+from fieldsteps.calibration.engine.spans import Spans
 from fieldsteps.calibration.inputs.bore import BoreRecord, read_record
 from fieldsteps.calibration.inputs.combine import BoreTable
 from fieldsteps.calibration.inputs.forcing import bridged, longest_gap
@@ -142,19 +142,20 @@ def _fit_heads(
     forcing, inside = record.forcing, in_calibration(screened.daily.dates, settings)
     is_sure = ~np.isin(screened.daily.dates, screened.doubted)
     periods = {"calibration": inside & is_sure, "evaluation": ~inside & is_sure}
-    sets = _head_sets(screened.daily, forcing, periods, warnings)
+    sets = _head_sets(screened.daily, record, periods, warnings)
     used = sets.get("calibration", HeadSet(np.zeros(0, int), np.zeros(0)))
     require_enough(used.days, used.heads, record)
     require_upright(used.days, used.heads, record, warnings)
     task = Task(
-        forcing.until(forcing.dates[used.days[-1]]),
+        forcing,
         used.days,
         used.heads,
         settings.parameters,
         settings.objective == "noise-weighted",
         tuple(np.array(settings.steps, "datetime64[D]")),
+        are_means=used.are_means,
     )
-    calibration = run_calibration(task, settings)
+    calibration = run_calibration(task.first(len(used.days)), settings)
     model = calibration.model(forcing, record.units, record.columns)
     return CalibrationResult(record, screened, model, model.simulate(forcing), sets, calibration)
 
@@ -164,7 +165,8 @@ def _simulate(
 ) -> CalibrationResult:
     forcing, changed = record.forcing, changed_series(record.forcing, model)
     history = bridged(model.history, forcing.dates[0], longest_gap(settings), warnings)
-    model, whole = replace(model, history=history), forcing.after(history)
+    model = replace(model, history=history, reads_means=record.heads.are_means)
+    whole = forcing.after(history)
     screened = screen(record, settings, warnings)
     if changed:
         warnings.append(
@@ -176,22 +178,26 @@ def _simulate(
     if len(screened.dry.dates):
         screened = screened.with_dry_below(model.simulate(whole))
     heads, is_seen = screened.daily, model.has_seen(screened.daily.dates)
-    sets = _head_sets(heads, forcing, {"calibration": is_seen, "evaluation": ~is_seen}, warnings)
+    sets = _head_sets(heads, record, {"calibration": is_seen, "evaluation": ~is_seen}, warnings)
     simulation = model.simulate(whole, (heads.dates, heads.values)).last_days(forcing.days)
     return CalibrationResult(record, screened, model, simulation, sets, None)
 
 
 def _head_sets(
-    heads: Daily, forcing: Forcing, sets: dict[str, Flags], warnings: list[str]
+    heads: Daily, record: BoreRecord, sets: dict[str, Flags], warnings: list[str]
 ) -> dict[str, HeadSet]:
-    days, covered = positions(heads.dates, forcing.dates)
+    days, covered = positions(heads.dates, record.forcing.dates)
     if not covered.all():
         warnings.append(
             f"Heads on {counted(int((~covered).sum()), 'day')}, first {heads.dates[~covered][0]}, "
             "lie outside the forcing and are not used."
         )
     chosen = {name: rows & covered for name, rows in sets.items()}
-    return {name: HeadSet(days[x], heads.values[x]) for name, x in chosen.items() if x.any()}
+    return {
+        name: HeadSet(days[x], heads.values[x], record.heads.are_means)
+        for name, x in chosen.items()
+        if x.any()
+    }
 
 
 def _forecast_start(
@@ -241,6 +247,9 @@ def _added_columns(
             gapless = filled_heads(gapless, read_on[is_read], daily.values[is_read])
         series = np.array([simulation.head, simulation.lower, simulation.upper, gapless])
         columns[:, rows] = np.where(covered, series[:, days], np.nan)
+        has_head = covered & ~np.isnan(observed[rows])
+        spans = Spans.of(days[has_head], simulation.dates, record.heads.are_means)
+        columns[:, rows[has_head]] = spans.pick(series)
     is_outlier = np.isin(record.times, result.screened.outliers.times) & ~np.isnan(observed)
     is_kept = ~np.isnan(observed) & (~is_outlier | keep_outliers)
     added: dict[str, Any] = {"head_sim": head / scale.metres}

@@ -79,7 +79,7 @@ class Calibration:
         task, sparse = self.task, self.fits[0].linearised.task
         runs = [member.simulate(task.forcing, task.datum)[0] for member in self.members]
         simulated = np.median(np.array(runs).mean(axis=0), axis=0)
-        residuals = sparse.heads - simulated[sparse.days]
+        residuals = sparse.heads - sparse.spans.pick(simulated)
         drift = task.datum.drift(residuals, sparse.dates, sparse.dates)
         left = residuals - drift if task.regularised else residuals
         # A fit's own residuals are smaller than those of heads that it has not seen.
@@ -89,7 +89,7 @@ class Calibration:
         used = {name: forcing.series[name] for name in self.series}
         history = Forcing(used, forcing.last, pumps, task.forcing.drivers)
         last = Residuals(sparse.dates, residuals)
-        every = Residuals(task.dates, task.heads - simulated[task.days])
+        at_heads = task.spans.pick(simulated)
         return FittedModel(
             self.members,
             task.datum,
@@ -99,7 +99,8 @@ class Calibration:
             history,
             units,
             columns,
-            short_range=fit_short_range(every, simulated[task.days]),
+            short_range=fit_short_range(Residuals(task.dates, task.heads - at_heads), at_heads),
+            reads_means=task.are_means,
         )
 
 

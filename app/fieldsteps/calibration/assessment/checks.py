@@ -69,6 +69,8 @@ def evaluation_checks(scores: Mapping[str, float]) -> Iterator[Check]:
 def calibration_checks(calibration: Calibration) -> Iterator[Check]:
     nse, days = calibration.cross_validated_nse, calibration.task.days
     finding = f"NSE is {nse:.2f} for forecasts of later calibration heads from earlier ones."
+    if nse < _GOOD_FORWARD_NSE and (unknown := calibration.forward.unknown_pumps):
+        finding += f" Some were made before the pumping ({listing(unknown)}) first changed."
     yield Check("Cross-validation", _grade(nse, _GOOD_FORWARD_NSE, 0.3), HEADS, finding)
     years = np.ptp(days) / 365.25
     finding = f"The calibration heads span {years:.1f} years; wet and dry ones take 3 or more."
@@ -120,7 +122,7 @@ def _datum(calibration: Calibration) -> Iterator[Check]:
 def _causes(calibration: Calibration) -> Iterator[Check]:
     forcing, effects = calibration.asked.forcing, calibration.attribution.effects
     for name in [*forcing.pumps, *forcing.drivers, *{"river"} & forcing.series.keys()]:
-        if not np.ptp(forcing.series[name]):
+        if not np.ptp(forcing.series[name]) and name not in calibration.task.forcing.pumps:
             what = name if name in {"pumping", "river"} else f"series {name!r}"
             finding = f"The {what} is not used: it is constant, so its effect cannot show."
             yield Check("Unused series", CAUTION, CAUSES, finding)

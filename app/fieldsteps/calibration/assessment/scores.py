@@ -7,6 +7,7 @@ import numpy as np
 from fieldsteps.arrays import Floats, Integers
 from fieldsteps.calibration.engine.ensemble import Simulation
 from fieldsteps.calibration.engine.model import noise
+from fieldsteps.calibration.engine.spans import Spans
 
 
 @dataclass(frozen=True)
@@ -15,14 +16,20 @@ class HeadSet:
 
     days: Integers
     heads: Floats
+    #: Whether each head is the mean of its month.
+    are_means: bool = False
+
+    def simulated(self, simulation: Simulation) -> Floats:
+        """Rows of the simulated heads, and of the band's lower and upper ends."""
+        spans = Spans.of(self.days, simulation.dates, self.are_means)
+        return spans.pick(np.array([simulation.head, simulation.lower, simulation.upper]))
 
     def residuals(self, simulation: Simulation) -> Floats:
-        return self.heads - simulation.head[self.days]
+        return self.heads - self.simulated(simulation)[0]
 
     def outside_band(self, simulation: Simulation) -> np.ndarray:
-        return (self.heads < simulation.lower[self.days]) | (
-            self.heads > simulation.upper[self.days]
-        )
+        _, lower, upper = self.simulated(simulation)
+        return (self.heads < lower) | (self.heads > upper)
 
 
 def scores(observed: HeadSet, simulation: Simulation, parameters: int) -> dict[str, float]:
@@ -30,7 +37,7 @@ def scores(observed: HeadSet, simulation: Simulation, parameters: int) -> dict[s
     residuals, heads = observed.residuals(simulation), observed.heads
     count, squares = len(heads), residuals @ residuals
     total = count * heads.var() if np.ptp(heads) else np.nan
-    explained = ((simulation.head[observed.days] - heads.mean()) ** 2).sum()
+    explained = ((heads - residuals - heads.mean()) ** 2).sum()
     freedom = (count - parameters) / (parameters - 1) if count > parameters > 1 else np.nan
     variogram = noise.variogram(residuals, observed.days)
     return {

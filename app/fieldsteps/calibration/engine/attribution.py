@@ -109,13 +109,13 @@ def recharge_ranges(
 def _moments(fit: Linearised, errors: ParameterErrors, noise: Noise) -> dict[str, Moments]:
     """One structure's mean and change of each effect, its datum's sizes and its mean recharge."""
     task, grid = fit.task, _grid(fit)
-    days = np.union1d(grid, task.days)
+    days = np.union1d(grid, task.spans.days)
     simulator, sampled = Simulator(fit.structure, task.forcing, days), np.searchsorted(days, grid)
     lasting, fluctuating = _measures(grid)
     blocks = []
     for lanes, used in lane_groups(errors.sets):
         some, means = pick(errors.values, lanes), Means()
-        effects = simulator.effects(some, means, np.searchsorted(days, task.days))[1]
+        effects = simulator.effects(some, means, np.searchsorted(days, task.spans.days))[1]
         from_zero = {one.name for one in simulator.components if one.from_zero}
         block = {
             name: x[:used, sampled] @ (lasting if name in from_zero else fluctuating)

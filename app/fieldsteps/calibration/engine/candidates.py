@@ -38,8 +38,8 @@ _AS_GOOD, _NEARLY_AS_GOOD = 1.05, 1.5
 
 
 def without_steady_series(task: Task, name: str) -> Task:
-    """Leave out pumps and drivers that never vary, since the datum would absorb their effect."""
-    forcing = task.forcing.varying()
+    """Leave out the pumps and drivers of which the heads can tell nothing."""
+    forcing = task.forcing.informative()
     if name != "auto" and parse_structure(name) & {"theis", "hantush"} and not forcing.pumps:
         raise InputError(
             f"The pumping ({listing(map(repr, task.forcing.pumps))}) is constant, so the heads "

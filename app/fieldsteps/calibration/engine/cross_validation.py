@@ -37,6 +37,8 @@ class Forward(NamedTuple):
     departures: Floats
     #: Structures by heads: the errors of each structure alone.
     structure_errors: Floats
+    #: The pumps that the first forecast could know nothing of, since they had not yet varied.
+    unknown_pumps: tuple[str, ...] = ()
 
     @property
     def nse(self) -> float:
@@ -60,17 +62,19 @@ def validate_forward(
     days, heads, found = task.days, task.heads, []
     least = int(np.ceil(_LEAST_SHARE * len(days)))
     fits: list[Fit] = []
+    unknown: set[str] = set()
     for origin in _ORIGINS:
         seen = int(np.searchsorted(days, days[0] + origin * np.ptp(days)))
         seen = min(max(seen, 2 * least), len(days) - least)
         until = max(int(np.searchsorted(days, days[seen] + HORIZON)), seen + least)
         fits = _calibrate(_first_heads(task, seen), structures, fits)
+        unknown |= task.forcing.pumps.keys() - fits[0].task.forcing.pumps.keys()
         leads, tested = days[seen:until] - days[seen - 1], heads[seen:until]
         errors = np.array([_errors(fit, task, leads) for fit in fits])
         chosen = {fit.structure for fit in candidates.choose(fits, single)}
         average = errors[[fit.structure in chosen for fit in fits]].mean(axis=0)
         found.append((tested, average, leads, tested - tested.mean(), errors))
-    return Forward(*map(np.hstack, zip(*found, strict=True)))
+    return Forward._make([*map(np.hstack, zip(*found, strict=True)), tuple(sorted(unknown))])
 
 
 def _without_steps(fit: Linearised) -> Task:
@@ -82,8 +86,8 @@ def _without_steps(fit: Linearised) -> Task:
 
 
 def _first_heads(task: Task, count: int) -> Task:
-    forcing = task.forcing.until(task.dates[count - 1]).varying()
-    return replace(task, forcing=forcing, days=task.days[:count], heads=task.heads[:count])
+    task = task.first(count)
+    return replace(task, forcing=task.forcing.informative())
 
 
 def _calibrate(task: Task, structures: Sequence[Structure], earlier: list[Fit]) -> list[Fit]:
@@ -108,10 +112,10 @@ def _calibrate(task: Task, structures: Sequence[Structure], earlier: list[Fit]) 
 def _errors(fit: Fit, whole: Task, leads: Integers) -> Floats:
     """Observed less forecast heads, for those that follow the fitted ones."""
     task, means = fit.task, Means()
-    Simulator(fit.structure, task.forcing, task.days).effects(fit.best_values, means)
+    Simulator(fit.structure, task.forcing, task.spans.days).effects(fit.best_values, means)
     forcing = replace(task.forcing, series=whole.forcing.series, last=whole.forcing.last)
-    heads = Simulator(fit.structure, forcing, whole.days).effects(fit.best_values, means)[0]
-    unexplained = whole.heads - heads
+    heads = Simulator(fit.structure, forcing, whole.spans.days).effects(fit.best_values, means)[0]
+    unexplained = whole.heads - whole.spans.average(heads)
     sizes = task.datum_sizes(unexplained[:, : len(task.days)])
     fitted, later = np.split(
         (unexplained - sizes @ task.datum.shapes(whole.dates))[0], [len(task.days)]

@@ -19,6 +19,7 @@ from fieldsteps.calibration.engine.model.simulation import Simulator, lane_group
 from fieldsteps.calibration.engine.model.structure import Structure, drivers_of
 from fieldsteps.calibration.engine.objective import Task
 from fieldsteps.calibration.engine.short_range import Residuals, ShortRange
+from fieldsteps.calibration.engine.spans import Spans
 
 #: A posterior runs a weather ensemble with only so many of its draws.
 _ENSEMBLE_DRAWS = 8
@@ -52,8 +53,8 @@ class FittedStructure:
         simulator, groups, sizes = Simulator(structure, task.forcing), [], []
         for lanes, count in lane_groups(len(values["recharge_gain"])):
             means = Means()
-            heads = simulator.effects(pick(values, lanes), means, task.days)[0]
-            sizes.append(task.datum_sizes(task.heads - heads[:count, task.days]))
+            heads = simulator.effects(pick(values, lanes), means, task.spans.days)[0]
+            sizes.append(task.datum_sizes(task.heads - task.spans.pick(heads[:count])))
             groups.append(pick(means, np.arange(count)))
         joined = {name: np.concatenate([group[name] for group in groups]) for name in groups[0]}
         return cls(structure, values, joined, np.vstack(sizes), errors)
@@ -127,6 +128,8 @@ class FittedModel:
     columns: Mapping[str, str]
     verdict: Verdict | None = None
     short_range: ShortRange | None = None
+    #: Whether the heads that it is given are monthly means.
+    reads_means: bool = False
 
     @property
     def series(self) -> list[str]:
@@ -217,6 +220,8 @@ class FittedModel:
             if not len(known.dates):
                 continue
             after = dates > known.dates[-1]
+            if self.reads_means:  # the last mean must not correct the days that it tests
+                after = dates.astype("datetime64[M]") > known.dates[-1].astype("datetime64[M]")
             leads = (dates[after] - known.dates[-1]).astype(int)
             expected[after] = FORECAST.forecast(known.values, known.dates.astype(int), leads)
             half[after] = self.band.half_width((head + expected)[after], spread[after], leads)
@@ -233,7 +238,8 @@ class FittedModel:
         read, heads = observed or (dates[:0], head[:0])
         read = np.asarray(read, "datetime64[D]")
         new = (read >= dates[0]) & (read <= dates[-1]) & (read > self.datum.last)
-        return Residuals(read[new], heads[new] - head[(read[new] - dates[0]).astype(int)])
+        spans = Spans.of((read[new] - dates[0]).astype(int), dates, self.reads_means)
+        return Residuals(read[new], heads[new] - spans.pick(head))
 
     def _untested_drawdown(self, forcing: Forcing) -> Floats:
         """Each day's standard deviation of the drawdown, beyond any that the calibration met.
@@ -242,17 +248,19 @@ class FittedModel:
         """
         if not self.history.pumps or not self.parameter_errors:
             return np.zeros(forcing.days)
-        means, largest = self._calibrated_drawdown
-        variance = self._about(self._drawdowns(forcing), means).variance
-        return np.sqrt(np.maximum(variance - largest, 0))
+        means, met = self._calibrated_drawdown
+        value, variance = self._about(self._drawdowns(forcing), means)
+        beyond = value - np.clip(value, met.value.min(), met.value.max())
+        excess = np.maximum(variance - met.variance.max(), 0)
+        return np.sqrt(excess + (self.band.drawdown_error * beyond) ** 2)
 
     @cached_property
-    def _calibrated_drawdown(self) -> tuple[list[Floats], float]:
-        """The mean drawdowns in the calibration period, and the largest variance about them."""
+    def _calibrated_drawdown(self) -> tuple[list[Floats], Moments]:
+        """The mean drawdowns in the calibration period, and each day's about them."""
         seen = self.has_seen(self.history.dates)
         drawdowns = [rows[:, seen] for rows in self._drawdowns(self.history)]
         means = [rows.mean(axis=1, keepdims=True) for rows in drawdowns]
-        return means, float(self._about(drawdowns, means).variance.max())
+        return means, self._about(drawdowns, means)
 
     def _drawdowns(self, forcing: Forcing) -> list[Floats]:
         """For each structure, the pumps' summed effect: nudged parameter sets by days."""

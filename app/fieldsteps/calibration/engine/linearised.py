@@ -59,7 +59,8 @@ class Linearised:
         sizes, nudged = nudges(point[None], space.physical[:, 1], space.width)
         values = space.values(np.vstack([point, nudged[0]]))
         # An optimum may lie on a constraint, and the slope across it is wanted too.
-        heads = Simulator(structure, task.forcing, task.days).heads(values, constrained=False)
+        simulator = Simulator(structure, task.forcing, task.spans.days)
+        heads = task.spans.average(simulator.heads(values, constrained=False))
         slopes = (heads[1:] - heads[0]) / sizes.T
         return cls(task, structure, space, point, task.heads - heads[0], slopes)
 

@@ -13,6 +13,7 @@ from fieldsteps.calibration.engine.model.kalman import USUAL, Noise
 from fieldsteps.calibration.engine.model.noise import innovations
 from fieldsteps.calibration.engine.model.simulation import Simulator
 from fieldsteps.calibration.engine.model.structure import Structure
+from fieldsteps.calibration.engine.spans import Spans
 
 #: A prior's standard deviation, as a share of the parameter's plausible range.
 PRIOR_WIDTH = 0.5
@@ -37,10 +38,16 @@ class Task:
     trend: bool = False
     #: Whether the parameters have priors and the residuals may drift, as under ``auto``.
     regularised: bool = False
+    #: Whether each head is the mean of its month.
+    are_means: bool = False
 
     @cached_property
     def dates(self) -> Times:
         return self.forcing.dates[self.days]
+
+    @cached_property
+    def spans(self) -> Spans:
+        return Spans.of(self.days, self.forcing.dates, self.are_means)
 
     @cached_property
     def datum(self) -> Datum:
@@ -62,6 +69,11 @@ class Task:
         """The datum's terms that best fit each row of heads less components."""
         whiten = self.noise.filter(self.days).whiten
         return whiten(unexplained) @ np.linalg.pinv(whiten(self.datum.shapes(self.dates)))
+
+    def first(self, count: int) -> "Task":
+        """The first heads alone, and the forcing up to them."""
+        task = replace(self, days=self.days[:count], heads=self.heads[:count])
+        return replace(task, forcing=self.forcing.until(self.forcing.dates[task.spans.days[-1]]))
 
     def thinned(self, most: int = 850) -> "Task":
         """By least squares on evenly spread heads, since neighbours say nearly the same."""
@@ -86,7 +98,7 @@ class Misfit:
         self, task: Task, structure: Structure, space: ParameterSpace | None = None
     ) -> None:
         self.task, self.structure, self.space = task, structure, space or task.space(structure)
-        self._simulator = Simulator(structure, task.forcing, task.days)
+        self._simulator = Simulator(structure, task.forcing, task.spans.days)
         self._filter = task.noise.filter(task.days)
         self._shapes = self._filter.whiten(task.datum.shapes(task.dates))
         self._estimator = np.linalg.pinv(self._shapes)
@@ -119,5 +131,5 @@ class Misfit:
 
     def unexplained(self, points: Floats) -> Floats:
         """Observed heads less the components: the datum and the residuals together."""
-        heads = self._simulator.heads(self.space.values(points))
+        heads = self.task.spans.average(self._simulator.heads(self.space.values(points)))
         return np.subtract(self.task.heads, heads, out=heads)

@@ -50,6 +50,7 @@ class Heads(NamedTuple):
     is_declared: bool
     #: Each row's time, but the middle of its month for a monthly mean.
     times: Times
+    are_means: bool
 
 
 def read_heads(reader: SeriesReader) -> Heads:
@@ -60,7 +61,7 @@ def read_heads(reader: SeriesReader) -> Heads:
         unit = saved.units.get("head", "m") if settings.head_unit == "auto" else settings.head_unit
         is_depth = saved.is_depth if settings.head_is_depth is None else settings.head_is_depth
         nothing = Readings("", times[:0], np.zeros(0), np.arange(0))
-        return Heads(nothing, of_rows, HeadScale(unit, is_depth), True, times)
+        return Heads(nothing, of_rows, HeadScale(unit, is_depth), True, times, saved.is_mean)
     scale = HeadScale(series.units[0], _are_depths(series))
     if scale.is_depth:
         reader.to_remember["head_is_depth"] = "true"
@@ -70,11 +71,13 @@ def read_heads(reader: SeriesReader) -> Heads:
     require_possible("head", readings)
     of_rows[readings.rows] = readings.values
     is_declared = series.choices[0].said_by.get("depth") in (SETTING, OWN_FORMAT)
-    if _are_monthly_means(series, reader):
+    if are_means := _are_monthly_means(series, reader):
+        reader.to_remember["head_is_mean"] = "true"
         middles = readings.times.astype("datetime64[M]").astype(times.dtype) + _MID_MONTH
         readings, times = replace(readings, times=middles), times.copy()
         times[readings.rows] = middles
-    return Heads(reader.once(readings, _ONE_AT_A_TIME), of_rows, scale, is_declared, times)
+    readings = reader.once(readings, _ONE_AT_A_TIME)
+    return Heads(readings, of_rows, scale, is_declared, times, are_means)
 
 
 def _are_monthly_means(series: Series, reader: SeriesReader) -> bool:
@@ -86,6 +89,9 @@ def _are_monthly_means(series: Series, reader: SeriesReader) -> bool:
             f"{readings.label} has several values in a month, so they are not monthly means. "
             "Clear head_is_mean."
         )
+    if said is None and is_monthly and reader.remembered.is_mean:
+        said = True
+        reader.warnings.append(f"{readings.label} is taken as monthly means, like the model's own.")
     if said is None and is_monthly and len(months) > 1:
         names = (f"{share.choice.columns[0]} {share.part.source.stem}" for share in series.shares)
         said = all(re.search(_MEAN, name) for name in names) and readings.step < 32

@@ -111,6 +111,10 @@ class Remembered(NamedTuple):
     def is_depth(self) -> bool:
         return "head_is_depth" in self.columns
 
+    @property
+    def is_mean(self) -> bool:
+        return "head_is_mean" in self.columns
+
     def as_format(self) -> Format:
         roles: dict[str, list[dict[str, Any]]] = {}
         for key, column in self.columns.items():

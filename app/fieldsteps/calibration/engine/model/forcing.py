@@ -41,9 +41,14 @@ class Forcing:
         series = {name: x[: len(x) - cut] for name, x in self.series.items()}
         return replace(self, series=series, last=last)
 
-    def varying(self) -> "Forcing":
-        """Without the pumps and drivers that never vary, whose effect the datum would absorb."""
-        pumps = {name: x for name, x in self.pumps.items() if np.ptp(self.series[name])}
+    def informative(self) -> "Forcing":
+        """Without the pumps and drivers that never vary, whose effect the datum would absorb.
+
+        Pumps with distances share an aquifer, so one that varies tells the drawdown of them all.
+        """
+        varying = {name for name in self.pumps if np.ptp(self.series[name])}
+        is_known = any(self.pumps[name] for name in varying)
+        pumps = {name: x for name, x in self.pumps.items() if name in varying or (x and is_known)}
         drivers = tuple(name for name in self.drivers if np.ptp(self.series[name]))
         return replace(self, pumps=pumps, drivers=drivers)
 

@@ -176,11 +176,24 @@ def test_a_long_tail_succeeds_once_its_spread_is_known():
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("share", "width"), [(2 / 3, 1), (0.5, 0.5), (0.2, 1.5)])
+@pytest.mark.parametrize(("share", "width"), [(2 / 3, 1), (0.5, 0.5), (0.5, 0.3), (0.2, 1.5)])
 def test_dream_weighs_two_distant_peaks(share, width, seed):
     found = two_modes(share=share, width=width).sample(seed)
     assert found.verdict == "success"
     assert (found.samples.mean(axis=1) > 0).mean() == pytest.approx(share, abs=0.06)
+
+
+def test_the_shares_of_two_peaks_are_unbiased_and_as_precise_as_is_claimed():
+    density = two_modes(2, share=0.5, width=0.02)
+    shares = [(density.sample(seed).samples[:, 0] > 0).mean() for seed in range(12)]
+    # A success has 400 effective samples, so a share's standard error is 0.025 at most.
+    assert np.mean(shares) == pytest.approx(0.5, abs=0.02)
+    assert np.std(shares) < 0.035
+
+
+def test_more_peaks_than_the_scouts_can_list_are_no_success():
+    found = sample(lambda x: 8 * np.cos(x).sum(axis=1), [(-22, 22)] * 2, vectorized=True)
+    assert found.verdict == "partial"
 
 
 def test_a_peak_that_the_chains_never_visit_is_no_success(monkeypatch):

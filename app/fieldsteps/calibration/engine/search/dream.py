@@ -33,7 +33,6 @@ _UPDATE_EVERY, _ARCHIVED = 25, 400
 #: Counted generations are thinned to this many, or to twice the minimum, but always to 400 MB.
 _COUNTED = 1000
 _MOST_NUMBERS = 50_000_000
-_MOST_SCOUTS = 320
 
 
 @dataclass(frozen=True)
@@ -77,7 +76,8 @@ def sample(
     otherwise ``failed``.
 
     Scouts first climb from points all over the plausible ranges, and the chains jump between the
-    peaks that those find. A peak so narrow that no scout starts on its slopes is missed.
+    peaks that those find. Then 10,000 points for each parameter, up to ten, are tested for slopes
+    that lead elsewhere. A peak so narrow that none of them lands on its slopes is missed.
 
     Parameters
     ----------
@@ -117,7 +117,7 @@ def sample(
         return problem.fold(problem.corner + problem.span * normal)
 
     start = Chains(problem, random, *problem.populate(chains, draw, None))
-    guide = PeakGuide(problem, draw(min(32 * problem.size, _MOST_SCOUTS)), random)
+    guide = PeakGuide(problem, draw, random)
     found = run_chains(start, draw(10 * max(problem.size, chains)), generations, guide)
     if found.verdict == "success" and not guide.is_covered(found.samples):
         return replace(found, verdict="partial")
@@ -131,7 +131,7 @@ def run_chains(chains: Chains, archive: Floats, generations: float, guide: Guide
     minimum = minimum_samples(size)
     most_counted = min(max(2 * minimum // count, _COUNTED), _MOST_NUMBERS // (size * count) + 2)
     past, counted = ThinnedChains(_ARCHIVED), ThinnedChains(most_counted)
-    history, converged, guided, next_training = [], False, False, 2.0 * _CHECK_EVERY
+    history, converged, guided, next_training = [], False, False, guide.wait
     enough = max(minimum, _SAMPLES_PER_PARAMETER * size)
     with stage("Sampling with DREAM", checks) as advance:
         for _ in range(checks):

@@ -34,6 +34,7 @@ class EmulatorGuide:
     """
 
     share, follows_ridges = 0.8, True
+    wait = 200.0
 
     def __init__(
         self, residuals: Callable[[Floats], Floats], readings: float, random: np.random.Generator

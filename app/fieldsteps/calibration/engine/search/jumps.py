@@ -27,6 +27,8 @@ class Guide(Protocol):
     share: float
     #: Whether its jumps bend with the density.
     follows_ridges: bool
+    #: The generations that must pass before it can learn.
+    wait: float
 
     def learn(self, archive: Floats) -> bool:
         """Learn from the archive, and say whether there are jumps to propose."""

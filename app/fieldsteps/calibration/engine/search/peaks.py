@@ -3,8 +3,12 @@
 Chains that share an archive soon gather on the widest peak, and then agree with each other. So
 scouts first climb alone. A jump then carries a point from one peak to the like place on another,
 which weighs the peaks rightly whatever their widths (Pompe, Holmes and Łatuszyński 2020).
+
+A narrow peak has few points on its slopes. So many more points are tested, for whether they slope
+away from the known peaks, and scouts climb from those that do.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +17,13 @@ from fieldsteps.arrays import Floats, Integers
 from fieldsteps.calibration.engine.search.problem import Problem
 
 _STEPS_PER_PARAMETER = 30
-_MOST_PEAKS = 8
+_MOST_PEAKS = 32
+#: The scouts of a round, and the points that are tested for them, for each parameter.
+_SCOUTS, _PROBES = 32, 10_000
+#: Beyond so many parameters, those numbers grow no further.
+_LARGE = 10
+#: The search goes on until a round finds no new peak.
+_MOST_ROUNDS = 6
 #: Two points are on separate peaks if the log density between them dips by this much.
 _VALLEY = 3.0
 #: A peak with less of the mass than this need not be visited.
@@ -34,29 +44,49 @@ class Peak(NamedTuple):
 class PeakGuide:
     """A guide for any density. It offers no jumps if there is only one peak."""
 
-    share, follows_ridges = 0.2, False
+    # Chains that waited for it could agree, and be counted, while still on one peak.
+    share, follows_ridges, wait = 0.2, False, 0.0
 
-    def __init__(self, problem: Problem, starts: Floats, random: np.random.Generator) -> None:
-        self._random = random
-        tops = _separate(problem, *_climb(problem, starts, random))
-        self._peaks = [_fit(problem, *top) for top in tops] if len(tops) > 1 else []
+    def __init__(
+        self, problem: Problem, draw: Callable[[int], Floats], random: np.random.Generator
+    ) -> None:
+        self._random, self._peaks = random, list[Peak]()
+        scale = min(problem.size, _LARGE)
+        points, costs = _climb(problem, draw(_SCOUTS * scale), random)
+        for _ in range(_MOST_ROUNDS):
+            tops = _separate(problem, points, costs)
+            self._has_all = len(tops) == len(self._peaks) < _MOST_PEAKS
+            self._peaks = [_fit(problem, *top) for top in tops]
+            if self._has_all or not 0 < len(tops) < _MOST_PEAKS:
+                break
+            strays = np.vstack([self._strays(problem, draw(_PROBES)) for _ in range(scale)])
+            if len(strays):
+                more, their_costs = _climb(problem, strays[: _SCOUTS * scale], random)
+                points, costs = np.vstack([points, more]), np.append(costs, their_costs)
+
+    def _strays(self, problem: Problem, points: Floats) -> Floats:
+        """The points from which a short step towards the likeliest peak leads downhill."""
+        centres = np.array([peak.centre for peak in self._peaks])[self._peak_of(points)]
+        return points[problem(points + 0.01 * (centres - points)) > problem(points)]
 
     def learn(self, archive: Floats) -> bool:
-        return bool(self._peaks)
+        return len(self._peaks) > 1
 
     def propose(self, points: Floats) -> tuple[Floats, Floats]:
         centres, _, roots, inverses, volumes = map(np.array, zip(*self._peaks, strict=True))
         old = self._peak_of(points)
-        new = (old + self._random.integers(1, len(centres), len(points))) % len(centres)
+        # Some stay, or all the chains would swap two peaks in step and count as one.
+        new = self._random.integers(len(centres), size=len(points))
         scores = np.einsum("nij,nj->ni", inverses[old], points - centres[old])
         trial = centres[new] + np.einsum("nij,nj->ni", roots[new], scores)
         # A jump counts only if the same rule would lead back.
-        return trial, np.where(self._peak_of(trial) == new, volumes[new] - volumes[old], -np.inf)
+        counts = (self._peak_of(trial) == new) & (new != old)
+        return trial, np.where(counts, volumes[new] - volumes[old], -np.inf)
 
     def is_covered(self, samples: Floats) -> bool:
-        """Whether each peak has at least a tenth of the share that its height and width suggest."""
-        if not self._peaks:
-            return True
+        """Whether the search ended, and each peak has a tenth of the share that its size gives."""
+        if not self._has_all or len(self._peaks) < 2:
+            return self._has_all
         masses = np.array([peak.log_volume - peak.cost for peak in self._peaks])
         masses = np.exp(masses - np.logaddexp.reduce(masses))
         visits = np.bincount(self._peak_of(samples), minlength=len(masses)) / len(samples)

@@ -135,7 +135,7 @@ def test_a_search_that_is_cut_short_says_so(bore):
     assert checks(outcome)["Search"] == "caution"
 
 
-def expected_drift(past, days):
+def expected_drift(past, days, level):
     """The mean of a Gaussian process with the forecast's covariance, given a drift's past."""
 
     def covariance(first, second):
@@ -144,26 +144,34 @@ def expected_drift(past, days):
         return noise.quick * quick + noise.slow * slow
 
     among_past = covariance(past.index, past.index) + FORECAST.reading * np.eye(len(past))
-    weights = np.linalg.solve(among_past, past - past.mean())
-    return past.mean() + covariance(days, past.index) @ weights
+    weights = np.linalg.solve(among_past, past - level)
+    return level + covariance(days, past.index) @ weights
 
 
 def test_a_drifting_level_is_carried_into_the_forecast_and_fades():
     bore = simulate_bore(years=12)
     # The drift is at its lowest in 2020.
     drift = pd.Series(0.25 * np.sin(2 * np.pi * (bore.index - 1100) / 2900))
-    frame = run(
-        bore.assign(head=bore["head"] + drift), structure="auto", calibration_end="2020-12-31"
-    ).frame
+    drifting = bore.assign(head=bore["head"] + drift)
+    outcome = run(drifting, structure="auto", calibration_end="2020-12-31")
+    frame = outcome.frame
     years = frame["date"].dt.year.where(frame["head"].notna())
     ahead = frame[years == 2021]
     # For two months, the forecast is within 8 cm of heads that have drifted by 25 cm.
     assert abs(ahead["residual"][:8].mean()) < 0.08
     # Since many drifts turn back, what is carried fades. The long-range filter alone would miss
     # half of this one over the year, but the bore's own residuals show that its drifts last.
-    missed = drift[ahead.index] - expected_drift(drift[years <= 2020], ahead.index)
+    known = drift[years <= 2020]
+    missed = drift[ahead.index] - expected_drift(known, ahead.index, known.mean())
     assert missed.mean() < ahead["residual"].mean() < 0
     assert abs(ahead["residual"].mean()) < 0.4 * abs(drift[ahead.index].mean())
+    # After a year it fades exactly as a Gaussian process on the fit's residuals does.
+    past = pd.Series(outcome.result.model.residuals.values, frame.index[years <= 2020])
+    later = frame.index[years >= 2022]
+    carried = outcome.tables["simulation"]["from_unexplained"][later].to_numpy()
+    expected = expected_drift(past, later, 0)
+    np.testing.assert_allclose(carried - carried[-1], expected - expected[-1], atol=1e-3)
+    assert carried[0] < carried[-1] - 0.01
     assert ahead["head"].between(ahead["head_lower"], ahead["head_upper"]).mean() > 0.95
     width = (frame["head_upper"] - frame["head_lower"]).groupby(frame["date"].dt.year).mean()
     assert width[2019] < width[2021] < width[2023]

@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from benchmarks.calibration_data import fit, read_wells
 from data.simulate_bore import respond, simulate_bore, simulate_well_field
 from fieldsteps import InputError, run
+from fieldsteps.calibration.engine.screening import on_floor
 
 QUICK = {"structure": "soil", "max_evaluations": 1000}
 
@@ -69,24 +69,109 @@ def test_a_coarse_gauge_is_not_a_dry_bore(bore):
     assert not run("calibrate", bore.round({"head": 1}), **QUICK).frame["outlier"].any()
 
 
-def test_monthly_means_are_not_readings_of_the_first(caplog):
+@pytest.mark.parametrize("kind", ["a logger's noise", "one slip"])
+def test_a_floor_need_not_repeat_exactly(kind):
+    heads = simulate_bore(years=8)["head"].dropna().to_numpy()
+    is_dry = heads <= np.quantile(heads, 0.3)
+    read = heads.clip(np.quantile(heads, 0.3))
+    read = {
+        "a logger's noise": read + np.random.default_rng(0).normal(0, 0.002, len(read)),
+        "one slip": read - 0.03 * (np.arange(len(read)) == is_dry.argmax()),
+    }[kind]
+    found = on_floor(read)
+    assert found[is_dry].all() and heads[found].max() < heads[is_dry].max() + 0.03
+
+
+def test_no_reference_well_is_taken_for_dry(reference):
+    assert not any(on_floor(x.frame["head"].dropna().values).any() for x in read_wells(reference))
+
+
+@pytest.fixture(scope="module")
+def logged():
+    """The weather, and daily heads by date for whole months."""
     bore = simulate_bore(years=10, every=1)
-    weather, means = (
-        bore.drop(columns="head"),
-        bore.resample("MS", on="date")["head"].mean().dropna()[1:],
-    )
-    as_read = run("calibrate", [means.reset_index(), weather], **QUICK).result.results
-    assert "set head_is_mean" in caplog.text
-    stated = run("calibrate", [means.reset_index(), weather], head_is_mean=True, **QUICK)
-    named = run(
-        "calibrate", [means.rename("mean").reset_index(), weather], head_column="mean", **QUICK
-    )
+    return bore.drop(columns="head"), bore.set_index("date")["head"]["2014-02":"2021-11"]
+
+
+@pytest.mark.parametrize("dated", ["MS", "ME"])
+def test_monthly_means_are_fitted_as_the_means_of_their_months(logged, dated):
+    weather, heads = logged
+    means = heads.resample(dated).mean()
+    found = run("calibrate", [means.reset_index(), weather], head_is_mean=True, **QUICK)
+    simulated = found.tables["simulation"].resample(dated, on="date")["head_sim"].mean()
+    rows = found.frame.dropna(subset="residual")
+    np.testing.assert_allclose(rows["head_sim"], simulated[means.index], atol=1e-3)
     # The simulated noise of 0.04 m, which fades over 10 days, is 0.027 m in a 30-day mean.
-    assert stated.result.results["rmse_calibration"] < 1.1 * 0.027 < as_read["rmse_calibration"]
-    pd.testing.assert_series_equal(stated.frame["residual"], named.frame["residual"])
-    assert stated.frame["residual"].std() == pytest.approx(
-        stated.result.results["rmse_calibration"], rel=0.02
+    rmse = found.result.results["rmse_calibration"]
+    assert rmse == pytest.approx(np.sqrt(np.mean(rows["residual"] ** 2)))
+    assert rmse < 1.1 * 0.027
+
+
+def test_monthly_means_are_known_by_their_name_or_their_course(logged):
+    weather, heads = logged
+    means, firsts = heads.resample("MS").mean(), heads[heads.index.day == 1]
+
+    def are_means(series, **settings):
+        table, settings["head_column"] = [series.reset_index(), weather], series.name
+        return run("calibrate", table, QUICK | settings).result.record.heads.are_means
+
+    assert are_means(means) and are_means(firsts.rename("mean"))
+    assert not are_means(firsts) and not are_means(means, head_is_mean=False)
+    with pytest.raises(InputError, match="upside down"):
+        are_means(50 - means)
+
+
+def test_a_saved_model_tests_a_new_mean_against_its_whole_month(logged):
+    weather, heads = logged
+    means = heads.resample("MS").mean().reset_index()
+    model = run("calibrate", [means[:-1], weather], head_is_mean=True, **QUICK)
+    blind = run("calibrate", weather, model=model).frame.set_index("date")["head_sim"]
+    new = means[-1:].assign(head=means["head"].iloc[-1] + 0.3)
+    row = run("calibrate", [new, weather], model=model).frame.dropna(subset="residual").iloc[0]
+    assert row["head_sim"] == pytest.approx(blind["2021-11"].mean())
+    assert row["outside_band"]
+
+
+def test_a_pump_that_has_yet_to_run_is_known_from_the_aquifer_that_it_shares():
+    bore, totals, _ = simulate_well_field()
+    settings = {"pumps": {"north": 600, "south": 1200}, "calibration_end": "2016-12-31"}
+    results = run("calibrate", [bore, totals], **settings).result
+    # The south bore starts in 2017, and lowers the head by half a metre.
+    assert abs(results.scores["evaluation"]["mean_error"]) < 0.15
+    assert results.scores["evaluation"]["coverage"] > 0.9
+
+
+def test_a_forecast_is_not_good_if_a_pump_starts_that_the_model_cannot_know():
+    bore, totals, _ = simulate_well_field()
+    bore.loc[bore["date"] >= "2017", "head"] = np.nan
+    found = run("calibrate", [bore, totals], QUICK | {"structure": "soil+hantush"})
+    assert found.result.verdict.word == "fair" and "unknown pump" in found.headline
+
+
+def test_cross_validation_names_a_pump_that_it_could_not_know():
+    bore, totals, _ = simulate_well_field()
+    settings = QUICK | {"structure": "soil+hantush", "calibration_end": "2019-12-31"}
+    surveyed, unsurveyed = (
+        run("calibrate", [bore, totals], pumps=pumps, **settings).result.checks[0]
+        for pumps in ["north=600,south=1200", "north,south"]
     )
+    assert (surveyed.result, unsurveyed.result) == ("pass", "caution")
+    assert "before the pumping (south) first changed" in unsurveyed.finding
+
+
+def test_the_band_holds_most_of_a_real_closure(reference):
+    files = sorted((reference / "calibration/examples/pumping").glob("*.csv"))
+    results = run("calibrate", files, calibration_end="2011-12-31").result.results
+    assert results["coverage_evaluation"] > 0.85
+
+
+def test_a_doubtful_newest_head_does_not_condemn_a_saved_model(bore):
+    model = run("calibrate", bore[:-200], **QUICK)
+    last = bore["head"].last_valid_index()
+    bore.loc[last, "head"] -= 3
+    found = run("calibrate", bore[-200:], model=model)
+    assert found.result.verdict == model.result.verdict
+    assert found.frame["outside_band"][last] and "doubtful jump" in found.headline
 
 
 def test_search_passes_under_auto_only_if_independent_starts_agree(bore):

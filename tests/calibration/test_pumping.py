@@ -74,6 +74,13 @@ def test_a_setting_overrules_the_stamps(bore, rate):
     assert daily["2011-12"].sum() == pytest.approx(rate["2012-01"].sum())
 
 
+def test_a_few_halved_rates_do_not_make_the_dates_doubtful(bore, rate):
+    rates = pd.Series(801.0, rate.resample("MS").mean().index)
+    rates[["2016-04-01", "2016-07-01", "2016-10-01"]] /= 2
+    daily = pumped(bore, table_of(rates, "pumping (m3/d)"))
+    np.testing.assert_allclose(daily, rates.reindex(rate.index).ffill())
+
+
 def test_irregular_totals_end_at_their_readings(bore):
     days = np.unique([0, *np.random.default_rng(0).choice(len(bore), 40), len(bore) - 1])
     volumes = pd.Series(np.diff(days, prepend=-30) * (500.0 + days % 300), bore["date"][days])

@@ -89,6 +89,16 @@ def test_a_changed_past_is_a_scenario_and_leaves_the_verdict_alone(fitted, pumpe
     assert_holds(found.tables["scenarios"], drawdown(pumped["pumping"] / 2)[-1])
 
 
+def test_a_change_to_the_evaluation_years_alone_is_a_what_if(pumped, tmp_path):
+    run("calibrate", pumped, calibration_end="2017-12-31", **QUICK).save(tmp_path)
+    cut = pumped["pumping"] * (pumped["date"] >= "2018") / 2
+    found = run(
+        "calibrate", pumped.assign(pumping=pumped["pumping"] - cut), model=tmp_path / "model.json"
+    )
+    assert found.result.verdict.word == "good"
+    assert_holds(found.tables["scenarios"], drawdown(cut)[-1])
+
+
 def test_revised_recent_weather_is_no_what_if(fitted, pumped):
     revised = pumped.assign(rain=pumped["rain"] * np.where(pumped.index > 2890, 1.2, 1))
     assert "scenarios" not in run("calibrate", revised, model=fitted).tables

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fieldsteps.arrays import Flags, Integers
 from fieldsteps.calibration.assessment.scores import HeadSet
+from fieldsteps.calibration.engine.candidates import look_like_means
 from fieldsteps.calibration.engine.ensemble import FittedModel, Simulation
 from fieldsteps.calibration.engine.filling import filled_heads
 from fieldsteps.calibration.engine.model.structure import drivers_of, parse_structure
@@ -26,7 +27,7 @@ from fieldsteps.calibration.inputs.outliers import (
     require_upright,
     screen,
 )
-from fieldsteps.calibration.inputs.series import DAY, Daily
+from fieldsteps.calibration.inputs.series import DAY, Daily, daily_means
 from fieldsteps.calibration.method import run_calibration
 from fieldsteps.calibration.report.artifacts import list_artifacts
 from fieldsteps.calibration.result import CalibrationResult, Trigger
@@ -49,6 +50,8 @@ def analyse(table: BoreTable, settings: CalibrationSettings) -> Outcome[Calibrat
     saved = read_model(settings.model) if settings.model else None
     record = _record(table, settings, saved)
     if saved is None:
+        if record.heads.may_be_means:
+            record = _as_means_or_readings(record, table, settings)
         result = _fit(record, settings, warnings)
     else:
         result = _simulate(record, saved, settings, warnings)
@@ -108,6 +111,27 @@ def _record(
     return read_record(table, settings, {"head", *drivers_of(structure)})
 
 
+def _as_means_or_readings(
+    record: BoreRecord, table: BoreTable, settings: CalibrationSettings
+) -> BoreRecord:
+    """Let monthly heads that are dated on the first or last day show which they are."""
+    label, dates, heads = daily_means(record.heads.readings)
+    forcing = record.forcing
+    days, is_used = positions(dates, forcing.dates)
+    is_used &= in_calibration(dates, settings)
+    require_enough(days[is_used], heads[is_used], record)
+    as_means = _record(table, settings.model_copy(update={"head_is_mean": True}), None)
+    # Upside-down means fit neither way, and can pass for levels while dated before their rain.
+    later, is_covered = positions(np.maximum(dates, as_means.heads.readings.dates), forcing.dates)
+    require_upright(later[is_used & is_covered], heads[is_used & is_covered], record, [])
+    if look_like_means(Task(forcing, days[is_used], heads[is_used], {})):
+        record = as_means
+        note = "is taken as monthly means, which fit far better. If not, set head_is_mean to false."
+    else:
+        note = "is taken as read on its dates. If it holds monthly means, set head_is_mean."
+    return replace(record, source=record.source.noting(f"{label} {note}"))
+
+
 def _trigger(level: float | None, record: BoreRecord) -> Trigger | None:
     if level is None:
         return None
@@ -140,9 +164,7 @@ def _fit_heads(
     record: BoreRecord, screened: Screened, settings: CalibrationSettings, warnings: list[str]
 ) -> CalibrationResult:
     forcing, inside = record.forcing, in_calibration(screened.daily.dates, settings)
-    is_sure = ~np.isin(screened.daily.dates, screened.doubted)
-    periods = {"calibration": inside & is_sure, "evaluation": ~inside & is_sure}
-    sets = _head_sets(screened.daily, record, periods, warnings)
+    sets = _head_sets(screened, record, inside, warnings)
     used = sets.get("calibration", HeadSet(np.zeros(0, int), np.zeros(0)))
     require_enough(used.days, used.heads, record)
     require_upright(used.days, used.heads, record, warnings)
@@ -157,6 +179,7 @@ def _fit_heads(
     )
     calibration = run_calibration(task.first(len(used.days)), settings)
     model = calibration.model(forcing, record.units, record.columns)
+    model = replace(model, last_read=screened.daily.dates[-1])
     return CalibrationResult(record, screened, model, model.simulate(forcing), sets, calibration)
 
 
@@ -177,22 +200,24 @@ def _simulate(
         return CalibrationResult(record, screened, model, simulation, {}, None, is_what_if=True)
     if len(screened.dry.dates):
         screened = screened.with_dry_below(model.simulate(whole))
-    heads, is_seen = screened.daily, model.has_seen(screened.daily.dates)
-    sets = _head_sets(heads, record, {"calibration": is_seen, "evaluation": ~is_seen}, warnings)
+    heads = screened.daily
+    sets = _head_sets(screened, record, model.has_seen(heads.dates), warnings)
     simulation = model.simulate(whole, (heads.dates, heads.values)).last_days(forcing.days)
     return CalibrationResult(record, screened, model, simulation, sets, None)
 
 
 def _head_sets(
-    heads: Daily, record: BoreRecord, sets: dict[str, Flags], warnings: list[str]
+    screened: Screened, record: BoreRecord, is_calibration: Flags, warnings: list[str]
 ) -> dict[str, HeadSet]:
+    heads = screened.daily
     days, covered = positions(heads.dates, record.forcing.dates)
     if not covered.all():
         warnings.append(
             f"Heads on {counted(int((~covered).sum()), 'day')}, first {heads.dates[~covered][0]}, "
-            "lie outside the forcing and are not used."
+            "lie outside the forcing and are not used to fit or test the model."
         )
-    chosen = {name: rows & covered for name, rows in sets.items()}
+    is_used = covered & ~np.isin(heads.dates, screened.doubted)
+    chosen = {"calibration": is_used & is_calibration, "evaluation": is_used & ~is_calibration}
     return {
         name: HeadSet(days[x], heads.values[x], record.heads.are_means)
         for name, x in chosen.items()

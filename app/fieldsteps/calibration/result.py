@@ -81,6 +81,9 @@ class CalibrationResult:
         found = list(checks.calibration_checks(self.calibration)) if self.calibration else []
         if "evaluation" in self.scores:
             found[1:1] = checks.evaluation_checks(self.scores["evaluation"])
+        if self.calibration:
+            plans = (x.forcing for plan in self.record.plans.values() for x in plan.values())
+            found += checks.unknown_pumps(self.calibration, plans)
         assumed = self.record.assumed_pumping
         return found + [
             checks.Check("Assumed pumping", checks.CAUTION, checks.CAUSES, x) for x in assumed
@@ -335,6 +338,6 @@ class CalibrationResult:
         if (heads := self.head_sets.get("evaluation")) is None:
             return f"{start}."
         missed = int(heads.outside_band(self.simulation).sum())
-        return (
-            f"{start}; the band misses {missed:,} of {counted(len(heads.days), 'new daily head')}."
-        )
+        new = counted(len(heads.days), "new monthly mean" if heads.are_means else "new daily head")
+        jump = ", and the newest is a doubtful jump" if len(self.screened.doubted) else ""
+        return f"{start}; the band misses {missed:,} of {new}{jump}."

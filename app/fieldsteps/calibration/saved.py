@@ -81,6 +81,7 @@ class _File(_Part):
     members: Annotated[list[_Structure], Field(min_length=1, max_length=20)]
     first_head: date
     last_head: date
+    last_read: date | None = None
     trend: bool
     steps: list[date]
     drifts: bool
@@ -119,6 +120,7 @@ def model_bytes(result: CalibrationResult) -> bytes:
         "members": members,
         "first_head": str(datum.first),
         "last_head": str(datum.last),
+        "last_read": model.last_read and str(model.last_read),
         "trend": datum.trend,
         "steps": list(map(str, datum.steps)),
         "drifts": model.drifts,
@@ -219,6 +221,7 @@ def _model(file: _File) -> FittedModel:
         file.columns,
         verdict,
         soon,
+        last_read=np.datetime64(file.last_read) if file.last_read else None,
     )
 
 

@@ -1,6 +1,6 @@
 """Can the model be trusted? Checks, and the verdict that they add up to."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from fieldsteps.calibration.engine.ensemble import Verdict
 from fieldsteps.calibration.engine.estimates import Estimate
 from fieldsteps.calibration.engine.fit import Fit
 from fieldsteps.calibration.engine.model.components import PUMPING
+from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.model.parameters import describe
 from fieldsteps.calibration.engine.model.simulation import Simulator
 from fieldsteps.calibration.engine.search.optimise import Minimum
@@ -86,6 +87,18 @@ def calibration_checks(calibration: Calibration) -> Iterator[Check]:
         finding = f"{reached} of {repeats} repeats came within 0.1% of the best objective."
         yield Check("Repeats", PASS if reached >= 0.9 * repeats else CAUTION, VALUES, finding)
     yield from _search(calibration.fits[0])
+
+
+def unknown_pumps(calibration: Calibration, later: Iterable[Forcing]) -> Iterator[Check]:
+    """Pumps that were steady during the calibration, and so left out, but change after it."""
+    unused = calibration.asked.forcing.pumps.keys() - calibration.task.forcing.pumps.keys()
+    if changing := sorted({name for x in later for name in unused if np.ptp(x.series[name])}):
+        finding = (
+            f"The pumping ({listing(changing)}) changes only after the calibration heads, so the "
+            "forecast leaves its drawdown out. If it shares an aquifer with a bore whose rate "
+            "varied, give both distances in pumps."
+        )
+        yield Check("Unknown pump", CAUTION, HEADS, finding)
 
 
 def on_bounds(fit: Fit) -> list[str]:

@@ -35,6 +35,8 @@ _HEADS_PER_PARAMETER = 5
 _MOST_MEMBERS = 7
 #: Objectives within this ratio of the best count as a draw, and within the next as worth averaging.
 _AS_GOOD, _NEARLY_AS_GOOD = 1.05, 1.5
+#: Twice the log of the likelihood ratio at which heads are taken for monthly means.
+_MEANS_DEVIANCE = 15
 
 
 def without_steady_series(task: Task, name: str) -> Task:
@@ -111,6 +113,18 @@ def try_out(
         known=np.array([space.middle] if start is None else [start, space.middle]),
     )
     return Fit(task, Linearised.about(points[0], task, structure, space), float(costs[0]))
+
+
+def look_like_means(task: Task) -> bool:
+    """Whether monthly heads clearly fit the simulated months better than their own dates."""
+    task = replace(task, are_means=True, regularised=True).first(len(task.days))
+    task = replace(task, forcing=task.forcing.informative())
+    structure = _suited_to(task)[0]
+    as_read, as_means = (
+        try_out(replace(task, are_means=x), structure).linearised.regress().deviance
+        for x in [False, True]
+    )
+    return as_read - as_means > _MEANS_DEVIANCE
 
 
 def follow(task: Task, fit: Fit) -> Fit:

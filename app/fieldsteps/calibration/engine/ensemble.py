@@ -130,6 +130,8 @@ class FittedModel:
     short_range: ShortRange | None = None
     #: Whether the heads that it is given are monthly means.
     reads_means: bool = False
+    #: The last head that came with it, fitted or not. Any later history may be only a plan.
+    last_read: np.datetime64 | None = None
 
     @property
     def series(self) -> list[str]:

@@ -40,7 +40,7 @@ def with_cut(forcing: Forcing, percent: float, after: np.datetime64) -> Forcing:
 
 def changed_series(forcing: Forcing, model: FittedModel) -> list[str]:
     """The series whose past is not the one that the model was calibrated with."""
-    last = min(forcing.last, model.datum.last)
+    last = min(forcing.last, model.history.last, model.last_read or model.datum.last)
     if forcing.dates[0] > last or last < model.history.dates[0]:
         return []
     then, now = model.history.until(last).series, forcing.until(last).series

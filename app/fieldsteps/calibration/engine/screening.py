@@ -1,6 +1,6 @@
 """Screening the heads before a fit: spikes, a dry bore, and depths given as heads.
 
-Both rest on quick regressions on the forcing, so that they cost milliseconds and do not depend on
+They rest on quick regressions on the forcing, so that they cost milliseconds and do not depend on
 the model that is then fitted.
 """
 
@@ -25,6 +25,10 @@ _DELAYS = np.array([0.01, 10.0, 30.0])
 FEWEST_READINGS = 20
 #: A floor holds at least so many readings, and this share of them all.
 _FEWEST_DRY, _DRY_SHARE = 8, 0.02
+#: A logger's noise on the floor, as a share of the heads' range.
+_FLOOR_WIDTH = 0.01
+#: A gauge with so few levels cannot show a pile.
+_FEWEST_LEVELS = 10
 
 
 def spikes(forcing: Forcing, days: Integers, heads: Floats) -> Flags:
@@ -63,14 +67,23 @@ def logger_spikes(heads: Floats) -> Flags:
 
 
 def on_floor(heads: Floats) -> Flags:
-    """The readings of a bore that runs dry, which pile up at its lowest value.
+    """The readings of a bore that runs dry, which pile up at its lowest level.
 
+    A tape repeats that level exactly and a logger within its noise, and a few may slip below it.
     A coarse gauge repeats values too, but the next ones up as often as the lowest.
     """
-    counts = np.unique(heads, return_counts=True)[1]
-    least = max(_FEWEST_DRY, _DRY_SHARE * len(heads))
-    is_dry = len(counts) > FEWEST_READINGS and counts[0] >= max(least, 3 * counts[1:11].max())
-    return (heads == heads.min(initial=np.inf)) & is_dry
+    levels = np.sort(heads)
+    if len(np.unique(levels)) <= _FEWEST_LEVELS:
+        return np.zeros(len(heads), bool)
+    reach = np.ptp(np.percentile(levels, [1, 99]))
+    for width in [0, _FLOOR_WIDTH * reach]:
+        counts = np.searchsorted(levels, levels + width, "right") - np.arange(len(levels))
+        first = counts[: int(_DRY_SHARE * len(levels)) + 1].argmax()
+        top = levels[first] + 1.5 * width
+        rival = counts[(levels > top) & (levels < top + reach / 4)].max(initial=0)
+        if counts[first] >= max(_FEWEST_DRY, _DRY_SHARE * len(levels), 3 * rival, 10 * first):
+            return heads <= top
+    return np.zeros(len(heads), bool)
 
 
 def looks_upside_down(forcing: Forcing, days: Integers, heads: Floats) -> bool:

@@ -51,6 +51,8 @@ class Heads(NamedTuple):
     #: Each row's time, but the middle of its month for a monthly mean.
     times: Times
     are_means: bool
+    #: Whether they are dated as monthly means often are, though nothing says what they are.
+    may_be_means: bool = False
 
 
 def read_heads(reader: SeriesReader) -> Heads:
@@ -77,10 +79,11 @@ def read_heads(reader: SeriesReader) -> Heads:
         readings, times = replace(readings, times=middles), times.copy()
         times[readings.rows] = middles
     readings = reader.once(readings, _ONE_AT_A_TIME)
-    return Heads(readings, of_rows, scale, is_declared, times, are_means)
+    return Heads(readings, of_rows, scale, is_declared, times, bool(are_means), are_means is None)
 
 
-def _are_monthly_means(series: Series, reader: SeriesReader) -> bool:
+def _are_monthly_means(series: Series, reader: SeriesReader) -> bool | None:
+    """None if only the heads' own course can tell."""
     readings, said = series.readings, reader.settings.head_is_mean
     months = np.unique(readings.times).astype("datetime64[M]")
     is_monthly = len(np.unique(months)) == len(months)
@@ -97,12 +100,13 @@ def _are_monthly_means(series: Series, reader: SeriesReader) -> bool:
         said = all(re.search(_MEAN, name) for name in names) and readings.step < 32
         if said:
             reader.warnings.append(f"{readings.label} is taken as monthly means, by its name.")
-        elif np.isin(readings.dates, months.astype("datetime64[D]")).all():
-            reader.warnings.append(
-                f"{readings.label} is dated on the 1st of each month, and taken as read that day. "
-                "If the values are the months' means, set head_is_mean."
-            )
+        elif any(np.isin(readings.dates, x).all() for x in _ends_of(months)):
+            return None
     return bool(said)
+
+
+def _ends_of(months: Times) -> tuple[Times, Times]:
+    return months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]") - 1
 
 
 def _are_depths(series: Series) -> bool:

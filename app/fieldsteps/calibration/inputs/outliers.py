@@ -73,7 +73,7 @@ def screen(record: BoreRecord, settings: CalibrationSettings, warnings: list[str
             "forcing does not explain. Check that reading: any forecast starts from it."
         )
     if is_dry.any():
-        floor = readings.values.min() / record.heads.scale.metres
+        floor = np.median(readings.values[is_dry]) / record.heads.scale.metres
         fate = (
             "" if is_kept else " The water is taken to be no higher, unless keep_outliers is set."
         )

@@ -133,7 +133,8 @@ def _require_fitting_lengths(
             misfits[side] = np.median(abs(np.diff(values / lengths))[values[1:] > 0].tolist() or 0)
         else:
             volumes = (values * lengths)[values % 1 > 0]
-            misfits[side] = (abs(volumes - volumes.round()) > 1e-3).sum()
+            # A few volumes are whole by chance, so a handful must not decide.
+            misfits[side] = 12 + (abs(volumes - volumes.round()) > 1e-3).sum()
     other = "start" if stamp == "end" else "end"
     if len(values) >= 24 and misfits[other] < 0.7 * misfits[stamp]:
         raise InputError(

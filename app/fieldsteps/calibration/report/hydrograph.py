@@ -55,6 +55,9 @@ def marks(result: CalibrationResult) -> list[Marks]:
             )
     days = outliers.times.astype("datetime64[D]")
     groups.append(Marks("outliers", days, outliers.values / metres, VERMILION, True))
+    _, read_on, levels = result.screened.daily
+    jumps = np.isin(read_on, result.screened.doubted)
+    groups.append(Marks("doubtful jump", read_on[jumps], levels[jumps] / metres, VERMILION))
     return [group for group in groups if len(group.dates)]
 
 

@@ -118,6 +118,8 @@ def densities(_):
         ("Twisted, turned by 5°", twisted_gaussian(degrees=5), 5),
         ("Two peaks", two_modes(), 10),
         ("Two peaks, one half as wide", two_modes(share=0.5, width=0.5), 10),
+        ("Two peaks, one 0.3 as wide", two_modes(share=0.5, width=0.3), 10),
+        ("Two peaks, one 0.2 as wide", two_modes(share=0.5, width=0.2), 10),
         ("Correlated, 100 dimensions", correlated_gaussian(), 1),
     ]
     print_table(

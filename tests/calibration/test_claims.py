@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.calibration_data import fit, read_wells
+from benchmarks.simulated_bores import simulate_bore as planted_bore
 from data.simulate_bore import respond, simulate_bore, simulate_well_field
 from fieldsteps import InputError, run
 from fieldsteps.calibration.engine.screening import on_floor
@@ -38,6 +39,14 @@ def test_the_range_of_a_drawdown_holds_its_slow_part():
     drawdown = respond(rates, lambda t: (2 - np.exp(-t / 8) - np.exp(-t / 500)) / 1300)
     results = fit(bore.assign(pumping=rates, head=bore["head"] - drawdown)).result.results
     assert results["drawdown_lower"] < drawdown[730:].mean() < results["drawdown_upper"]
+
+
+def test_the_range_of_a_drawdown_allows_for_a_trend_that_it_mimics():
+    bore = planted_bore(2029, 28)
+    found = run("calibrate", bore.table, pumps=bore.pumps)
+    pumping = found.tables["contributions"].set_index("driver").loc["pumping"]
+    assert not found.result.calibration.task.trend
+    assert pumping["mean_lower"] < bore.truth["pumping"].mean() < pumping["mean_upper"]
 
 
 def test_a_pump_that_was_metered_late_stops_the_run_until_its_past_is_given():

@@ -30,6 +30,11 @@ _SAMPLING = 5
 _OF_EFFECT, _OF_HEADS = 1 / 3, 1 / 3
 #: Heads cannot see a bias in the rain or evaporation, so this relative error is added to recharge.
 _WATER_BALANCE_ERROR = 0.1
+#: The likely size of a trend that was not found, as a share of the heads' standard deviation.
+_HIDDEN_TREND = 1.0
+#: Slow noise is judged from few years, so slow changes' errors are this much larger than they seem.
+#: It was set on simulated bores.
+_OPTIMISM = 1.15
 
 
 class Effect(NamedTuple):
@@ -133,7 +138,7 @@ def _moments(fit: Linearised, errors: ParameterErrors, noise: Noise) -> dict[str
     # What the model misses of the weather's effect is among the residuals, and may have a slope.
     missed = noise._replace(slow=0).draws(grid) @ fluctuating
     value, variance = found[CLIMATE]
-    found[CLIMATE] = Moments(value, variance + np.mean(missed**2, axis=0))
+    found[CLIMATE] = Moments(value, _OPTIMISM**2 * (variance + np.mean(missed**2, axis=0)))
     return found | _datum_moments(fit, noise, _mean_square_errors(fit, noise), lasting)
 
 
@@ -159,7 +164,7 @@ def _datum_moments(
     moved, terms = whole(fit.slopes), len(datum.names)
     variance = np.sum(moved * (errors[terms:, terms:] @ moved), axis=0)
     variance += np.mean(whole(noise._replace(slow=0).draws(task.days)) ** 2, axis=0)
-    return found | {UNEXPLAINED: Moments(whole(fit.unexplained[None])[0], variance)}
+    return found | {UNEXPLAINED: Moments(whole(fit.unexplained[None])[0], _OPTIMISM**2 * variance)}
 
 
 def _grid(fit: Linearised) -> Integers:
@@ -189,7 +194,8 @@ def _parameter_errors(fit: Linearised, noise: Noise) -> ParameterErrors:
 
 def _mean_square_errors(fit: Linearised, noise: Noise) -> Floats:
     """The covariance of the datum's terms and the parameters, plus their shift under this noise."""
-    found = fit.regress(noise)
+    # A trend that was not found may only be mimicked by a pump or a slow response to the weather.
+    found = fit.regress(noise, 0 if fit.task.trend else _HIDDEN_TREND * fit.task.heads.std())
     shift = found.coefficients.copy()
     shift[: len(fit.task.datum.names)] -= fit.task.datum_sizes(fit.unexplained[None])[0]
     return found.covariance + np.outer(shift, shift)

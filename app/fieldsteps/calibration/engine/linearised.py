@@ -73,15 +73,22 @@ class Linearised:
     def design(self) -> Floats:
         return np.vstack([self.task.datum.shapes(self.task.dates), self.slopes])
 
-    def regress(self, noise: Noise | None = None) -> Regression:
-        """Fit under some kind of noise, whose size is estimated, or under the likeliest kind."""
+    def regress(self, noise: Noise | None = None, trend: float = 0) -> Regression:
+        """Fit under some kind of noise, whose size is estimated, or under the likeliest kind.
+
+        ``trend`` is the standard deviation in metres of a further trend that the heads may hide.
+        """
         if noise is None:
             return min(map(self.regress, _NOISES), key=lambda found: found.deviance)
         kalman, terms = noise.filter(self.task.days), len(self.task.datum.names)
-        rows = kalman.whiten(np.vstack([self.design, self.unexplained]))
+        hidden = [trend * self.task.datum.elapsed(self.task.dates)] if trend else []
+        rows = kalman.whiten(np.vstack([self.design, *hidden, self.unexplained]))
         design, target = rows[:-1], rows[-1]
         priors = [_TINY if kind_of(x) in _GAINS else PRIOR_WIDTH**-2 for x in self.space.names]
-        precision, products = np.diag([_TINY] * terms + priors), design @ design.T
+        precision, products = (
+            np.diag([_TINY] * terms + priors + [1] * len(hidden)),
+            design @ design.T,
+        )
         count = max(len(target) - len(design), len(target) / 2)
         variance = kalman.whiten(self.residuals[None]).var() + 1e-14
         for _ in range(2):  # the priors' weight depends on the variance, and the variance on them
@@ -90,4 +97,7 @@ class Linearised:
             variance = np.sum((target - coefficients @ design) ** 2) / count + 1e-14
         deviance = len(target) * np.log(variance) + kalman.log_determinant
         deviance += coefficients @ precision @ coefficients - np.linalg.slogdet(covariance)[1]
-        return Regression(coefficients, covariance, noise.scaled(float(variance)), float(deviance))
+        own = slice(len(self.design))
+        return Regression(
+            coefficients[own], covariance[own, own], noise.scaled(float(variance)), float(deviance)
+        )

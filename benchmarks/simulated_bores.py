@@ -101,7 +101,7 @@ def red_noise(random, days, memory):
 
 def weather(random, dates):
     """Rain in spells, with wet and dry years, and seasonal potential evaporation, in mm/d."""
-    days, winter = len(dates), np.cos(2 * np.pi * (dates.dayofyear.to_numpy() - 15) / 365.25)
+    days, winter = len(dates), np.cos(2 * np.pi * (dates.day_of_year.to_numpy() - 15) / 365.25)
     wetness = red_noise(random, days, 1.5) + 0.12 * red_noise(random, days, 400)
     wet = wetness + random.uniform(0, 0.35) * winter > random.uniform(0.1, 0.6)
     rain = wet * random.gamma(0.75, 1, days)

@@ -81,6 +81,7 @@ class _File(_Part):
     members: Annotated[list[_Structure], Field(min_length=1, max_length=20)]
     first_head: date
     last_head: date
+    last_read: date | None = None
     trend: bool
     steps: list[date]
     drifts: bool
@@ -89,6 +90,7 @@ class _File(_Part):
     band_half_widths: _Draws
     band_growth: _Positive
     band_extrapolation: _Positive
+    band_drawdown_error: _Positive = 0
     short_range: _ShortRange | None = None
     pumps: dict[str, Annotated[float, Field(gt=0)] | None]
     drivers: list[str]
@@ -118,6 +120,7 @@ def model_bytes(result: CalibrationResult) -> bytes:
         "members": members,
         "first_head": str(datum.first),
         "last_head": str(datum.last),
+        "last_read": model.last_read and str(model.last_read),
         "trend": datum.trend,
         "steps": list(map(str, datum.steps)),
         "drifts": model.drifts,
@@ -191,7 +194,9 @@ def _model(file: _File) -> FittedModel:
     levels, half_widths = np.array(file.band_levels), np.array(file.band_half_widths)
     is_ordered = (np.diff(levels) >= 0).all() and (half_widths >= 0).all()
     _require(len(levels) == len(half_widths) and bool(is_ordered), "band")
-    band = Band(levels, half_widths, file.band_growth, file.band_extrapolation)
+    band = Band(
+        levels, half_widths, file.band_growth, file.band_extrapolation, file.band_drawdown_error
+    )
 
     end, first, last, *steps = np.array(
         [file.history_end, file.first_head, file.last_head, *file.steps], "datetime64[D]"
@@ -216,6 +221,7 @@ def _model(file: _File) -> FittedModel:
         file.columns,
         verdict,
         soon,
+        last_read=np.datetime64(file.last_read) if file.last_read else None,
     )
 
 

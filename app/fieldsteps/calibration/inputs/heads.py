@@ -55,6 +55,9 @@ class Heads(NamedTuple):
     is_declared: bool
     #: Each row's time, but the middle of its month for a monthly mean.
     times: Times
+    are_means: bool
+    #: Whether they are dated as monthly means often are, though nothing says what they are.
+    may_be_means: bool = False
 
 
 def read_heads(reader: SeriesReader) -> Heads:
@@ -65,7 +68,7 @@ def read_heads(reader: SeriesReader) -> Heads:
         unit = saved.units.get("head", "m") if settings.head_unit == "auto" else settings.head_unit
         is_depth = saved.is_depth if settings.head_is_depth is None else settings.head_is_depth
         nothing = Readings("", times[:0], np.zeros(0), np.arange(0))
-        return Heads(nothing, of_rows, HeadScale(unit, is_depth), True, times)
+        return Heads(nothing, of_rows, HeadScale(unit, is_depth), True, times, saved.is_mean)
     scale = HeadScale(series.units[0], _are_depths(series))
     if scale.is_depth:
         reader.to_remember["head_is_depth"] = "true"
@@ -75,14 +78,17 @@ def read_heads(reader: SeriesReader) -> Heads:
     require_possible("head", readings)
     of_rows[readings.rows] = readings.values
     is_declared = series.choices[0].said_by.get("depth") in (SETTING, OWN_FORMAT)
-    if _are_monthly_means(series, reader):
+    if are_means := _are_monthly_means(series, reader):
+        reader.to_remember["head_is_mean"] = "true"
         middles = readings.times.astype("datetime64[M]").astype(times.dtype) + _MID_MONTH
         readings, times = replace(readings, times=middles), times.copy()
         times[readings.rows] = middles
-    return Heads(reader.once(readings, _ONE_AT_A_TIME), of_rows, scale, is_declared, times)
+    readings = reader.once(readings, _ONE_AT_A_TIME)
+    return Heads(readings, of_rows, scale, is_declared, times, bool(are_means), are_means is None)
 
 
-def _are_monthly_means(series: Series, reader: SeriesReader) -> bool:
+def _are_monthly_means(series: Series, reader: SeriesReader) -> bool | None:
+    """None if only the heads' own course can tell."""
     readings, said = series.readings, reader.settings.head_is_mean
     months = np.unique(readings.times).astype("datetime64[M]")
     is_monthly = len(np.unique(months)) == len(months)
@@ -91,17 +97,21 @@ def _are_monthly_means(series: Series, reader: SeriesReader) -> bool:
             f"{readings.label} has several values in a month, so they are not monthly means. "
             "Clear head_is_mean."
         )
+    if said is None and is_monthly and reader.remembered.is_mean:
+        said = True
+        reader.warnings.append(f"{readings.label} is taken as monthly means, like the model's own.")
     if said is None and is_monthly and len(months) > 1:
         names = (f"{share.choice.columns[0]} {share.part.source.stem}" for share in series.shares)
         said = all(re.search(_MEAN, name) for name in names) and readings.step < 32
         if said:
             reader.warnings.append(f"{readings.label} is taken as monthly means, by its name.")
-        elif np.isin(readings.dates, months.astype("datetime64[D]")).all():
-            reader.warnings.append(
-                f"{readings.label} is dated on the 1st of each month, and taken as read that day. "
-                "If the values are the months' means, set head_is_mean."
-            )
+        elif any(np.isin(readings.dates, x).all() for x in _ends_of(months)):
+            return None
     return bool(said)
+
+
+def _ends_of(months: Times) -> tuple[Times, Times]:
+    return months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]") - 1
 
 
 def _are_depths(series: Series) -> bool:

@@ -422,3 +422,47 @@ def test_birds_that_come_to_the_meal_on_later_days_are_named_too():
     ]
     found = patrol(lives("a", 81), *guests, stay("a", 85, 180, km=30))
     assert found.tables["birds"].set_index("bird")["fed_with"]["a"] == "b; c"
+
+
+def mornings(fixes, days, **settings):
+    """Bird a's status on each of these days at 06:00, and whether it is new, in a chain of runs."""
+    last, told = None, []
+    for number in days:
+        last = patrol(fixes, as_of=day(number + 0.25), previous=last, **settings)
+        bird = last.tables["birds"].set_index("bird").loc["a"]
+        told.append((bird["status"], bird["is_new"]))
+    return told
+
+
+@pytest.mark.parametrize("is_checked", [False, True])
+def test_a_dragged_tag_keeps_its_alarm_and_raises_another_where_it_comes_to_lie(is_checked):
+    fixes = pd.concat([falls("a", 62), stay("a", 148, 230, km=30.4, every=1)])
+    told = mornings(fixes, range(5, 10), field_log=seen(day(6)) if is_checked else None)
+    new, old = ("motionless", True), ("motionless", False)
+    held = ("checked", False) if is_checked else old
+    assert told == [new, held, held, new, old]
+    message = patrol(fixes, as_of=day(7)).files()["message.txt"]
+    assert b"Its last fix is 400 m from there" in message
+
+
+def test_a_journey_ends_an_alarm_at_once_and_a_hop_raises_none():
+    assert statuses(patrol(falls("a", 60), stay("a", 146, 147, 33, every=1))) == {"a": "moving"}
+    assert statuses(patrol(falls("a", 25, km=0), stay("a", 111, 120, km=0.4))) == {"a": "moving"}
+
+
+@pytest.mark.parametrize(("metres", "wild"), [(70, 0), (15, 0.02)])
+def test_a_noisy_tag_is_an_alarm_after_three_days_and_stays_that_one(metres, wild):
+    dead, rng = stay("a", 85, 320, km=30, every=1 / 6), np.random.default_rng(0)
+    errors = metres * rng.standard_t(3, (len(dead), 2))
+    errors[rng.random(len(dead)) < wild] = 3000
+    dead[["lon", "lat"]] += errors / 111_000
+    told = mornings(pd.concat([lives("a", 84), dead]), range(7, 14))
+    assert told == [("motionless", True)] + [("motionless", False)] * 6
+
+
+def test_a_late_upload_of_a_death_elsewhere_is_not_the_alarm_that_was_checked():
+    first = patrol(falls("a", 60), lives("b", 200), field_log=seen(day(5)))
+    assert statuses(first)["a"] == "checked"
+    later = patrol(stay("a", 150, 220, km=50), previous=first, field_log=seen(day(5)))
+    bird = later.tables["birds"].iloc[0]
+    assert bird[["status", "since", "is_new"]].tolist() == ["motionless", day(150 / 24), True]

@@ -8,7 +8,7 @@ import pytest
 
 import fieldsteps
 from fieldsteps import cluster_avian
-from tests.avian.planted import lives, stay, statuses
+from tests.avian.planted import lives, statuses, stay
 
 WEEKS_1024 = pd.Timedelta(weeks=1024)
 

@@ -21,7 +21,7 @@ def continue_alarms(
         is_newly_silent = bird.is_silent
         if previous and (earlier := previous.alarms.get(bird.bird)):
             is_newly_silent &= (earlier.is_newly_silent and is_repeat) or not earlier.is_silent
-            latest = max(earlier.since, previous.end if alarm.status == "motionless" else 0)
+            latest = max(earlier.since, earlier.until)
             has_grown = any(n > earlier.grounds.get(name, 0) for name, n in alarm.grounds.items())
             if earlier.status == alarm.status and alarm.since <= latest and not has_grown:
                 alarm = alarm._replace(
@@ -32,7 +32,7 @@ def continue_alarms(
             else:  # late fixes may date it back, but nobody knew of it at the previous run
                 alarm = alarm._replace(raised=max(alarm.raised, min(previous.moment, moment)))
         alarms[bird.bird] = alarm._replace(
-            is_silent=bird.is_silent, is_newly_silent=is_newly_silent
+            is_silent=bird.is_silent, is_newly_silent=is_newly_silent, until=int(bird.until)
         )
     return alarms
 

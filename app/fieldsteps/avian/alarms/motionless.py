@@ -1,12 +1,19 @@
 """Which birds have kept to one spot for too long. benchmarks/avian_field.py tries the rules."""
 
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from fieldsteps.arrays import Floats, Integers
-from fieldsteps.avian.engine.stillness import LONGEST_GAP, Stop, find_sleeps, last_stop, solar_times
+from fieldsteps.avian.engine.stillness import (
+    LONGEST_GAP,
+    Stop,
+    find_sleeps,
+    last_stops,
+    solar_times,
+)
 from fieldsteps.avian.inputs.fixes import Fixes
 from fieldsteps.avian.inputs.times import DAY, HOUR
 from fieldsteps.avian.settings import AvianSettings
@@ -73,52 +80,64 @@ def find_motionless(
         is_still = any(stop.lay_still(start, start + longer, _SHIFT * metres) for start in starts)
         return reached(stop, needed) if is_still else None
 
-    stops = {
-        bird: stop
-        for bird, own in tracks.items()
-        if (stop := last_stop(fixes.times[own], fixes.points[own], metres, soon))
-    }
-    found, early = {}, {}
-    slept_at = _where_birds_had_slept(fixes, stops)
-    for bird, stop in stops.items():
+    def judged(bird: int, stop: Stop) -> tuple[Stillness | None, Stillness | None]:
+        """The stay if it is long, and the same if it may be part of a joint alarm."""
         is_seen = bool(stop.times[0] > fixes.times[tracks[bird].start])
-        is_new = is_seen and bird not in slept_at
+        is_new = is_seen and not _had_slept(fixes, sleeps, stop)
         stay = Stillness(stop.spot, int(stop.times[0]), int(stop.times[-1]), is_new, None)
         needed = usual if is_new else _SHIFTING_AT_A_ROOST * usual
         moments = [reached(stop, needed)]
         # Many tags are off by night, so the last few hours need no fix.
-        if (due := stay.since + longer) <= moment and (seen := lay_still(stop, usual)):
+        due = stay.since + longer
+        if due <= (stop.next_fix or moment) and (seen := lay_still(stop, usual)):
             moments.append(max(due, seen))
         if is_new and bird in silent:
             moments.append(lay_still(stop, soon))
         raised = min(filter(None, moments), default=None)
-        if raised or stay.until - stay.since >= max(needed, DAY):
-            found[bird] = replace(stay, raised=raised)
+        is_long = raised or stay.until - stay.since >= max(needed, DAY)
         # Birds rest together where they sleep, so there each must be an alarm by itself.
         joins = (lay_still(stop, soon) if is_new else None) or raised
-        if joins and is_seen:
-            early[bird] = replace(stay, raised=joins)
+        stay = replace(stay, raised=raised)
+        return stay if is_long else None, replace(stay, raised=joins) if joins and is_seen else None
+
+    stops = {
+        bird: last_stops(fixes.times[own], fixes.points[own], metres, soon)
+        for bird, own in tracks.items()
+    }
+    latest = {bird: stop for bird, own in stops.items() if (stop := next(own, None))}
+    sleeps = _sleeps_before(fixes, latest)
+    found, early = {}, {}
+    for bird, last in latest.items():
+        for stop in chain([last], stops[bird]):
+            alone, joint = judged(bird, stop)
+            if alone and (alone.raised or stop is last):
+                found[bird] = alone
+            if joint:
+                early[bird] = joint
+            if joint or (alone and alone.raised):
+                break
     for party in _parties(early, usual):
         raised = max(early[bird].raised or 0 for bird in party)
         found |= {bird: replace(early[bird], raised=raised, party=party) for bird in party}
     return found
 
 
-def _where_birds_had_slept(fixes: Fixes, stops: dict[int, Stop]) -> set[int]:
-    """The birds that stopped where any bird had slept before."""
+def _sleeps_before(fixes: Fixes, stops: dict[int, Stop]) -> Integers:
+    """The fixes at which birds slept, before their last stops."""
     if not stops:
-        return set()
+        return np.zeros(0, np.int64)
     birds = fixes.tracks.codes
     sleeps: Integers = find_sleeps(fixes.times, fixes.points, birds, fixes.space)
     # A bird that lies there still does not make the place a roost for the next to fall.
     for bird, stop in stops.items():
         sleeps = sleeps[(birds[sleeps] != bird) | (fixes.times[sleeps] < stop.times[0])]
+    return sleeps
 
-    def is_roost(stop: Stop) -> bool:
-        earlier = fixes.points[sleeps[fixes.times[sleeps] < stop.times[0]]]
-        return bool((np.linalg.norm(earlier - stop.spot, axis=1) <= _SAME_PLACE).any())
 
-    return {bird for bird, stop in stops.items() if is_roost(stop)}
+def _had_slept(fixes: Fixes, sleeps: Integers, stop: Stop) -> bool:
+    """Whether any bird had slept at this place before the stop."""
+    earlier = fixes.points[sleeps[fixes.times[sleeps] < stop.times[0]]]
+    return bool((np.linalg.norm(earlier - stop.spot, axis=1) <= _SAME_PLACE).any())
 
 
 def _parties(stays: dict[int, Stillness], within: int) -> list[tuple[int, ...]]:

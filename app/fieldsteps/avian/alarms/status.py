@@ -28,6 +28,8 @@ class _Verdict(NamedTuple):
     since: int
     raised: int
     spot: Floats
+    #: A motionless bird's last fix on that spot.
+    until: int = 0
 
 
 def bird_status(fixes: Fixes, moment: int, settings: AvianSettings) -> pd.DataFrame:
@@ -51,9 +53,11 @@ def bird_status(fixes: Fixes, moment: int, settings: AvianSettings) -> pd.DataFr
         verdict = _Verdict("moving", "", NEVER, NEVER, place)
         if stay and stay.raised is not None:
             reason = _why_motionless(stay)
+            if (metres := np.linalg.norm(place - stay.spot)) > spot_radius(settings):
+                reason += f". Its last fix is {metres:,.0f} m from there"
             if moment - last > DAY:
                 reason += f". It was still when last heard. {silence}"
-            verdict = _Verdict("motionless", reason, stay.since, stay.raised, stay.spot)
+            verdict = _Verdict("motionless", reason, stay.since, stay.raised, stay.spot, stay.until)
         elif bird in overdue and moment - last > SILENT_DAYS * DAY:
             verdict = _Verdict("silent", silence, last, last + SILENT_DAYS * DAY, place)
         elif stay:
@@ -111,6 +115,7 @@ def _with_unplaced(birds: pd.DataFrame, signals: dict[str, Signal], first: int) 
             "reason": f"{_why_signalled(signal.since)}, and has sent no position",
             "since": signal.since,
             "raised": signal.since,
+            "until": 0,
             "last_time": signal.last,
             "party": code,
             "grounds": {"signal": signal.since},

@@ -63,6 +63,8 @@ class Alarm(NamedTuple):
     #: Whether a motionless bird's tag has stopped too, and whether that is news.
     is_silent: bool = False
     is_newly_silent: bool = False
+    #: When the bird was last known to be there. A stay that begins later is another alarm.
+    until: int = 0
 
 
 class News(NamedTuple):

@@ -1,5 +1,6 @@
 """How long a bird has kept to one spot. Fixes are in metres and microseconds, in order of time."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,9 @@ _MOST_ERRORS = 0.1
 #: Errors come in clumps, which must not bring a dead bird back to life. So that share is taken over
 #: up to a week once a stay has lasted this multiple of the shortest: three days, for a vulture.
 _SETTLED, _WEEK = 4.5, 7 * _DAY
+#: Such a stay also allows for a noisy tag: it may be so many of its usual steps wide, and survives
+#: so brief an absence. In a shorter one, a bird that walks about or circles would look the same.
+_STEPS, _BRIEF = 3, _HOUR
 #: A little over a day, so that one trip a day is seen to repeat.
 _REACH = _DAY + 2 * _HOUR
 #: A bird that is found within this many metres on both sides of midnight has slept there.
@@ -34,6 +38,8 @@ class Stop(NamedTuple):
     times: Integers
     points: Floats
     strays: Integers
+    #: The time of the track's next fix, if the stop was found without it and those after it.
+    next_fix: int | None = None
 
     def lay_still(self, start: int, end: int, metres: float) -> bool:
         """Whether the bird was watched throughout this time, and shifted no more than ``metres``.
@@ -50,14 +56,49 @@ class Stop(NamedTuple):
         return bool(np.linalg.norm(medians - np.median(points, axis=0), axis=1).max() <= metres)
 
 
-def last_stop(times: Integers, points: Floats, metres: float, shortest: int) -> Stop | None:
+def last_stops(times: Integers, points: Floats, metres: float, shortest: int) -> Iterator[Stop]:
+    """The stop that ends a track, and then those that ended it lately, back to its last journey.
+
+    A carcass may be dragged, so a tag that has left its spot but stays near shows no life yet.
+    """
+    settled = int(_SETTLED * shortest)
+    recent = times.searchsorted(times[-1] - settled)
+    steps = np.linalg.norm(np.diff(points[recent:], axis=0), axis=1)
+    noise = float(np.median(steps)) if len(steps) else 0.0
+    wide = max(metres, _STEPS * noise) if noise <= metres else metres
+    if (stop := _last_stop(times, points, wide, shortest, _BRIEF)) and np.ptp(
+        stop.times
+    ) >= settled:
+        yield stop
+
+    distances = np.linalg.norm(points[recent:] - np.median(points[-3:], axis=0), axis=1)
+    is_far = _are_far(times[recent:], distances, metres, _BRIEF)
+    start = times[recent:][is_far].max(initial=times[recent])
+    # The earlier ends are at fixed times, so that each morning's run finds the same stops.
+    step = max(shortest // 4, 1)
+    ends = times.searchsorted(np.arange(start // step + 1, times[-1] // step + 1) * step)
+    for end in np.unique(np.append(ends, len(times)))[::-1]:
+        if stop := _last_stop(times[:end], points[:end], metres, shortest):
+            yield stop._replace(next_fix=int(times[end]) if end < len(times) else None)
+
+
+def _are_far(times: Integers, distances: Floats, metres: float, brief: int) -> Flags:
+    """Which fixes are far from a spot, unless the tag was back within a ``brief`` time."""
+    is_far = distances > max(_FAR, metres)
+    near = np.concatenate([[times[0] - _DAY], times[~is_far], [times[-1] + _DAY]])
+    return is_far & (np.diff(near)[np.cumsum(~is_far)] > brief)
+
+
+def _last_stop(
+    times: Integers, points: Floats, metres: float, shortest: int, brief: int = 0
+) -> Stop | None:
     """The stop that ends a track, if it has kept within ``metres`` for ``shortest`` or longer."""
     recent = min(times.searchsorted(times[-1] - shortest), max(len(times) - 3, 0))
     spot = np.median(points[recent:], axis=0)
     # Nearly every bird has made a journey in the last few days, so the rest need not be read.
     for first in (times.searchsorted(times[-1] - shortest - 2 * _REACH), 0):
         distances = np.linalg.norm(points[first:] - spot, axis=1)
-        is_far = distances > max(_FAR, metres)
+        is_far = _are_far(times[first:], distances, metres, brief)
         if len(journeys := np.flatnonzero(is_far[1:] & is_far[:-1])):
             break
     # The journey to the spot is cut off first, or it would make any stray after it look frequent.

@@ -208,6 +208,11 @@ class Settings(BaseModel):
         """Whether the same files can give another result later."""
         return False
 
+    @property
+    def shares_out_work(self) -> bool:
+        """Whether a run is likely to have parts that several of a batch's workers can take."""
+        return False
+
     def files(self) -> dict[str, Path]:
         """The files that these settings name, by setting."""
         values = {name: getattr(self, name) for name in self.file_fields()}

@@ -45,9 +45,14 @@ from fieldsteps.outcome import Outcome
 
 
 def analyse(table: BoreTable, settings: CalibrationSettings) -> Outcome[CalibrationResult]:
-    warnings: list[str] = []
     saved = read_model(settings.model) if settings.model else None
-    record = _record(table, settings, saved)
+    return analyse_record(record_of(table, settings, saved), settings, saved)
+
+
+def analyse_record(
+    record: BoreRecord, settings: CalibrationSettings, saved: FittedModel | None
+) -> Outcome[CalibrationResult]:
+    warnings: list[str] = []
     if saved is None:
         result = _fit(record, settings, warnings)
     else:
@@ -96,10 +101,10 @@ def analyse(table: BoreTable, settings: CalibrationSettings) -> Outcome[Calibrat
 
 def read_series(table: BoreTable, settings: CalibrationSettings) -> Source:
     """Read all that a run would, without fitting or simulating."""
-    return _record(table, settings, read_model(settings.model) if settings.model else None).source
+    return record_of(table, settings, read_model(settings.model) if settings.model else None).source
 
 
-def _record(
+def record_of(
     table: BoreTable, settings: CalibrationSettings, saved: FittedModel | None
 ) -> BoreRecord:
     if saved is not None:

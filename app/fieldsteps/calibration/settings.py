@@ -19,6 +19,7 @@ from fieldsteps.settings import (
     Names,
     SavedModel,
     Settings,
+    Table,
     TimeZone,
     Whole,
 )
@@ -64,6 +65,9 @@ class CalibrationSettings(Settings):
         "forecast.csv",
         "scenarios.csv",
         "unit_drawdown.csv",
+        "bores.csv",
+        "bores.geojson",
+        "model.parquet",
     )
 
     scheme: Literal["sp-uci", "cma-es", "dream"] = Field(
@@ -137,6 +141,12 @@ class CalibrationSettings(Settings):
     pumping_column: str | None = _column("Pumping", "Extraction", True)
     member_column: str | None = _column("Member", "The member of a forecast ensemble")
     scenario_column: str | None = _column("Scenario", "The plan that a row belongs to", True)
+    bore_column: str | None = _column("Bore", "The bore that a row belongs to, in a network")
+    locations: Table = Field(
+        default=None,
+        title="Locations",
+        description="A table of a network's bores, with their positions and distances to pumps.",
+    )
     head_unit: LengthUnit = _unit("Head", "Also that of the columns added.")
     rain_unit: DepthUnit = _unit("Rain")
     evaporation_unit: EvaporationUnit = _unit("Evaporation")
@@ -238,8 +248,14 @@ class CalibrationSettings(Settings):
     model: SavedModel = Field(
         default=None,
         title="Saved model",
-        description="The model.json of an earlier run, to simulate with instead of calibrating.",
+        description="The model.json of an earlier run, or a network's model.parquet, to simulate "
+        "with instead of calibrating.",
     )
+
+    @property
+    def shares_out_work(self) -> bool:
+        is_network = self.model is not None and self.model.name.endswith(".parquet")
+        return is_network or bool(self.bore_column) or self.locations is not None
 
     @field_validator("scheme", "objective", mode="before")
     @classmethod

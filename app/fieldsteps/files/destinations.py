@@ -14,7 +14,7 @@ from fieldsteps.errors import InputError
 from fieldsteps.files.arrow import open_for_arrow
 from fieldsteps.files.artifact_folder import PENDING, SUMMARY, renew_folder
 from fieldsteps.files.locking import locked
-from fieldsteps.files.saved import STAMP
+from fieldsteps.files.saved import STAMP, History
 from fieldsteps.files.table_writers import refuse_users_layer, table_writer
 from fieldsteps.files.writing import (
     Content,
@@ -78,7 +78,10 @@ class Destinations:
         # A run with a saved model fits nothing, so it cannot make the folder's own model again.
         has_model = getattr(self.settings, "model", None) is not None
         models = [
-            name for name in self.settings.artifacts if has_model and name.startswith("model.")
+            name
+            for name in self.settings.artifacts
+            if has_model and name.startswith("model.")
+            if not isinstance(artifacts.get(name), History)
         ]
         warnings = renew_folder(folder, artifacts, summary, outdated, output, models)
         return Written([*paths, *output], warnings)

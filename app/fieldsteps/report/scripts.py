@@ -6,10 +6,34 @@ import re
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
 _ROOT = Path(__file__).parent.parent
+#: EOX lets anyone show this mosaic without a key, given this credit. Later years' are restricted.
+SATELLITE: dict[str, Any] = {
+    "name": "Satellite",
+    "address": "https://tiles.maps.eox.at/wmts/1.0.0/s2cloudless_3857/default/g/{z}/{y}/{x}.jpg",
+    "credit": "EOxCloudless https://cloudless.eox.at by EOX IT Services GmbH (Contains modified "
+    "Copernicus Sentinel data 2016 &amp; 2017)",
+    "maxNativeZoom": 14,
+}
+SATELLITE_HOST = "https://tiles.maps.eox.at"
+
+
+class Library(NamedTuple):
+    script: Markup
+    style: Markup
+    licence: Markup
+
+
+def leaflet() -> Library:
+    """What a page needs to draw a map."""
+    script, style = (
+        library_file("xstatic.pkg.leaflet", f"data/leaflet.{x}") for x in ["js", "css"]
+    )
+    return Library(script, style, own_file("report/leaflet-licence.txt"))
 
 
 @cache

@@ -34,6 +34,9 @@ class App(NamedTuple):
     takes_tracks: bool = False
     #: What MoveApps finds it by.
     keywords: tuple[str, ...] = ()
+    #: The modules that read and analyse.
+    reading: str = "inputs.combine"
+    analysing: str = "analysis"
 
     @property
     def settings(self) -> type[Settings]:
@@ -46,11 +49,11 @@ class App(NamedTuple):
 
     def read(self, inputs: Sequence[object], settings: Settings) -> Input:
         """Read files and frames into the one table that the app takes."""
-        return self._module("inputs.combine").read(inputs, settings)
+        return self._module(self.reading).read(inputs, settings)
 
     def lay_out(self, inputs: Sequence[object], settings: Settings) -> list[Source]:
         """Open each input, and then any side table, and give each its layout."""
-        return self._module("inputs.combine").lay_out(inputs, settings)
+        return self._module(self.reading).lay_out(inputs, settings)
 
     def group_tables(
         self, inputs: Sequence[object], settings: Settings, column: str
@@ -60,10 +63,10 @@ class App(NamedTuple):
 
     def read_series(self, given: Input, settings: Settings) -> Source:
         """Make every check of the input that a run would, and analyse nothing."""
-        return self._module("analysis").read_series(given, settings)
+        return self._module(self.analysing).read_series(given, settings)
 
     def analyse(self, given: Input, settings: Settings) -> Outcome:
-        return self._module("analysis").analyse(given, settings)
+        return self._module(self.analysing).analyse(given, settings)
 
     def _module(self, name: str) -> Any:
         return import_module(f"fieldsteps.{self.folder}.{name}")
@@ -99,6 +102,8 @@ APPS = {
             "CalibrationSettings",
             "joined by time",
             keywords=("calibration", "groundwater", "hydrograph", "time series"),
+            reading="network.tables",
+            analysing="network.analysis",
         ),
     ]
 }

@@ -13,19 +13,11 @@ from fieldsteps.avian.settings import TILE_ADDRESS
 from fieldsteps.errors import counted, listing
 from fieldsteps.outcome import Outcome
 from fieldsteps.report.page import render_page
-from fieldsteps.report.scripts import library_file, own_file
+from fieldsteps.report.scripts import SATELLITE, leaflet, own_file
 
 # These limits keep the page within a few megabytes.
 _MOST_ACTIVE, _MOST_CLOSED, _MOST_ALARMS, _MOST_DOTS = 1000, 200, 200, 5000
 _TIMELINE_DAYS = 14
-#: EOX lets anyone show this mosaic without a key, given this credit. Later years' are restricted.
-_SATELLITE: dict[str, Any] = {
-    "name": "Satellite",
-    "address": "https://tiles.maps.eox.at/wmts/1.0.0/s2cloudless_3857/default/g/{z}/{y}/{x}.jpg",
-    "credit": "EOxCloudless https://cloudless.eox.at by EOX IT Services GmbH (Contains modified "
-    "Copernicus Sentinel data 2016 &amp; 2017)",
-    "maxNativeZoom": 14,
-}
 
 
 def make_report(outcome: Outcome[AvianResult]) -> bytes:
@@ -43,14 +35,11 @@ def make_report(outcome: Outcome[AvianResult]) -> bytes:
     backgrounds = _backgrounds(result.settings.tiles)
     return render_page(
         "avian/report/report.html",
-        scripts=[
-            library_file("xstatic.pkg.leaflet", "data/leaflet.js"),
-            own_file("avian/report/report.js"),
-        ],
+        scripts=[leaflet().script, own_file("avian/report/report.js")],
         tile_hosts=[background["host"] for background in backgrounds],
-        map_style=library_file("xstatic.pkg.leaflet", "data/leaflet.css"),
+        map_style=leaflet().style,
         map_data=_map_data(result) | {"backgrounds": backgrounds},
-        map_licence=own_file("avian/report/leaflet-licence.txt"),
+        map_licence=leaflet().licence,
         outcome=outcome,
         motionless=as_alarms(birds[is_motionless]),
         silent=as_alarms(birds[is_silent]),
@@ -69,7 +58,7 @@ def make_report(outcome: Outcome[AvianResult]) -> bytes:
 def _backgrounds(tiles: str | None) -> list[dict[str, Any]]:
     own: list[dict[str, Any]] = [{"name": "Your map", "address": tiles}] if tiles else []
     backgrounds = []
-    for background in [_SATELLITE, *own]:
+    for background in [SATELLITE, *own]:
         address = TILE_ADDRESS.fullmatch(background["address"])
         assert address is not None
         backgrounds.append({"credit": address["host"], "host": address["host"], **background})

@@ -14,7 +14,7 @@ from fieldsteps.errors import InputError, counted
 _FEWEST_YEARS, _MOST_YEARS = 5, 32
 #: The classes, and the percentiles that part them.
 CLASSES = ["well_below_normal", "below_normal", "normal", "above_normal", "well_above_normal"]
-_LIMITS = [10, 25, 75, 90]
+LIMITS = [10, 25, 75, 90]
 #: Heads that span fewer years than this borrow the simulated heads of the other years.
 _NORMAL_YEARS = 10
 #: A day's season reaches so many days to either side.
@@ -67,6 +67,6 @@ def class_limits(model: FittedModel, dates: Times) -> Floats:
 
     def limits(date: np.datetime64) -> Floats:
         apart = (past - date).astype(int) % YEAR
-        return np.percentile(heads[np.minimum(apart, YEAR - apart) <= _SEASON], _LIMITS)
+        return np.percentile(heads[np.minimum(apart, YEAR - apart) <= _SEASON], LIMITS)
 
     return np.column_stack([limits(date) for date in dates])

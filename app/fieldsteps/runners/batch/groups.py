@@ -6,7 +6,6 @@ Cells are split as they were typed, so a bad one fails only its own group.
 import hashlib
 import io
 import json
-from collections.abc import Collection, Hashable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,18 +13,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 
 from fieldsteps.arrays import Integers
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.arrow import with_geometry
-from fieldsteps.files.cells import as_arrow_text
 from fieldsteps.files.formats import as_toml
+from fieldsteps.files.groups import Grouped, share_out, thinned
 from fieldsteps.files.layout import Layout
-from fieldsteps.files.roles import TIME
 from fieldsteps.files.source import File, Source
-from fieldsteps.files.times import order_shown
 from fieldsteps.files.writing import json_bytes
 from fieldsteps.runners.apps import APPS, App
 from fieldsteps.runners.batch.jobs import ANY_GROUP, MOST_JOBS, Job
@@ -34,7 +30,6 @@ from fieldsteps.runners.layouts import lay_out_leniently
 from fieldsteps.settings import Settings
 
 _FACTS = "facts.json"
-_ROWS_TO_LAY_OUT = 100_000
 
 
 class Piece(NamedTuple):
@@ -84,26 +79,24 @@ def split_inputs(job: Job, settings: Settings, folder: Path) -> dict[str, GroupI
     if not any(source.named(column) for source in sources):
         outlines = "; ".join(source.outline for source in sources)
         raise InputError(f"group_by is {column!r}, but {outlines}.")
-    tables = [
-        _Table(source, layout, column, position, folder / str(position))
-        for source, layout, position in zip(
-            sources, _layouts(app, sources, settings), shared, strict=True
-        )
-    ]
-    common: dict[int, Piece | int] = {n: n for n in range(len(job.inputs)) if n not in shared}
-    holders: dict[str, list[_Table]] = {}
-    for table in sorted(tables, key=lambda table: table.names_pumps):
-        if table.column is None or (table.names_pumps and _affects_all(table, holders)):
-            common[table.position] = table.write("all", np.arange(len(table.source)))
-        else:
-            for group in table.groups:
-                holders.setdefault(group, []).append(table)
-    if not holders:
+    layouts = _layouts(app, sources, settings)
+    tables = share_out(sources, layouts, column, "group_by", MOST_JOBS)
+    if not any(table.groups for table in tables):
         raise InputError(f"There are no rows to group in {listing(shared.values())}.")
+    common: dict[int, Piece | int] = {n: n for n in range(len(job.inputs)) if n not in shared}
+    holders: dict[str, list[_Pieces]] = {}
+    kinds: dict[object, _Pieces] = {}
+    for table, position in zip(tables, shared, strict=True):
+        pieces = _Pieces(table, position, folder / str(position))
+        if table.column is None:
+            common[position] = pieces.write("all", np.arange(len(table.source)))
+        elif table.source.layouts:
+            kinds.setdefault(pieces.kind, pieces)
+        for group in table.groups:
+            holders.setdefault(group, []).append(pieces)
     # A setting may be about any of the tables that the app laid out together. So a group gets
     # one of each kind, if only an empty one.
-    kinds = {t.kind: t for t in reversed(tables) if t.source.layouts and t.position not in common}
-    empty = {table: table.write("none", np.arange(0)) for table in kinds.values()}
+    empty = {pieces: pieces.write("none", np.arange(0)) for pieces in kinds.values()}
     shares = {}
     for group, held in holders.items():
         parts = common | {t.position: t.write(checksum(group, 32), t.groups[group]) for t in held}
@@ -112,79 +105,33 @@ def split_inputs(job: Job, settings: Settings, folder: Path) -> dict[str, GroupI
     return shares
 
 
-def _affects_all(pumps: "_Table", bores: Collection[str]) -> bool:
-    """Whether a table lists pumped bores under the same header as the observed ones."""
-    if not bores or set(bores) == set(pumps.groups):
-        return False
-    if not pumps.is_declared and not set(bores).isdisjoint(pumps.groups):
-        raise InputError(
-            f"Column {pumps.column!r} of {pumps.source.name} names some of the groups, but not "
-            f'just those. For that file, put pump = "{pumps.column}" in the setting format if '
-            'its bores affect every group, or pump = "none" if each has its own pumping.'
-        )
-    return True
-
-
 def _layouts(app: App, sources: list[Source], settings: Settings) -> list[Layout | None]:
     """Each table's layout, where there is one. A fault is left for the groups to report."""
     if all(source.layouts for source in sources):
         return [source.layout for source in sources]
-    thinned = [replace(s, frame=s.frame[:: len(s) // _ROWS_TO_LAY_OUT + 1]) for s in sources]
     try:
-        laid_out, _ = lay_out_leniently(app, thinned, settings)
+        laid_out, _ = lay_out_leniently(app, thinned(sources), settings)
     except InputError:
         return [None] * len(sources)
     return [source.layout for source in laid_out[: len(sources)]]
 
 
-class _Table:
+class _Pieces:
     """One of a job's tables, whose pieces go in a folder of its own."""
 
-    def __init__(
-        self, source: Source, layout: Layout | None, column: str, position: int, folder: Path
-    ) -> None:
-        self.source, self.position, self.folder = source, position, folder
-        self.column = _group_column(source, column)
-        self.groups = {} if self.column is None else dict(_groups(source.table[self.column]))
-        pump, time = (layout and layout.get(role) for role in ("pump", TIME))
-        self.names_pumps = bool(pump and self.column in pump.columns)
-        self.is_declared = bool(pump and pump.is_users)
-        self.kind = (tuple(source.table.columns), layout and as_toml(layout.own))
-        self._cells = _as_arrow(source.frame)
-        # One group's dates may all fit both orders.
-        dates = pd.Series(source.table[time.columns[0]].unique()) if time else None
-        order = None if dates is None else order_shown(dates)
+    def __init__(self, table: Grouped, position: int, folder: Path) -> None:
+        self.source, self.groups = table.source, table.groups
+        self.position, self.folder = position, folder
+        self.kind = (tuple(self.source.table.columns), table.layout and as_toml(table.layout.own))
+        self._cells = _as_arrow(self.source.frame)
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / _FACTS).write_bytes(json_bytes(replace(source, date_order=order).facts()))
+        (folder / _FACTS).write_bytes(json_bytes(self.source.facts()))
 
     def write(self, name: str, rows: Integers) -> Piece:
         piece = Piece(self.folder / name)
         places = rows if self.source.rows is None else self.source.rows[rows]
         piece.write(places, self._cells.take(rows))
         return piece
-
-
-def _group_column(source: Source, wanted: str) -> Hashable | None:
-    found = [wanted] if wanted in source.table else source.named(wanted)
-    if len(found) > 1:
-        raise InputError(
-            f"In {source.name}, {listing(map(repr, found))} could each be {wanted!r}. Set group_by "
-            "to the one to use."
-        )
-    return found[0] if found else None
-
-
-def _groups(column: pd.Series) -> Iterator[tuple[str, Integers]]:
-    """Each value's rows, in their order. Rows without a value are a group too."""
-    values = pc.utf8_trim_whitespace(as_arrow_text(column)).fill_null("").dictionary_encode()
-    if len(values.dictionary) > MOST_JOBS:
-        raise InputError(
-            f"Column {column.name!r} has {len(values.dictionary):,} different values, and a batch "
-            f"is limited to {MOST_JOBS:,} jobs. Check group_by, or split the table."
-        )
-    codes = values.indices.to_numpy()
-    rows = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum())
-    return zip(values.dictionary.to_pylist(), rows, strict=False)
 
 
 def _as_arrow(frame: pd.DataFrame) -> pa.Table:

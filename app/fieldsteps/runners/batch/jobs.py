@@ -79,6 +79,8 @@ class Job:
     grid: Mapping[str, Any]
     group_by: str | None
     group: str | None = None
+    #: Its number, if it is only a part of the job, such as one bore of a network.
+    part: int | None = None
 
     @property
     def is_unsplit(self) -> bool:

@@ -24,25 +24,29 @@ def prepare_workers(jobs: Sequence[Job], asked: int | None) -> int:
     """Share the cores out, start the process that workers are forked from, and count them."""
     cores = thread_count()
     workers = asked or cores
-    if not any(job.is_unsplit for job in jobs):
+    if not any(job.is_unsplit or _has_parts(job) for job in jobs):
         workers = min(workers, len(jobs))
     os.environ.update(dict.fromkeys(THREAD_LIMITS, str(max(1, cores // workers))))
     if START_METHOD == "forkserver":
         from multiprocessing import forkserver
 
-        apps = sorted({APPS[job.app].folder for job in jobs})
+        apps = [APPS[name] for name in sorted({job.app for job in jobs})]
         forkserver.set_forkserver_preload(
             ["distributed", "fieldsteps.runners.batch.tasks"]
             + [
-                f"fieldsteps.{app}.{module}"
+                f"fieldsteps.{app.folder}.{module}"
                 for app in apps
-                for module in ["inputs.combine", "analysis"]
+                for module in [app.reading, app.analysing]
             ]
         )
         # Workers inherit this. Ctrl-C reaches them too, but it is for the driver to stop them.
         with handling(signal.SIGINT, signal.SIG_IGN):
             forkserver.ensure_running()
     return workers
+
+
+def _has_parts(job: Job) -> bool:
+    return APPS[job.app].settings.parse({**job.settings, **job.files}).shares_out_work
 
 
 @contextmanager

@@ -76,7 +76,7 @@ class Ledger:
 
         Dask's own count also rises for the jobs that were only waiting on a worker that died.
         """
-        path = self.folder / "running" / f"{self.key(job.output)}.json"
+        path = self.folder / "running" / f"{self.key(job.output)}-{job.part}.json"
         earlier = _load(path)
         lost = earlier["lost"] + 1 if earlier.get("run") == self.run else 0
         self._remove_drafts(earlier)

@@ -25,6 +25,7 @@ _STATUSES = {
     "done": "good",
     "skipped": "",
 }
+_VERDICTS = {"failed": "alert", "poor": "alert", "fair": "caution", "good": "good"}
 #: Beyond this many rows, the page would be too heavy for a browser.
 _MOST_ON_PAGE = 10_000
 
@@ -41,6 +42,16 @@ class JobResult(NamedTuple):
     def is_good(self) -> bool:
         return self.status in {"done", "skipped"}
 
+    @property
+    def verdict(self) -> str:
+        """What the app made of its own result, such as ``poor`` or ``8 good, 1 fair``."""
+        return str(self.figures.get("verdict") or "")
+
+    @property
+    def verdict_look(self) -> str:
+        """That of its worst word."""
+        return next((look for word, look in _VERDICTS.items() if word in self.verdict), "")
+
 
 def write_results(
     batch: JobBatch, jobs: Sequence[Job], results: Mapping[Job, JobResult], seconds: float
@@ -52,7 +63,8 @@ def write_results(
     parts = ", ".join(f"{number:,} {status}" for status, number in tally.items())
     headline = f"{counted(len(jobs), 'job')} in {seconds:,.1f} s: {parts}."
     # Troubles come first, so that they are the last to be left off the page.
-    shown = sorted(jobs, key=lambda job: ended[job].is_good)[:_MOST_ON_PAGE]
+    shown = sorted(jobs, key=lambda job: (ended[job].is_good, ended[job].verdict_look != "alert"))
+    shown = shown[:_MOST_ON_PAGE]
     page = render_page(
         "runners/batch/index.html",
         name=batch.path.name,

@@ -3,7 +3,6 @@
 import json
 import os
 import time
-import traceback
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -16,12 +15,14 @@ from fieldsteps.errors import InputError
 from fieldsteps.files.destinations import Destinations
 from fieldsteps.files.writing import json_bytes
 from fieldsteps.outcome import Outcome
+from fieldsteps.processes import explain, parts_run_by
 from fieldsteps.runners.apps import APPS, Input
 from fieldsteps.runners.batch.groups import GroupInputs, Piece, split_inputs
 from fieldsteps.runners.batch.jobs import Job
 from fieldsteps.runners.batch.launch import THREAD_LIMITS
 from fieldsteps.runners.batch.ledger import MOST_ATTEMPTS, Ledger, digest
 from fieldsteps.runners.batch.names import checksum, relative_path
+from fieldsteps.runners.batch.parts import HandedOver, JobParts, Parcel, runner
 from fieldsteps.runners.batch.results import JobResult
 from fieldsteps.runners.job import run_job
 from fieldsteps.settings import Settings
@@ -35,8 +36,12 @@ KILLS_WORKERS = (
 class WorkerTask:
     """All that a worker is sent. Dask would search a tuple or a dataclass, field by field."""
 
-    def __init__(self, job: Job, ledger: Ledger, share: GroupInputs | None) -> None:
+    def __init__(
+        self, job: Job, ledger: Ledger, share: GroupInputs | None, parts: JobParts | None
+    ) -> None:
         self.job, self.ledger, self.share = job, ledger, share
+        #: A part's own parcel, or all their results when the whole job is to be finished.
+        self.parts = parts
         self.versions = _versions()
 
 
@@ -46,11 +51,11 @@ class JobGroups(NamedTuple):
     shares: dict[str, GroupInputs]
 
 
-Answer = JobResult | JobGroups
+Answer = JobResult | JobGroups | JobParts
 
 
 def run_task(task: WorkerTask) -> Answer:
-    """Run a job, or split it if it has groups."""
+    """Run a job or one of its parts, or split a job that has groups."""
     job, ledger = task.job, task.ledger
     start = time.perf_counter()
     try:
@@ -59,22 +64,22 @@ def run_task(task: WorkerTask) -> Answer:
         with ledger.attempt(job) as lost:
             if lost >= MOST_ATTEMPTS:
                 raise InputError(KILLS_WORKERS)
+            if job.part is not None:
+                assert task.parts is not None
+                (part,) = task.parts.parcels
+                assert isinstance(part, Parcel)
+                made = Parcel.of(part.open()(), ledger.scratch)
+                return task.parts._replace(parcels=[made], seconds=time.perf_counter() - start)
             settings = APPS[job.app].settings.parse({**job.settings, **job.files})
             if job.is_unsplit:
                 return JobGroups(
                     split_inputs(job, settings, ledger.scratch / ledger.key(job.output))
                 )
             return _run_unless_finished(task, settings)
-    except InputError as error:
-        message = str(error)
-    except MemoryError:
-        message = "Out of memory. Use a smaller input, or fewer workers."
-    except OSError as error:
-        message = f"{error}."
+    except HandedOver as stop:
+        return stop.parts._replace(seconds=time.perf_counter() - start)
     except Exception as error:
-        where = traceback.extract_tb(error.__traceback__)[-1]
-        message = f"Unexpected {error!r} at {Path(where.filename).name}, line {where.lineno}."
-    return JobResult("failed", message, time.perf_counter() - start)
+        return JobResult("failed", explain(error), time.perf_counter() - start)
 
 
 def _run_unless_finished(task: WorkerTask, settings: Settings) -> JobResult:
@@ -97,8 +102,10 @@ def _run_unless_finished(task: WorkerTask, settings: Settings) -> JobResult:
     def read(settings: Settings) -> Input:
         return app.read([p.read() if isinstance(p, Piece) else p for p in parts], settings)
 
-    outcome = run_job(app, read, Destinations(settings, inputs, output, artifacts))
-    result = _result(outcome, time.perf_counter() - start)
+    with parts_run_by(runner(task.parts, fingerprint, ledger.scratch)):
+        outcome = run_job(app, read, Destinations(settings, inputs, output, artifacts))
+    earlier = task.parts.seconds if task.parts else 0
+    result = _result(outcome, earlier + time.perf_counter() - start)
     ledger.finish(job, fingerprint, [*outcome.written.paths, *own], result)
     return result
 

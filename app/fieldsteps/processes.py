@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import traceback
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -78,7 +79,12 @@ def _in_processes(parts: Iterable[Part], workers: int) -> Iterator[Any]:
     threads, folder = thread_count() // workers, Path.cwd()
     with parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=_IDLE_SECONDS):
         pool = Parallel(workers, return_as="generator", max_nbytes=None)
-        yield from pool(delayed(_in_worker)(part, threads, folder) for part in parts)
+        try:
+            yield from pool(delayed(_in_worker)(part, threads, folder) for part in parts)
+        except BrokenExecutor:
+            raise InputError(
+                "A process died, most likely for lack of memory. Set FIELDSTEPS_THREADS to use fewer."
+            ) from None
 
 
 def _in_worker(part: Part, threads: int, folder: Path) -> Any:

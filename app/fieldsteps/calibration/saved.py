@@ -20,6 +20,7 @@ from fieldsteps.calibration.engine.model.forcing import RESERVED, Forcing
 from fieldsteps.calibration.engine.model.parameters import describe
 from fieldsteps.calibration.engine.model.simulation import Simulator, pick
 from fieldsteps.calibration.engine.model.structure import (
+    Structure,
     drivers_of,
     parse_structure,
     structure_name,
@@ -41,6 +42,7 @@ FORMAT = SavedFormat(
 )
 _Draws = Annotated[list[float], Field(min_length=1, max_length=1000)]
 _Positive = Annotated[float, Field(ge=0)]
+_NEEDED_MEANS: dict[tuple[object, ...], set[str]] = {}
 
 
 class _Part(BaseModel):
@@ -156,8 +158,10 @@ def read_model(saved: Path | SavedInMemory) -> FittedModel:
             model = _model(_File.model_validate(content))
         except ValidationError as error:
             raise _damaged(".".join(map(str, error.errors()[0]["loc"]))) from None
-        # The content is written out again, because an editor or git may change the spacing.
-        verify_checksum(json_bytes(content, indent=None))
+        try:
+            verify_checksum(text)
+        except InputError:  # an editor or git may have changed only the spacing
+            verify_checksum(json_bytes(content, indent=None))
         return model
 
 
@@ -252,14 +256,20 @@ def _member(saved: _Structure, history: Forcing, datum: Datum) -> FittedStructur
         _require(name in values, name)
         # A value on a bound may have passed it by a rounding error.
         _require(np.allclose(values[name], np.clip(values[name], least, most), atol=0), name)
-    # Simulating one draw afresh tells which means the structure needs.
-    needed = Means()
-    Simulator(structure, history).effects(pick(values, np.zeros(1, int)), needed)
-    _require(needed.keys() <= means.keys(), "means")
+    _require(_needed_means(structure, history, values) <= means.keys(), "means")
     errors = _errors(saved.errors, values) if saved.errors else None
     return FittedStructure(
         structure, values, means, np.column_stack([sizes[x] for x in datum.names]), errors
     )
+
+
+def _needed_means(structure: Structure, history: Forcing, values: dict[str, Floats]) -> set[str]:
+    """Simulating one draw afresh tells them. A network's bores share a few structures."""
+    if (key := (structure, *history.pumps, None, *history.drivers)) not in _NEEDED_MEANS:
+        needed = Means()
+        Simulator(structure, history).effects(pick(values, np.zeros(1, int)), needed)
+        _NEEDED_MEANS[key] = set(needed)
+    return _NEEDED_MEANS[key]
 
 
 def _arrays(lists: dict[str, list[float]]) -> dict[str, Floats]:

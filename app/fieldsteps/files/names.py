@@ -46,6 +46,7 @@ def unit_key(name: Hashable) -> str:
     return name_key(" ".join(in_brackets(name)).replace("%", "percent"))
 
 
+@lru_cache(maxsize=2**14, typed=True)
 def matches(name: Hashable, wanted: str) -> bool:
     """Whether a name is the wanted one. Brackets count only if ``wanted`` has some.
 

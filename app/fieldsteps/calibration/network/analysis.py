@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fieldsteps.arrays import Integers
 from fieldsteps.calibration import analysis
 from fieldsteps.calibration.inputs.combine import BoreTable
 from fieldsteps.calibration.network.artifacts import list_artifacts
@@ -17,7 +18,9 @@ from fieldsteps.calibration.network.saved import SavedNetwork
 from fieldsteps.calibration.network.tables import NetworkTable
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, listing
+from fieldsteps.files.groups import group_names
 from fieldsteps.files.layout import Layout
+from fieldsteps.files.names import matches
 from fieldsteps.files.source import Source, concatenated, joined
 from fieldsteps.files.units import METRES
 from fieldsteps.outcome import Outcome
@@ -100,10 +103,12 @@ def _jobs(table: NetworkTable, settings: CalibrationSettings) -> Iterator[BoreJo
         own = for_saved if saved else for_new
         if name not in table.own:  # the shared weather moves it on
             own = own.model_copy(update={"head_column": None})
+        if table.declared.isdisjoint(inputs):
+            own = own.model_copy(update={"format": None})
         if name in places and own.latitude is None and not saved:
             own = own.model_copy(update={"latitude": places[name][1]})
         distances = {} if saved else table.locations.distances_of(name, places.get(name), pumps)
-        yield BoreJob(inputs, own, saved, distances, time_column)
+        yield BoreJob([*inputs.values()], own, saved, distances, time_column)
 
 
 def _fill_from_neighbours(runs: Mapping[str, BoreRun], places: Mapping[str, Place]) -> None:
@@ -123,24 +128,7 @@ def _fill_from_neighbours(runs: Mapping[str, BoreRun], places: Mapping[str, Plac
 
 def _rows(table: NetworkTable, runs: Mapping[str, BoreRun]) -> tuple[pd.DataFrame, dict[str, Any]]:
     """One long table as it came, or else each bore's joined files in turn; and the new columns."""
-    if table.rows is not None:
-        frame, rows = table.source.frame, table.rows
-    else:
-        # Files that could not be joined keep their own rows.
-        frames = {
-            name: concatenated([x.table for x in table.own[name].values()])
-            if run.frame is None
-            else run.frame
-            for name, run in runs.items()
-            if run.frame is not None or name in table.own
-        }
-        frames |= {"": concatenated([x.table for x in table.nameless])} if table.nameless else {}
-        sizes = [len(frame) for frame in frames.values()]
-        rows = dict(zip(frames, np.split(np.arange(sum(sizes)), np.cumsum(sizes)), strict=False))
-        frame = concatenated([*frames.values()])
-        frame = frame.rename(columns={table.column: f"{table.column} (pumping)"})
-        labels = pd.array([name or None for name in frames], "string")
-        frame.insert(0, table.column, labels.repeat(sizes))
+    frame, rows = (table.source.frame, table.rows) if table.rows else _stacked(table, runs)
     added: dict[str, Any] = {}
     for name, run in runs.items():
         for column, values in run.added.items():
@@ -154,6 +142,35 @@ def _rows(table: NetworkTable, runs: Mapping[str, BoreRun]) -> tuple[pd.DataFram
     if (flags := added.get("outside_band")) is not None:
         added["outside_band"] = pd.arrays.BooleanArray(flags == 1, np.isnan(flags))
     return frame, added
+
+
+def _stacked(
+    table: NetworkTable, runs: Mapping[str, BoreRun]
+) -> tuple[pd.DataFrame, dict[str, Integers]]:
+    """The bores' frames under one column of their names, and each bore's rows."""
+    frames = {}
+    for name, run in runs.items():
+        if run.frame is not None:
+            frames[name] = run.frame
+        elif name in table.own:  # files that could not be joined keep their own rows
+            frames[name] = concatenated([x.table for x in table.own[name].values()])
+    if table.nameless:
+        frames[""] = concatenated([x.table for x in table.nameless])
+    for name, frame in frames.items():
+        alike = [column for column in frame if matches(column, table.column)]
+        own = [
+            column
+            for column in alike
+            if {*group_names(frame[column].drop_duplicates())} <= {name, ""}
+        ]
+        frames[name] = frame.drop(columns=own)
+    sizes = [len(frame) for frame in frames.values()]
+    # Any column that is left with this name lists pumps.
+    whole = concatenated([*frames.values()]).rename(
+        columns={table.column: f"{table.column} (pump)"}
+    )
+    whole.insert(0, table.column, pd.array([x or None for x in frames], "string").repeat(sizes))
+    return whole, dict(zip(frames, np.split(np.arange(len(whole)), np.cumsum(sizes)), strict=False))
 
 
 def _told(table: NetworkTable, frame: pd.DataFrame, layouts: list[Layout]) -> Source:

@@ -13,21 +13,24 @@ from fieldsteps.calibration.analysis import analyse_record, record_of
 from fieldsteps.calibration.engine.ensemble import FittedModel
 from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.outlook import past_years
+from fieldsteps.calibration.engine.scenarios import changed_series
 from fieldsteps.calibration.inputs.bore import BoreRecord
 from fieldsteps.calibration.inputs.combine import BoreTable, Part, read
 from fieldsteps.calibration.inputs.forcing import bridged, longest_gap
-from fieldsteps.calibration.inputs.outliers import positions
 from fieldsteps.calibration.inputs.series import DAY, Daily, Readings, completed, daily_means
 from fieldsteps.calibration.network.locations import pump_key
-from fieldsteps.calibration.network.neighbours import Hydrograph
+from fieldsteps.calibration.network.neighbours import Hydrograph, hydrograph_of
+from fieldsteps.calibration.network.resumed import resumed
 from fieldsteps.calibration.network.saved import SavedBore, State, unpacked
 from fieldsteps.calibration.network.summary import summarise, what_was_fitted
 from fieldsteps.calibration.report import tables
 from fieldsteps.calibration.result import CalibrationResult
+from fieldsteps.calibration.scenarios import make_plans
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
 from fieldsteps.files.cells import has_values
 from fieldsteps.files.layout import Layout
+from fieldsteps.files.resolver import require_format_used
 from fieldsteps.files.source import Source
 from fieldsteps.processes import attempt
 
@@ -35,6 +38,8 @@ from fieldsteps.processes import attempt
 OUTLOOK = 3
 #: A few months' heads vary too little for their NSE to judge a model by.
 _DAYS_TO_JUDGE = 365
+#: Weather may reach an agency some months after the readings do.
+_MOST_DAYS_AHEAD = 180
 
 
 @dataclass
@@ -95,7 +100,9 @@ class BoreJob:
             record = _with_distances(record, self.distances, notes)
         else:
             record = _continued(record, state, settings, notes)
-        outcome = analyse_record(record, _for_record(settings, record, model, notes), model)
+        record = _without_slips(record, notes)
+        settings = _for_record(settings, record, model, notes)
+        outcome = analyse_record(record, settings, model and _quick(model, record, settings))
         result = _weekly(outcome.result)
         if state is None:
             fitted = what_was_fitted(result)
@@ -113,10 +120,12 @@ class BoreJob:
         if result.differences:
             run.tables["scenarios"] = tables.scenarios(result)
         forecast = next(iter(result.forecast_tables.values()), None)
-        notes = [*record.source.warnings, *notes, *result.warnings]
+        # A format may be about the network's other files.
+        idle = require_format_used(settings, run.layouts)
+        notes = [x for x in [*record.source.warnings, *notes, *result.warnings] if x not in idle]
         run.saved = SavedBore(summarise(result, fitted, forecast, notes), state.packed())
         if not (result.is_what_if or record.is_only_ensemble):
-            run.hydrograph = _hydrograph(result)
+            run.hydrograph = hydrograph_of(result)
             is_shared = (table.members.codes < 0) & (table.scenarios.codes < 0)
             is_known = np.isin(
                 record.dates, completed(result.screened.daily, result.screened.dry).dates
@@ -194,6 +203,19 @@ def _continued(
     return replace(record, forcing=forcing, heads=heads, plans=plans)
 
 
+def _without_slips(record: BoreRecord, notes: list[str]) -> BoreRecord:
+    """A reading with a mistyped year would stay the bore's newest for years."""
+    readings = record.heads.readings
+    is_slip = readings.dates > record.forcing.last + _MOST_DAYS_AHEAD * DAY
+    if not is_slip.any() or is_slip.all():
+        return record
+    notes.append(
+        f"The heads from {readings.dates[is_slip][0]} on lie long after the forcing, which ends on "
+        f"{record.forcing.last}, and are not used. Check their dates, or give later forcing."
+    )
+    return replace(record, heads=record.heads._replace(readings=readings[~is_slip]))
+
+
 def _renewed(saved: Forcing, given: Forcing) -> Forcing:
     """The forcing as given, and then any later days of the saved one."""
     if (later := int((saved.last - given.last) // DAY)) <= 0:
@@ -215,6 +237,17 @@ def _for_record(
     has_pumps = model.history.pumps if model else record.forcing.varying().pumps
     cuts = settings.cuts if has_pumps and (months or record.members) else []
     return settings.model_copy(update={"outlook": months, "cuts": cuts})
+
+
+def _quick(model: FittedModel, record: BoreRecord, settings: CalibrationSettings) -> FittedModel:
+    """The model resumed, if the run is a plain update with an outlook."""
+    has_plans = record.members or record.scenario_rows or changed_series(record.forcing, model)
+    if has_plans or not settings.outlook:
+        return model
+    last_head = max(model.datum.last, record.heads.readings.dates[-1])
+    plain = settings.model_copy(update={"cuts": []})
+    ahead = make_plans(record, model, plain, last_head, False, [])[""][0]
+    return resumed(model, ahead, int((ahead.last - min(last_head, record.forcing.last)) // DAY))
 
 
 def _weekly(result: CalibrationResult) -> CalibrationResult:
@@ -244,13 +277,3 @@ def _judged_when_due(result: CalibrationResult) -> CalibrationResult:
 def _daily_heads(result: CalibrationResult) -> Daily:
     """Outliers are saved too, since later readings may show that they were none."""
     return completed(result.screened.daily, daily_means(result.screened.outliers))
-
-
-def _hydrograph(result: CalibrationResult) -> Hydrograph | None:
-    simulation, (_, dates, heads) = result.simulation, result.screened.daily
-    is_sound = positions(dates, simulation.dates)[1] & ~np.isin(dates, result.screened.doubted)
-    if not is_sound.any():
-        return None
-    explained = simulation.head - simulation.contributions["unexplained"]
-    start = int(simulation.dates[0].astype(int))
-    return Hydrograph(start, explained, dates[is_sound].astype(int), heads[is_sound])

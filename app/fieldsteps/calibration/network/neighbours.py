@@ -2,10 +2,10 @@
 
 Two ridge regressions without negative weights explain a bore's weekly residuals: one by its
 neighbours' residuals, and one by their heads, scaled to its own, less its simulation. Their mean is
-the correction. It counts only as far as it helped on the last heads, when those were held back.
+the correction. It counts only as far as it helped on heads that were held back.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +13,25 @@ from scipy.optimize import nnls
 from scipy.spatial import KDTree
 
 from fieldsteps.arrays import Flags, Floats, Integers
-from fieldsteps.calibration.engine.filling import filled_heads
+from fieldsteps.calibration.engine.datum import Datum
 from fieldsteps.calibration.engine.model.kalman import FORECAST, USUAL
+from fieldsteps.calibration.inputs.outliers import positions
+from fieldsteps.calibration.result import CalibrationResult
 
 #: So many bores are looked at, and so many of those are used.
 _CANDIDATES, _CHOSEN = 32, 8
-#: The weeks with a reading that a regression needs, and the share of them that tests it.
-_FEWEST_WEEKS, _HELD_BACK = 40, 0.3
-#: The ridge counts as so many readings that show no relation.
-_PRIOR_WEEKS = 30
+#: The weeks with a reading that a regression needs.
+_FEWEST_WEEKS = 40
+#: Each trial learns from one of these shares of the record, and is tested on the next share.
+_TRIALS, _HELD_BACK = (0.4, 0.55, 0.7, 0.85), 0.3
+#: The ridge counts as so many weeks that show no relation.
+_PRIOR_WEEKS = 10
+#: Trials learn from fewer years, and so understate the help. Any factor under 2 still gains there.
+_BOLDNESS = 1.5
+#: The most that a correction is scaled by. In a gap, the bore's own filling does a part of the job.
+_MOST_LATER, _MOST_BETWEEN = 1.5, 0.6
+#: In gaps of fewer days, neighbours gained nothing on the reference wells.
+_SHORTEST_GAP = 20
 #: A reading tells of the weeks within this many of its own.
 _REACH = 5
 #: Trial gaps are so many weeks long.
@@ -39,23 +49,33 @@ class Hydrograph(NamedTuple):
     #: The days of the readings, which all lie within the simulation.
     days: Integers
     heads: Floats
+    datum: Datum
 
-    @property
-    def residuals(self) -> Floats:
-        return self.heads - self.simulated[self.days - self.start]
+
+def hydrograph_of(result: CalibrationResult) -> Hydrograph | None:
+    """None if the forcing covers no reading."""
+    simulation, (_, dates, heads) = result.simulation, result.screened.daily
+    is_sound = positions(dates, simulation.dates)[1] & ~np.isin(dates, result.screened.doubted)
+    if not is_sound.any():
+        return None
+    explained = simulation.head - simulation.contributions["unexplained"]
+    start = int(simulation.dates[0].astype(int))
+    return Hydrograph(
+        start, explained, dates[is_sound].astype(int), heads[is_sound], result.model.datum
+    )
 
 
 class _Weekly(NamedTuple):
-    """A bore's means over the weeks that have a reading."""
+    """A bore's mean residuals in the weeks that have a reading."""
 
     weeks: Integers
-    heads: Floats
     residuals: Floats
 
     @classmethod
     def of(cls, bore: Hydrograph) -> "_Weekly":
         weeks, which, counts = np.unique(bore.days // 7, return_inverse=True, return_counts=True)
-        return cls(weeks, *(np.bincount(which, x) / counts for x in [bore.heads, bore.residuals]))
+        residuals = bore.heads - bore.simulated[bore.days - bore.start]
+        return cls(weeks, np.bincount(which, residuals) / counts)
 
 
 class Neighbourhood:
@@ -75,48 +95,30 @@ class Neighbourhood:
         bore, found = self._bores[number], np.zeros(len(wanted))
         if len(self._weekly[number].weeks) < _FEWEST_WEEKS:
             return found
-        is_later = (wanted > bore.days[-1]) & (wanted < bore.start + len(bore.simulated))
-        is_between = (wanted > bore.days[0]) & (wanted < bore.days[-1])
-        read = bore.days - bore.start
-        for chosen in filter(np.any, [is_between, is_later]):
-            days = wanted[chosen]
-            if (daily := self._regressed(number, days, chosen is is_later)) is None:
-                continue
-            # The bore's own readings already tell a part of what its neighbours do.
-            if chosen is is_later:
-                known = FORECAST.forecast(daily[read], bore.days, days - bore.days[-1])
-                found[chosen] = daily[days - bore.start] - known
-            else:
-                helped, alone = (
-                    filled_heads(bore.simulated + x, read, bore.heads) for x in [daily, 0]
-                )
-                found[chosen] = (helped - alone)[days - bore.start]
+        after = np.searchsorted(bore.days, wanted)
+        gaps = np.diff(bore.days, prepend=bore.days[0], append=bore.days[-1])[after]
+        is_later = (after == len(bore.days)) & (wanted < bore.start + len(bore.simulated))
+        for chosen, kind in [(gaps >= _SHORTEST_GAP, _BETWEEN), (is_later, _LATER)]:
+            if chosen.any() and (others := self._chosen(number, wanted[chosen])):
+                found[chosen] = self._regressed(number, others, wanted[chosen], kind)
         return found
 
-    def _regressed(self, number: int, wanted: Integers, is_later: bool) -> Floats | None:
-        """The residual that the neighbours imply on each day. None if they do not help."""
-        bore, (weeks, _, residuals) = self._bores[number], self._weekly[number]
-        split = int((1 - _HELD_BACK) * len(weeks))
-        others = self._chosen(number, wanted, split)
-        if not others:
-            return None
-        daily = np.array([self._predictors(bore, self._bores[other]) for other in others])
-        which = np.searchsorted(weeks, bore.days // 7)
-        starts = np.searchsorted(which, np.arange(len(weeks)))
-        weekly = np.add.reduceat(daily[..., bore.days - bore.start], starts, axis=-1)
-        weekly /= np.bincount(which)
-        daily -= weekly.mean(axis=-1, keepdims=True)
-        weekly -= weekly.mean(axis=-1, keepdims=True)
-        early = _weights(weekly[..., :split], residuals[:split], weeks[:split])
-        trial = _errors(np.array([residuals, np.tensordot(early, weekly)]), weeks, split, is_later)
-        trust = np.clip(trial[0] @ trial[1] / (trial[1] @ trial[1] + 1e-12), 0, 1)
-        if not trust:
-            return None
-        return trust * np.tensordot(_weights(weekly, residuals, weeks), daily)
+    def _regressed(self, number: int, others: list[int], wanted: Integers, kind: "_Kind") -> Floats:
+        bore, own = self._bores[number], self._weekly[number]
+        days = np.concatenate([bore.days, wanted])
+        daily = np.array([_predictors(bore, self._bores[other], days) for other in others])
+        known, asked = np.split(daily, [len(bore.days)], axis=-1)
+        starts = np.searchsorted(bore.days // 7, own.weeks)
+        weekly = np.add.reduceat(known, starts, axis=-1) / np.diff(starts, append=len(bore.days))
+        weights = _trust(bore, own, weekly, kind) * _weights(weekly, own.residuals, own.weeks)
+        # The bore's own readings already tell a part of what its neighbours do.
+        told = kind.estimate(bore, bore.days, np.tensordot(weights, known), wanted)
+        return np.tensordot(weights, asked) - told
 
-    def _chosen(self, number: int, wanted: Integers, split: int) -> list[int]:
-        """The bores most alike before the trial, of those that were read on the wanted days."""
-        weeks, _, residuals = self._weekly[number]
+    def _chosen(self, number: int, wanted: Integers) -> list[int]:
+        """The bores most alike in the earlier years, of those that were read on the wanted days."""
+        weeks, residuals = self._weekly[number]
+        split = int((1 - _HELD_BACK) * len(weeks))
         others = self._candidates[number]
         others = others[others != number]
         is_known, own = self._is_known[others], weeks - self._first
@@ -132,20 +134,61 @@ class Neighbourhood:
         likeness = news[1:] @ news[0] / (np.linalg.norm(news[1:], axis=1) + 1e-12)
         return [int(others[x]) for x in np.argsort(-likeness)[:_CHOSEN] if likeness[x] > 0]
 
-    @staticmethod
-    def _predictors(bore: Hydrograph, other: Hydrograph) -> Floats:
-        """On each of a bore's days: another's residual, and its scaled head less the simulation."""
-        days = bore.start + np.arange(len(bore.simulated))
-        is_shared = (other.days >= days[0]) & (other.days <= days[-1])
-        read, heads = other.days[is_shared], other.heads[is_shared]
-        simulated = bore.simulated[read - bore.start]
-        scaled = heads * bore.heads.std() / (heads.std() + 1e-12)
-        found, later = [], days > read[-1]
-        for values in [other.residuals[is_shared], scaled - simulated]:
-            values = values - values.mean()
-            found.append(np.interp(days, read, values))
-            found[-1][later] = FORECAST.forecast(values, read, days[later] - read[-1])
-        return np.array(found)
+
+def _predictors(bore: Hydrograph, other: Hydrograph, days: Integers) -> Floats:
+    """On some of a bore's days: another's residual, and its scaled head less the simulation."""
+    is_shared = (other.days >= bore.start) & (other.days < bore.start + len(bore.simulated))
+    read, heads, found = other.days[is_shared], other.heads[is_shared], np.zeros((2, len(days)))
+    if not len(read):
+        return found
+    own, others = (x.simulated[read - x.start] for x in [bore, other])
+    scaled, later = heads * own.std() / (others.std() + 1e-12), days > read[-1]
+    for row, values in zip(found, [heads - others, scaled - own], strict=True):
+        values = values - values.mean()
+        row[:] = np.interp(days, read, values)
+        if later.any():
+            row[later] = FORECAST.forecast(values, read, days[later] - read[-1])
+    return found
+
+
+def _line(_: Hydrograph, read: Integers, known: Floats, days: Integers) -> Floats:
+    return np.interp(days, read, known)
+
+
+def _forecast(bore: Hydrograph, read: Integers, known: Floats, days: Integers) -> Floats:
+    """Like the bore's own forecast, it keeps the steps and the trend that the model has."""
+    shapes = bore.datum.shapes(read.astype("datetime64[D]"))
+    level = np.linalg.lstsq(shapes.T, known)[0] @ shapes
+    return level[-1] + FORECAST.forecast(known - level, read, days - read[-1])
+
+
+class _Kind(NamedTuple):
+    """Days in gaps, or days after the last reading."""
+
+    #: How a series that is known on the days of the readings is carried to those days.
+    estimate: Callable[[Hydrograph, Integers, Floats, Integers], Floats]
+    most_trust: float
+
+
+_BETWEEN, _LATER = _Kind(_line, _MOST_BETWEEN), _Kind(_forecast, _MOST_LATER)
+
+
+def _trust(bore: Hydrograph, own: _Weekly, predictors: Floats, kind: _Kind) -> float:
+    """The factor for the correction: 0 unless it lessened the errors on heads held back."""
+    (weeks, residuals), misses = own, []
+    for share in _TRIALS:
+        split, end = (int(x * len(weeks)) for x in [share, min(share + _HELD_BACK, 1)])
+        weights = _weights(predictors[..., :split], residuals[:split], weeks[:split])
+        days, is_read = 7 * weeks[:end] + 3, np.arange(end) < split
+        if kind is _BETWEEN:
+            step = max(round(_TRIAL_GAP / np.median(np.diff(weeks))), 2)
+            is_read[split::step] = is_read[-1] = True
+        series = np.array([residuals, np.tensordot(weights, predictors)])[:, :end]
+        told = [kind.estimate(bore, days[is_read], x[is_read], days[~is_read]) for x in series]
+        misses.append(series[:, ~is_read] - told)
+    errors, corrections = np.hstack(misses)
+    best = errors @ corrections / (corrections @ corrections + 1e-12)
+    return float(np.clip(_BOLDNESS * best, 0, kind.most_trust))
 
 
 def _is_near(weeks: Integers, read: Integers) -> Flags:
@@ -187,16 +230,3 @@ def _weights(predictors: Floats, residuals: Floats, weeks: Integers) -> Floats:
         root = np.linalg.cholesky(products)
         found.append(nnls(root.T, np.linalg.solve(root, design @ news))[0])
     return np.column_stack(found) / len(found)
-
-
-def _errors(rows: Floats, weeks: Integers, split: int, is_later: bool) -> Floats:
-    """What a forecast, or a line across trial gaps, misses of each row from ``split`` on."""
-    early, late = weeks[:split], weeks[split:]
-    if is_later:
-        rows = rows - rows[:, :split].mean(axis=1, keepdims=True)
-        guesses = [FORECAST.forecast(x[:split], 7 * early, 7 * (late - early[-1])) for x in rows]
-    else:
-        step = max(round(_TRIAL_GAP / np.median(np.diff(late))), 2)
-        kept = np.append(np.arange(split, len(weeks) - 1, step), len(weeks) - 1)
-        guesses = [np.interp(late, weeks[kept], x[kept]) for x in rows]
-    return rows[:, split:] - guesses

@@ -11,7 +11,7 @@ function drawMap(holder) {
   const { name, address, credit, maxNativeZoom } = JSON.parse(holder.dataset.satellite);
   // No tile is asked for until the reader turns the layer on.
   const tiles = L.tileLayer(address, { attribution: credit, maxNativeZoom });
-  L.control.layers({ Offline: L.layerGroup().addTo(map), [name]: tiles }).addTo(map);
+  L.control.layers({ Offline: L.layerGroup().addTo(map), [name]: tiles }, null, { collapsed: false }).addTo(map);
   L.control.scale({ imperial: false }).addTo(map);
   map.attributionControl.setPrefix("Leaflet");
 
@@ -131,7 +131,8 @@ function route() {
   for (const figure of own.querySelectorAll("figure")) {
     figure.after(document.getElementById("chart-key").content.cloneNode(true));
     own.querySelectorAll("button").forEach((x) => (x.onclick = () => drawChart(figure, x.dataset.years)));
-    drawChart(figure, figure.clientWidth < 600 ? 2 : 200);
+    const { end, newest } = JSON.parse(figure.dataset.chart);
+    drawChart(figure, figure.clientWidth < 600 && newest[0] > end - 365 ? 2 : 200);
   }
   if (report || wasOpen) scrollTo(0, report ? 0 : scrolled);
 }

@@ -108,8 +108,8 @@ def what_was_fitted(result: CalibrationResult) -> Fitted:
     ]
     scores = result.scores["calibration"]["nse"], result.calibration.cross_validated_nse
     return Fitted(
-        first_head=result.model.datum.first.item(),
-        last_head=result.model.datum.last.item(),
+        first_head=pd.Timestamp(result.model.datum.first).date(),
+        last_head=pd.Timestamp(result.model.datum.last).date(),
         headline="NSE {:.2f} in calibration, and {:.2f} cross-validated.".format(*scores),
         figures={name: figures.get(name) for name in CAUSE_COLUMNS},
         causes=causes,

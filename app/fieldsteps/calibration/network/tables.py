@@ -17,6 +17,7 @@ from fieldsteps.files.cells import has_values
 from fieldsteps.files.groups import Grouped, share_out, thinned
 from fieldsteps.files.layout import HEADER, SETTING, Choice, Layout
 from fieldsteps.files.names import in_brackets, is_nameless, without_brackets
+from fieldsteps.files.resolver import require_format_used
 from fieldsteps.files.source import File, Source, not_there
 from fieldsteps.files.units import is_some_unit
 
@@ -40,6 +41,8 @@ class NetworkTable:
     rows: dict[str, Integers] | None = None
     #: The parts of long tables whose rows name no bore.
     nameless: list[Source] = field(default_factory=list)
+    #: The positions of the files that the setting ``format`` is about.
+    declared: set[int] = field(default_factory=set)
     #: How the bores were told apart, and what to warn of.
     layouts: list[Layout] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -53,8 +56,8 @@ class NetworkTable:
         """The saved bores, and then the new ones as the files first have them."""
         return [*dict.fromkeys([*(self.saved.bores if self.saved else ()), *self.own])]
 
-    def inputs_of(self, bore: str) -> list[Source]:
-        return [source for _, source in sorted((self.shared | self.own.get(bore, {})).items())]
+    def inputs_of(self, bore: str) -> dict[int, Source]:
+        return dict(sorted((self.shared | self.own.get(bore, {})).items()))
 
 
 def lay_out(inputs: Sequence[object], settings: CalibrationSettings) -> list[Source]:
@@ -67,10 +70,9 @@ def read(inputs: Sequence[object], settings: CalibrationSettings) -> BoreTable |
     sources = [BORES.open(given, settings) for given in inputs]
     saved = read_network(settings.model) if settings.model and is_network(settings.model) else None
     if not (saved or settings.bore_column or settings.locations is not None):
-        table = combine.read(sources, settings)
-        laid_out = [part.source for part in table.parts]
-        if settings.model or not _names_many_heads(laid_out):
-            return table
+        one = combine.read(sources, settings)
+        if settings.model or not _names_many_heads([part.source for part in one.parts]):
+            return one
     elif settings.model and not saved:
         raise InputError(
             "Setting model is one bore's, but bore_column or locations asks for a network. Give a "
@@ -80,6 +82,8 @@ def read(inputs: Sequence[object], settings: CalibrationSettings) -> BoreTable |
     column = _bore_column(laid_out, settings, saved)
     network = NetworkTable(sources, column, saved, read_locations(settings, column))
     found = [source.layout for source in laid_out]
+    network.declared = {number for number, layout in enumerate(found) if layout.own}
+    network.warnings += require_format_used(settings, [*found, *network.locations.layouts])
     tables = share_out(sources, found, column, "bore_column", MOST_BORES)
     if settings.bore_column and not any(t.column for t in tables) and _have_heads(laid_out):
         raise not_there("Setting bore_column names", column, sources)
@@ -102,7 +106,7 @@ def _have_heads(laid_out: Sequence[Source]) -> bool:
 def _names_many_heads(laid_out: Sequence[Source]) -> bool:
     """A file such as ``heads.csv`` holds heads, so its several series are several bores'."""
     named = [source for source in laid_out if source.layout.file_role == "head"]
-    return not _have_heads(laid_out) and any(len(layouts.unread_series(x)) > 1 for x in named)
+    return not _have_heads(laid_out) and any(len(_head_columns(x, ())) > 1 for x in named)
 
 
 def _bore_column(
@@ -122,9 +126,7 @@ def _bore_column(
 def _split_rows(network: NetworkTable, number: int, table: Grouped) -> None:
     """Share out a long table."""
     source, order = table.source, np.concatenate([*table.groups.values()])
-    # A table of pumping may be recognised by its column of bores.
-    dropped = [] if table.names_pumps else [table.column]
-    cells = source.table.drop(columns=dropped).take(order)
+    cells = source.table.take(order)
     cells.index = order
     start = 0
     for bore, rows in table.groups.items():

@@ -9,7 +9,7 @@ plugins:
           options: {docstring_style: numpy, show_root_heading: true, show_source: false, heading_level: 3}
 nav:
   - index.md
-  - Tutorials: [tutorials/avian.md, tutorials/divides.md, tutorials/calibration.md]
-  - Apps: [avian.md, divides.md, regionalization.md, ngen.md, calibration.md, calibration-forecasts.md, calibration-method.md]
+  - Tutorials: [tutorials/avian.md, tutorials/divides.md, tutorials/calibration.md, tutorials/network.md]
+  - Apps: [avian.md, divides.md, regionalization.md, ngen.md, calibration.md, calibration-forecasts.md, calibration-network.md, calibration-method.md]
   - Running: [files.md, formats.md, batch.md, containers.md, moveapps.md, moveapps-avian.md]
   - Reference: [api.md, performance.md, architecture.md]

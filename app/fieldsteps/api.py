@@ -196,7 +196,8 @@ def calibrate(
         evaporation in mm. Air temperature (°C), river stage (m) and pumping (m³/d) are used if
         they are there. A header or a setting may give other units.
     settings : CalibrationSettings or mapping, optional
-        With ``model`` nothing is fitted, and heads are optional.
+        With ``model`` nothing is fitted, and heads are optional. With ``bore_column`` the tables
+        hold a network of bores.
     artifacts : path, optional
         A folder for the report, the saved model, the contributions and the forecast.
 

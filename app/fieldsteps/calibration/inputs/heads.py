@@ -15,7 +15,7 @@ from fieldsteps.files.layout import OWN_FORMAT, SETTING
 from fieldsteps.files.names import name_key
 from fieldsteps.files.units import METRES
 
-_ONE_AT_A_TIME = "Calibrate one bore at a time, or use fieldsteps batch."
+_ONE_AT_A_TIME = "Calibrate one bore at a time, or set bore_column for a network."
 #: A level with one of these words in its header is a depth.
 _DEPTH = r"(?i)(?<![a-z])((m|ft)?b(gl|gs|toc)|below|depth|dtw|t\W+o\W+v\W+m[vp])(?![a-z])"
 #: Monthly heads with one of these words in their header or their file's name are means.

@@ -174,9 +174,11 @@ def _stacked(
 
 
 def _told(table: NetworkTable, frame: pd.DataFrame, layouts: list[Layout]) -> Source:
-    """The output's source, with each way in which a file was read, and the network's warnings."""
-    distinct = {repr([*layout.entries()]): layout for layout in layouts}
-    told = [*distinct.values(), *table.layouts, *table.locations.layouts]
+    """The output's source, with how each file was read, and the network's warnings."""
+    by_file: dict[object, list[Layout]] = {}
+    for layout in layouts:
+        by_file.setdefault((layout.file, layout.header), []).append(layout)
+    told = [*map(_merged, by_file.values()), *table.layouts, *table.locations.layouts]
     source = joined(frame, table.sources, layouts=told)
     places = _places(table)
     unplaced = [repr(name) for name in table.names if name not in places]
@@ -184,3 +186,11 @@ def _told(table: NetworkTable, frame: pd.DataFrame, layouts: list[Layout]) -> So
     if places and unplaced:
         warnings.append(f"Setting locations has no position for {listing(unplaced, 4)}.")
     return source.noting(*warnings)
+
+
+def _merged(layouts: list[Layout]) -> Layout:
+    """One file's layout, with every column that any of its bores used."""
+    choices = {(c.role, c.columns, c.terms.unit): c for layout in layouts for c in layout.choices}
+    used = {column for choice in choices.values() for column in choice.columns}
+    unused = dict.fromkeys(x for layout in layouts for x in layout.unused if x not in used)
+    return layouts[0].having(choices.values(), unused)

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from fieldsteps.calibration.network.result import COLOURS, NetworkResult
 from fieldsteps.report.plots import INK, Drawings, plot, stretch_at
@@ -49,6 +50,7 @@ def _drawdown(pairs: pd.DataFrame) -> Figure:
             colour = dots[name].get_color()
             axes.vlines(some["distance"], *ends, colour, lw=1, alpha=0.6, rasterized=is_many)
         axes.set(xscale="log", xlabel="Distance from the pump (m)", ylabel="Mean drawdown (m)")
+        axes.xaxis.set_major_locator(LogLocator(subs=[1, 3]))
         if (deepest := -pairs["mean_lower"][pairs["determined"]].min()) > 0:
             axes.set_ylim(0, 1.15 * deepest)
         axes.invert_yaxis()

@@ -22,6 +22,11 @@ function drawMap(holder) {
   const fit = () => map.invalidateSize().fitBounds(places, { padding: [35, 35], maxZoom: 15, animate: false });
   const style = { radius: placed.length > 300 ? 4 : 8, color: "#1c2530", weight: 0.7, fillOpacity: 1 };
   const markers = placed.map((row, n) => L.circleMarker(places[n], style).bindPopup(() => card(row)));
+  if (placed.length <= 30) {
+    const label = { permanent: true, direction: "top", offset: [0, -2], className: "name" };
+    const text = (row) => Object.assign(document.createElement("span"), { textContent: row.cells[0].textContent });
+    markers.forEach((marker, n) => marker.bindTooltip(text(placed[n]), label));
+  }
   const show = () => {
     fit();
     markers.forEach((marker) => marker.addTo(map));

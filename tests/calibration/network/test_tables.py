@@ -87,6 +87,18 @@ def test_a_file_of_heads_with_several_columns_needs_no_setting(tmp_path):
     assert "bores from 'North (ft), P'" in result.what_was_read()
 
 
+def test_one_bore_can_be_picked_from_wide_tables(tmp_path):
+    daily = {name: simulate_bore(years=7, every=1) for name in ["North", "South"]}
+    heads, rain = (
+        pd.DataFrame({name: x.set_index("date")[series].round(2) for name, x in daily.items()})
+        for series in ["head", "rain"]
+    )
+    tables = {"heads": heads.reset_index(), "rain": rain.reset_index()}
+    files = saved(tmp_path, **tables, evaporation=WEATHER.drop(columns="rain"))
+    picked = run(files, head_column="North (heads)", rain_column="North (rain)").frame
+    np.testing.assert_allclose(picked["head_sim"], simulated(run(files), "North"), atol=1e-6)
+
+
 def test_one_wide_table_may_hold_the_weather_too():
     result = run(wide("head").merge(WEATHER), bore_column="bore")
     np.testing.assert_allclose(simulated(result, "007"), alone("007"), atol=1e-6)

@@ -126,8 +126,14 @@ def label_columns(table: pd.DataFrame, readings: Readings) -> Iterator[tuple[Any
             continue
         cells = column.iloc[readings.rows]
         codes, labels = pd.factorize(cells.astype(str) if cells.dtype == object else cells)
-        if 1 < len(labels) <= len(readings) / 4:
+        if 1 < len(labels) <= len(readings) / 4 and not _are_measured(labels):
             yield name, codes, labels
+
+
+def _are_measured(labels: Any) -> bool:
+    """Many different fractions are a series, such as another bore's heads, and no names."""
+    numbers = pd.to_numeric(pd.Series(labels[:100], dtype=object), errors="coerce")
+    return bool((numbers % 1 > 0).sum() > 10)
 
 
 def alternate_series(values: Floats, codes: Integers) -> bool:

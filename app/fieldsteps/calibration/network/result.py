@@ -11,7 +11,7 @@ import pandas as pd
 
 from fieldsteps.calibration.network.locations import Place
 from fieldsteps.calibration.network.saved import SavedNetwork
-from fieldsteps.calibration.network.status import NAMES, Rank
+from fieldsteps.calibration.network.status import AMPLE_YEARS, NAMES, Rank
 from fieldsteps.calibration.network.summary import CAUSE_COLUMNS, Outlook, Summary
 from fieldsteps.errors import counted, listing
 
@@ -107,13 +107,11 @@ class Bore(NamedTuple):
     @property
     def notes(self) -> list[str]:
         notes = [] if self.reason or not self.summary else self.summary.notes
-        if not (self.rank and self.rank.borrowed_years):
+        if not (rank := self.rank) or rank.years - rank.borrowed_years >= AMPLE_YEARS:
             return notes
-        borrowed = (
-            f"The record is short, so its normal range borrows {self.rank.borrowed_years} of "
-            f"{self.rank.years} years from the model."
-        )
-        return [borrowed, *notes]
+        short = f"The record is short, so its normal range rests on {rank.years} other years"
+        borrowed = f", and borrows {rank.borrowed_years} of them from the model"
+        return [f"{short}{borrowed * bool(rank.borrowed_years)}.", *notes]
 
 
 @dataclass(frozen=True)

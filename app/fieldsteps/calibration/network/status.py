@@ -14,8 +14,8 @@ from fieldsteps.calibration.engine.outlook import CLASSES, LIMITS
 
 NAMES = [name.replace("_", " ") for name in CLASSES]
 #: With readings of a month in fewer other years than this, the model supplies the rest.
-_AMPLE_YEARS = 10
-_FEWEST_YEARS = 5
+AMPLE_YEARS = 10
+_FEWEST_YEARS = 4
 #: The simulation starts from average conditions, so its first days show no year's own.
 _WARM_UP_DAYS = 365
 
@@ -34,7 +34,7 @@ def rank_newest(read: Times, heads: Floats, dates: Times, simulated: Floats) -> 
     month = read[-1].astype("datetime64[M]")
     others = _same_months(read, heads, month)
     own, measured = others.pop(month), len(others)
-    if measured < _AMPLE_YEARS:
+    if measured < AMPLE_YEARS:
         at = (read - dates[0]).astype(int)
         inside = (at >= 0) & (at < len(dates))
         if inside.any():

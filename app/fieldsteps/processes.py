@@ -83,7 +83,7 @@ def _in_processes(parts: Iterable[Part], workers: int) -> Iterator[Any]:
             yield from pool(delayed(_in_worker)(part, threads, folder) for part in parts)
         except BrokenExecutor:
             raise InputError(
-                "A process died, most likely for lack of memory. Set FIELDSTEPS_THREADS to use fewer."
+                "A process died, most likely for lack of memory. Use fewer, by FIELDSTEPS_THREADS."
             ) from None
 
 

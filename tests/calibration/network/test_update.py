@@ -99,6 +99,29 @@ def test_bores_without_rows_or_with_a_bad_cell_stay_in_the_network(april, field)
     )
 
 
+def test_a_months_only_cell_is_read_or_reported(april, field):
+    heads, weather = may(field)
+    heads = heads.groupby("bore").tail(1).assign(remark=["", "", "flooded", ""])
+    cells = [str(heads["head"].iloc[0]), "oops", None, "-"]
+    found = statuses(update([heads.assign(head=cells), weather], april))
+    assert found["date"].dt.month.tolist() == [5, 4, 4, 4]
+    assert found["reason"].notna().tolist() == [False, True, False, False]
+    assert "'oops'" in found.loc["B02", "reason"]
+
+
+def test_readings_under_an_unknown_name_are_not_passed_over(april, field):
+    heads, weather = may(field)
+    with pytest.raises(InputError, match="No series is known"):
+        update([heads.rename(columns={"head": "dip"}), weather], april)
+
+
+def test_an_earlier_year_given_again_loses_nothing(april, field):
+    again = update(months(field, "2021-01-01", "2021-12-31"), april)
+    pd.testing.assert_frame_equal(
+        statuses(update(may(field), again)), statuses(update(may(field), april))
+    )
+
+
 def test_a_wide_month_may_leave_a_bore_empty(april, field):
     heads, weather = may(field)
     wide = heads.pivot(index="date", columns="bore", values="head").assign(B03=np.nan)
@@ -113,7 +136,7 @@ def test_a_file_that_some_models_lack_is_no_mistake(april, field):
 
 
 def test_a_missed_month_of_weather_is_asked_for(april, field):
-    with pytest.raises(InputError, match="ends on 2024-04-30. Give the days between"):
+    with pytest.raises(InputError, match=r"ends on 2024-04-30\. Give the days between"):
         update(months(field, "2024-06-01", "2024-06-30"), april)
 
 

@@ -11,7 +11,7 @@ from fieldsteps.calibration import analysis
 from fieldsteps.calibration.inputs.combine import BoreTable
 from fieldsteps.calibration.network.artifacts import list_artifacts
 from fieldsteps.calibration.network.bore import BoreJob, BoreRun
-from fieldsteps.calibration.network.locations import Place
+from fieldsteps.calibration.network.locations import Place, pump_key
 from fieldsteps.calibration.network.neighbours import Neighbourhood
 from fieldsteps.calibration.network.result import NetworkResult
 from fieldsteps.calibration.network.saved import SavedNetwork
@@ -97,6 +97,7 @@ def _jobs(table: NetworkTable, settings: CalibrationSettings) -> Iterator[BoreJo
     for_saved = plain.model_copy(update={x: getattr(inherited, x) for x in _FOR_SAVED_BORES})
     names, places = set(table.names), _places(table)
     pumps = {name: place for name, place in places.items() if name not in names}
+    pumps = {name: place for name, place in pumps.items() if pump_key(name) in table.pumps}
     time_column = None if table.rows else settings.time_column or "time"
     for name in table.names:
         saved, inputs = table.saved.bores.get(name) if table.saved else None, table.inputs_of(name)
@@ -108,7 +109,7 @@ def _jobs(table: NetworkTable, settings: CalibrationSettings) -> Iterator[BoreJo
         if name in places and own.latitude is None and not saved:
             own = own.model_copy(update={"latitude": places[name][1]})
         distances = {} if saved else table.locations.distances_of(name, places.get(name), pumps)
-        yield BoreJob([*inputs.values()], own, saved, distances, time_column)
+        yield BoreJob([*inputs.values()], own, saved, distances, table.column, time_column)
 
 
 def _fill_from_neighbours(runs: Mapping[str, BoreRun], places: Mapping[str, Place]) -> None:

@@ -1,6 +1,6 @@
 """Telling a network's tables from one bore's, and giving each bore its share of them."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +9,12 @@ from fieldsteps.arrays import Integers
 from fieldsteps.calibration.inputs import combine, layouts
 from fieldsteps.calibration.inputs.combine import BoreTable
 from fieldsteps.calibration.inputs.roles import BORES
-from fieldsteps.calibration.network.locations import Locations, open_locations, read_locations
+from fieldsteps.calibration.network.locations import (
+    Locations,
+    open_locations,
+    pump_key,
+    read_locations,
+)
 from fieldsteps.calibration.network.saved import SavedNetwork, is_network, read_network
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, counted, listing
@@ -41,6 +46,8 @@ class NetworkTable:
     rows: dict[str, Integers] | None = None
     #: The parts of long tables whose rows name no bore.
     nameless: list[Source] = field(default_factory=list)
+    #: Each pump's ``pump_key``.
+    pumps: set[str] = field(default_factory=set)
     #: The positions of the files that the setting ``format`` is about.
     declared: set[int] = field(default_factory=set)
     #: How the bores were told apart, and what to warn of.
@@ -82,6 +89,7 @@ def read(inputs: Sequence[object], settings: CalibrationSettings) -> BoreTable |
     column = _bore_column(laid_out, settings, saved)
     network = NetworkTable(sources, column, saved, read_locations(settings, column))
     found = [source.layout for source in laid_out]
+    network.pumps = set(map(pump_key, _pump_names(sources, found)))
     network.declared = {number for number, layout in enumerate(found) if layout.own}
     network.warnings += require_format_used(settings, [*found, *network.locations.layouts])
     tables = share_out(sources, found, column, "bore_column", MOST_BORES)
@@ -97,6 +105,14 @@ def read(inputs: Sequence[object], settings: CalibrationSettings) -> BoreTable |
     if len(tables) == 1 and tables[0].column and not any(c.terms.members for c in found[0].choices):
         network.rows = dict(tables[0].groups)
     return network
+
+
+def _pump_names(sources: Sequence[Source], found: Sequence[Layout]) -> Iterator[Hashable]:
+    for source, layout in zip(sources, found, strict=True):
+        for choice in layout.every("pumping"):
+            yield from [choice.terms.name, source.stem]
+        for choice in layout.every("pump"):
+            yield from source.table[choice.columns[0]].dropna().unique()
 
 
 def _have_heads(laid_out: Sequence[Source]) -> bool:
@@ -149,14 +165,14 @@ def _split_columns(
     network: NetworkTable, unsplit: dict[int, Source], laid_out: Sequence[Source]
 ) -> None:
     """Share out the tables with a column for each bore. Any other table serves every bore."""
-    heads = None
+    heads, known = None, set(network.names)
     if not _have_heads(laid_out):
         # The heads are in the file that is named after them, or else in the first that can be.
         may_be = [n for n in unsplit if laid_out[n].layout.file_role in ("head", None)]
         may_be.sort(key=lambda number: laid_out[number].layout.file_role is None)
-        heads = next((n for n in may_be if _head_columns(laid_out[n], network.names)), None)
+        heads = next((n for n in may_be if _head_columns(laid_out[n], known)), None)
     if heads is not None:
-        columns = _head_columns(laid_out[heads], network.names)
+        columns = _head_columns(laid_out[heads], known)
         _add_columns(network, heads, unsplit.pop(heads), columns, "head")
     bores = set(network.names)
     for number, source in unsplit.items():
@@ -205,17 +221,18 @@ def _add_columns(
     if len(columns) > MOST_BORES:
         raise InputError(f"{source.name} has {len(columns):,} bores; the limit is {MOST_BORES:,}.")
     others = source.table.drop(columns=columns).reset_index(drop=True)
+    doubtful, unproven = set(source.doubtful), set(source.unproven)
     for column in columns:
         bore, unit = _bore_and_unit(column)
         if number in network.own.get(bore, {}):
             raise InputError(f"{source.name} has two columns for the bore {bore!r}. Rename one.")
-        name = role + unit
+        names = {**{name: name for name in others}, column: role + unit}
         network.own.setdefault(bore, {})[number] = replace(
             source,
-            frame=others.assign(**{name: source.table[column].array}),
-            units={name if key == column else key: text for key, text in source.units.items()},
-            doubtful=[name if key == column else key for key in source.doubtful],
-            unproven=[name if key == column else key for key in source.unproven],
+            frame=others.assign(**{role + unit: source.table[column].array}),
+            units={names[key]: source.units[key] for key in names if key in source.units},
+            doubtful=[names[key] for key in names if key in doubtful],
+            unproven=[names[key] for key in names if key in unproven],
         )
     _note_layout(network, source, columns, HEADER)
 

@@ -37,7 +37,7 @@ class WorkerTask:
     """All that a worker is sent. Dask would search a tuple or a dataclass, field by field."""
 
     def __init__(
-        self, job: Job, ledger: Ledger, share: GroupInputs | None, parts: JobParts | None
+        self, job: Job, ledger: Ledger, share: GroupInputs | None, parts: JobParts | None = None
     ) -> None:
         self.job, self.ledger, self.share = job, ledger, share
         #: A part's own parcel, or all their results when the whole job is to be finished.

@@ -46,12 +46,13 @@ from fieldsteps.outcome import Outcome
 
 def analyse(table: BoreTable, settings: CalibrationSettings) -> Outcome[CalibrationResult]:
     saved = read_model(settings.model) if settings.model else None
-    return analyse_record(record_of(table, settings, saved), settings, saved)
+    return analyse_record(table, record_of(table, settings, saved), settings, saved)
 
 
 def analyse_record(
-    record: BoreRecord, settings: CalibrationSettings, saved: FittedModel | None
+    table: BoreTable, record: BoreRecord, settings: CalibrationSettings, saved: FittedModel | None
 ) -> Outcome[CalibrationResult]:
+    """``record`` is the table's, to which a network may have added what it saved."""
     warnings: list[str] = []
     if saved is None:
         result = _fit(record, settings, warnings)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Flags, Integers
-from fieldsteps.calibration.analysis import analyse_record
+from fieldsteps.calibration.analysis import analyse_record, record_of
 from fieldsteps.calibration.engine.ensemble import FittedModel
 from fieldsteps.calibration.engine.outlook import past_years
 from fieldsteps.calibration.engine.scenarios import changed_series
@@ -19,7 +19,7 @@ from fieldsteps.calibration.inputs.series import DAY, Daily, completed, daily_me
 from fieldsteps.calibration.network.neighbours import Hydrograph, hydrograph_of
 from fieldsteps.calibration.network.record import (
     continued,
-    own_record,
+    own_table,
     renewed,
     with_distances,
     without_slips,
@@ -89,7 +89,8 @@ class BoreJob:
         """Read all that a run would."""
         state, model = unpacked(self.saved.state) if self.saved else (None, None)
         settings = self.settings.model_copy(update={"model": state and state.json})
-        return own_record(read(self.inputs, settings), settings, model, self.column).source
+        table = own_table(read(self.inputs, settings), model, self.column, [])
+        return record_of(table, settings, model).source
 
     def _analyse(
         self,
@@ -98,14 +99,17 @@ class BoreJob:
         state: State | None,
         model: FittedModel | None,
     ) -> BoreRun:
-        record, notes = own_record(table, settings, model, self.column), list[str]()
-        if state is None:
-            record = with_distances(record, self.distances, notes)
-        else:
+        notes: list[str] = []
+        table = own_table(table, model, self.column, notes)
+        record = record_of(table, settings, model)
+        if state is not None:
             record = continued(record, state, settings, notes)
+        elif self.distances and record.forcing.pumps:
+            settings = with_distances(settings, record, self.distances, notes)
+            record = record_of(table, settings, None)
         record = without_slips(record, state, notes)
         settings = _for_record(settings, record, model, notes)
-        outcome = analyse_record(record, settings, model and _quick(model, record, settings))
+        outcome = analyse_record(table, record, settings, model and _quick(model, record, settings))
         result = _weekly(outcome.result)
         if state is None:
             fitted = what_was_fitted(result)
@@ -157,7 +161,11 @@ def _for_record(
     except InputError as error:
         notes += [f"There is no outlook. {error}"] * bool(months)
         months = None
-    has_pumps = model.history.pumps if model else record.forcing.varying().pumps
+    has_pumps = (
+        model.history.pumps
+        if model
+        else any(np.ptp(record.forcing.series[name]) for name in record.forcing.pumps)
+    )
     cuts = settings.cuts if has_pumps and (months or record.members) else []
     return settings.model_copy(update={"outlook": months, "cuts": cuts})
 

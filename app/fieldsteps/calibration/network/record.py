@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from fieldsteps.calibration.analysis import record_of
 from fieldsteps.calibration.engine.ensemble import FittedModel
 from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.inputs.bore import BoreRecord
@@ -23,9 +22,9 @@ from fieldsteps.files.cells import has_values
 _MOST_DAYS_AHEAD = 180
 
 
-def own_record(
-    table: BoreTable, settings: CalibrationSettings, model: FittedModel | None, bore_column: str
-) -> BoreRecord:
+def own_table(
+    table: BoreTable, model: FittedModel | None, bore_column: str, notes: list[str]
+) -> BoreTable:
     """A network's files serve many bores, so one that this bore has no use for is no mistake."""
     lacked: set[str] = set()
     if model is not None:
@@ -38,14 +37,13 @@ def own_record(
                 source.numbers(name)
     idle = [part for part in table.parts if _is_idle(part, lacked, bore_column)]
     parts = [part for part in table.parts if all(part is not other for other in idle)]
-    record = record_of(replace(table, parts=parts or table.parts), settings, model)
-    notes = [
+    notes += [
         f"The {choice.role.replace('_', ' ')} is not used, since the bore's model lacks it."
         for part in idle
         for choice in part.series
         if choice.role in lacked
     ]
-    return replace(record, source=record.source.noting(*notes))
+    return replace(table, parts=parts or table.parts)
 
 
 def _is_idle(part: Part, lacked: set[str], bore_column: str) -> bool:
@@ -58,16 +56,21 @@ def _is_idle(part: Part, lacked: set[str], bore_column: str) -> bool:
     return has_empty and set(unread_series(source, 0)) <= set(source.named(bore_column))
 
 
-def with_distances(record: BoreRecord, known: Mapping[str, float], notes: list[str]) -> BoreRecord:
+def with_distances(
+    settings: CalibrationSettings, record: BoreRecord, known: Mapping[str, float], notes: list[str]
+) -> CalibrationSettings:
+    """The settings with this bore's distances, which overrule those given for all."""
     pumps = dict(record.forcing.pumps)
     # A lone pump is called "pumping", and keeps its own name among the columns.
     own = [key.partition(":")[2] for key in record.columns if key.startswith("pumping:")]
     for name in pumps:
         keys = [pump_key(name)] if len(pumps) > 1 else [*map(pump_key, own), ""]
         pumps[name] = next((known[key] for key in keys if key in known), pumps[name])
-        if known and pumps[name] is None:
+        if pumps[name] is None:
             notes.append(f"Setting locations gives no distance to the pump {name!r}.")
-    return replace(record, forcing=replace(record.forcing, pumps=pumps))
+    if len(pumps) == 1:
+        return settings.model_copy(update={"pumping_distance": pumps["pumping"]})
+    return settings.model_copy(update={"pumps": pumps, "pumping_distance": None})
 
 
 def continued(

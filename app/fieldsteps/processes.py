@@ -21,7 +21,6 @@ Runner = Callable[[Iterable[Part]], list[Any]]
 _runner: ContextVar[Runner | None] = ContextVar("runner", default=None)
 #: Starting processes takes seconds, so fewer parts than this share the cores as threads.
 _FEWEST_PARTS = 8
-_IDLE_SECONDS = 20
 
 
 def run_parts(
@@ -77,7 +76,7 @@ def _in_processes(parts: Iterable[Part], workers: int) -> Iterator[Any]:
     from joblib import Parallel, delayed, parallel_config
 
     threads, folder = thread_count() // workers, Path.cwd()
-    with parallel_config("loky", inner_max_num_threads=1, idle_worker_timeout=_IDLE_SECONDS):
+    with parallel_config("loky", inner_max_num_threads=1):
         pool = Parallel(workers, return_as="generator", max_nbytes=None)
         try:
             yield from pool(delayed(_in_worker)(part, threads, folder) for part in parts)

@@ -57,7 +57,8 @@ def test_an_old_reading_gives_no_status(april):
 def test_the_drawdown_is_the_planted_one(april, field):
     bores = april.tables["bores"].set_index("bore")
     np.testing.assert_allclose(bores["drawdown"][:3], field.drawdown[:3], atol=0.15)
-    assert field.drawdown.between(bores["drawdown_lower"], bores["drawdown_upper"]).all()
+    truth = field.drawdown.to_numpy()
+    assert ((bores["drawdown_lower"] < truth) & (truth < bores["drawdown_upper"])).all()
     assert (bores["unexplained_change_lower"] < bores["unexplained_change_upper"]).all()
     (dots,) = april.figure("drawdown").axes[0].lines
     assert set(dots.get_xdata()) <= set(field.locations["pumping_distance"])

@@ -46,9 +46,15 @@ from fieldsteps.outcome import Outcome
 
 
 def analyse(table: BoreTable, settings: CalibrationSettings) -> Outcome[CalibrationResult]:
-    warnings: list[str] = []
     saved = read_model(settings.model) if settings.model else None
-    record = _record(table, settings, saved)
+    return analyse_record(table, record_of(table, settings, saved), settings, saved)
+
+
+def analyse_record(
+    table: BoreTable, record: BoreRecord, settings: CalibrationSettings, saved: FittedModel | None
+) -> Outcome[CalibrationResult]:
+    """``record`` is the table's, to which a network may have added what it saved."""
+    warnings: list[str] = []
     if saved is None:
         if record.heads.may_be_means:
             record = _as_means_or_readings(record, table, settings)
@@ -99,10 +105,10 @@ def analyse(table: BoreTable, settings: CalibrationSettings) -> Outcome[Calibrat
 
 def read_series(table: BoreTable, settings: CalibrationSettings) -> Source:
     """Read all that a run would, without fitting or simulating."""
-    return _record(table, settings, read_model(settings.model) if settings.model else None).source
+    return record_of(table, settings, read_model(settings.model) if settings.model else None).source
 
 
-def _record(
+def record_of(
     table: BoreTable, settings: CalibrationSettings, saved: FittedModel | None
 ) -> BoreRecord:
     if saved is not None:
@@ -120,7 +126,7 @@ def _as_means_or_readings(
     days, is_used = positions(dates, forcing.dates)
     is_used &= in_calibration(dates, settings)
     require_enough(days[is_used], heads[is_used], record)
-    as_means = _record(table, settings.model_copy(update={"head_is_mean": True}), None)
+    as_means = record_of(table, settings.model_copy(update={"head_is_mean": True}), None)
     # Upside-down means fit neither way, and can pass for levels while dated before their rain.
     later, is_covered = positions(np.maximum(dates, as_means.heads.readings.dates), forcing.dates)
     require_upright(later[is_used & is_covered], heads[is_used & is_covered], record, [])

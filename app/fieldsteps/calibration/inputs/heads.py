@@ -16,7 +16,7 @@ from fieldsteps.files.names import name_key
 from fieldsteps.files.terms import unit_column
 from fieldsteps.files.units import METRES
 
-_ONE_AT_A_TIME = "Calibrate one bore at a time, or use fieldsteps batch."
+_ONE_AT_A_TIME = "Calibrate one bore at a time, or set bore_column for a network."
 #: A level with one of these words in its header is a depth.
 _DEPTH = (
     r"(?i)(?<![a-z])((m|ft)?b\.?(g\.?[ls]|ls|[mr]p|toc)|mbd|below|depth|dtw|dip|drawdown|from toc"

@@ -130,6 +130,17 @@ def test_a_forecast_follows_its_calibration(compose, finish, project):
     assert len(pd.read_csv(out / "forecast/forecast.csv")) == expected["date"].nunique()
 
 
+def test_a_network_is_fitted_in_several_processes(compose, finish, project):
+    settings = {"bore_column": "bore", "structure": "soil+hantush"}
+    settings |= {"table": "data/network/weather.csv", "locations": "data/network/locations.csv"}
+    given = ["SOURCE_FILE=data/network/heads.csv", "CONFIGURATION_FILE=", "FIELDSTEPS_THREADS=2"]
+    given.append(f"CONFIGURATION={json.dumps(settings)}")
+    finish(compose("run", "--rm", *(word for x in given for word in ["-e", x]), "calibrate"))
+    bores = geopandas.read_file(project / "out/calibrate/bores.geojson").set_index("bore")
+    assert bores.index[bores["verdict"] == "failed"].tolist() == ["B10"]
+    assert bores.loc["B04", "status"] == "no recent reading"
+
+
 @pytest.mark.filterwarnings("ignore:::movingpandas.*")
 @pytest.mark.usefixtures("docker_services")
 def test_a_collection_passes_through_a_read_only_container_as_any_user(project, tmp_path):

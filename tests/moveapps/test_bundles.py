@@ -219,3 +219,17 @@ def test_a_bore_is_fitted_from_two_uploads_and_simulated_from_its_model(step, re
     for run in [first, second]:
         simulated = pd.read_csv(run / "artifacts" / "annotated.csv")["head_sim"].to_numpy()
         assert simulated == pytest.approx(expected, abs=0.005)
+
+
+def test_a_network_is_fitted_and_then_updated(step, repository):
+    data = repository / "data" / "network"
+    uploads = {"table": "heads.csv", "table_2": "weather.csv", "locations": "locations.csv"}
+    uploads = {setting: data / name for setting, name in uploads.items()}
+    may = step("calibrate", uploads=uploads, bore_column="bore", structure="soil+hantush")
+    uploads = {"table": data / "june_heads.csv", "table_2": data / "june_weather.csv"}
+    june = step("calibrate", uploads=uploads | {"model": may / "artifacts/model.parquet"})
+    bores = pd.read_csv(june / "artifacts/bores.csv", index_col="bore")
+    assert bores.loc[["B04", "B09"], "status"].tolist() == [
+        "no recent reading",
+        "well below normal",
+    ]

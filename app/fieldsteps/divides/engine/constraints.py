@@ -10,7 +10,8 @@ from fieldsteps.divides.engine.kriging import gap_patterns
 
 #: A sum is fixed if it varies this little beside its terms. That allows for rounded values.
 _ROUNDING = 0.03
-_FEWEST_GAUGES = 5
+#: At fewer gauges than these, chance alone would often give one.
+_FEWEST_FOR_SUMS, _FEWEST_FOR_ORDERS = 3, 5
 #: Ordered values stay apart by this share of their size, so that rounding cannot swap them.
 _LEAST_GAP = 1e-3
 #: Constraints that share a variable disturb each other, so they are imposed in turn this often.
@@ -39,13 +40,13 @@ class Constraints(NamedTuple):
     def find(cls, values: Floats, columns: Integers) -> Self:
         """Those among these columns of (gauges, variables)."""
         lowest, highest = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-        columns, found = columns[(highest > lowest)[columns]], cls([], [], lowest, highest)
-        # The terms of one constraint are given at the same gauges.
-        for terms, is_known in gap_patterns(values[:, columns]):
-            if is_known.sum() >= _FEWEST_GAUGES and len(terms) > 1:
-                found.sums.extend(_sums(values[is_known], columns[terms]))
-                found.orders.extend(_orders(values[is_known], columns[terms]))
-        return found
+        columns = columns[(highest > lowest)[columns]]
+        # The terms of a sum are given at the same gauges, or else have only a few gaps.
+        is_common = np.isnan(values[:, columns]).mean(axis=0) <= 0.25
+        groups = [columns[terms] for terms, _ in gap_patterns(values[:, columns])]
+        groups += [columns[is_common]] if len(groups) > 1 else []
+        sums = {(*each.columns,): each for terms in groups for each in _sums(values, terms)}
+        return cls([*sums.values()], [*_orders(values, columns)], lowest, highest)
 
     def impose(self, values: Floats) -> None:
         """Move (rows, variables) until all of them hold, staying within the gauges' range."""
@@ -74,22 +75,29 @@ class Constraints(NamedTuple):
 
 
 def _orders(values: Floats, columns: Integers) -> Iterator[Order]:
-    columns = columns[np.argsort(values[:, columns].mean(axis=0), kind="stable")]
-    lowest = values.min(axis=0)
+    columns = columns[np.argsort(np.nanmean(values[:, columns], axis=0), kind="stable")]
+    lowest, highest = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
     for n, lesser in enumerate(columns):
         # Estimates stay within the gauges' range, which keeps any other pair in order.
-        overlapping = columns[n + 1 :][lowest[columns[n + 1 :]] < values[:, lesser].max()]
+        overlapping = columns[n + 1 :][lowest[columns[n + 1 :]] < highest[lesser]]
         gaps = values[:, overlapping] - values[:, [lesser]]
-        least = _LEAST_GAP * float(np.median(abs(values[:, lesser])))
-        for m in np.flatnonzero((gaps >= 0).all(axis=0) & gaps.any(axis=0)):
+        least = _LEAST_GAP * float(np.nanmedian(abs(values[:, lesser])))
+        holds = ((gaps >= 0).sum(axis=0) >= _FEWEST_FOR_ORDERS) & ~(gaps < 0).any(axis=0)
+        for m in np.flatnonzero(holds & (gaps > 0).any(axis=0)):
             yield Order(int(lesser), int(overlapping[m]), least)
 
 
-def _sums(values: Floats, columns: Integers) -> list[FixedSum]:
+def _sums(given: Floats, columns: Integers) -> Iterator[FixedSum]:
     from scipy.optimize import nnls  # slow to import
 
+    values = given[~np.isnan(given[:, columns]).any(axis=1)]
+    if len(values) < _FEWEST_FOR_SUMS:
+        return
+    columns = columns[np.ptp(values[:, columns], axis=0) > 0]
+    if len(columns) < 2:
+        return
     values = values[:, columns]
-    spreads, found = values.std(axis=0), {}
+    spreads = values.std(axis=0)
     scaled = np.linalg.qr((values - values.mean(axis=0)) / spreads, "r") / len(values) ** 0.5
     unexplained = 1 / np.linalg.inv(scaled.T @ scaled + 1e-4 * np.eye(len(columns))).diagonal()
     for n in np.flatnonzero(unexplained < 0.01):
@@ -99,7 +107,7 @@ def _sums(values: Floats, columns: Integers) -> list[FixedSum]:
         slopes[n] = 1
         is_term = abs(slopes - 1) < 0.3
         for terms in map(np.flatnonzero, [is_term, is_term & (spreads > spreads[n] / 100)]):
-            if (totals := values[:, terms].sum(axis=1)).std() < _ROUNDING * spreads[terms].min():
-                found[*terms] = FixedSum(columns[terms], float(np.median(totals)))
+            totals = given[:, columns[terms]].sum(axis=1)
+            if np.nanstd(totals) < _ROUNDING * spreads[terms].min():
+                yield FixedSum(columns[terms], float(np.nanmedian(totals)))
                 break
-    return list(found.values())

@@ -31,7 +31,8 @@ def estimate(gauges, **settings):
         ("kge", np.nan, 0.7, {}),
         ("NASH", -0.8, 0.7, {}),
         ("kge_calibrated", -0.8, 0.7, {}),
-        ("rmse", np.inf, 1.5, {"score_column": "rmse"}),
+        ("kgeval", -0.8, 0.7, {}),
+        *[("rmse", bad, 1.5, {"score_column": "rmse"}) for bad in [np.inf, 9999, 1e10, -1]],
         ("best_score", 0.95, 0.2, {"score_column": "best_score", "score_kind": "1-efficiency"}),
     ],
 )
@@ -45,7 +46,7 @@ def test_an_unsound_calibration_serves_no_basin(name, bad, good, settings):
     assert list(outcome.frame.filter(like="_estimate")) == ["X1_estimate", "q_mean_estimate"]
 
 
-@pytest.mark.parametrize("name", ["best_score", "objFunVal", "1-KGE", "kge_loss", "OF", "obj_val"])
+@pytest.mark.parametrize("name", ["best_score", "objFunVal", "1-KGE", "kge_loss", "OF", "neg_kge"])
 def test_a_score_of_unknown_direction_stops_the_run(name):
     for settings in [{}, {"score_column": name}]:
         with pytest.raises(InputError, match="which way is better"):
@@ -60,6 +61,52 @@ def test_another_score_than_kge_or_nse_is_never_passed_over(name):
     assert estimate(gauges, score_column=name).frame.X1_upper.max() <= GAUGES.X1[~IS_BAD].max()
 
 
+@pytest.mark.parametrize("score", [{"kge": 0.7}, {"formulation": "gr4j"}])
+def test_a_calibration_whose_status_is_failed_serves_no_basin(score):
+    outcome = estimate(SPOILT.assign(status=np.where(IS_BAD, "FAILED", "done"), **score))
+    assert outcome.frame.X1_upper.max() <= GAUGES.X1[~IS_BAD].max()
+    assert any("No score was read" in text for text in outcome.warnings) == ("kge" not in score)
+
+
+def test_another_runs_score_does_not_displace_the_calibrations_own():
+    gauges = SPOILT.assign(kge_regional=0.5, kge_cal=np.where(IS_BAD, -0.8, 0.7))
+    assert estimate(gauges).frame.X1_upper.max() <= GAUGES.X1[~IS_BAD].max()
+
+
+@pytest.mark.parametrize(
+    ("name", "others", "message"),
+    [
+        ("kge_after", {"kge_before": 0.3}, "could each be the score of X1"),
+        ("Guete", {}, "'Guete' .* looks like a score"),
+        ("Guete", {"formulation": "gr4j"}, "'Guete' .* looks like a score"),
+    ],
+)
+def test_the_run_asks_for_a_score_that_it_cannot_tell(name, others, message):
+    gauges = SPOILT.assign(**{name: np.where(IS_BAD, -0.8, 0.7)}, **others)
+    with pytest.raises(InputError, match=message):
+        estimate(gauges)
+    found = estimate(gauges, score_column=name, score_kind="efficiency").frame
+    assert found.X1_upper.max() <= GAUGES.X1[~IS_BAD].max()
+
+
+def test_parameters_that_are_named_like_a_score_or_a_signature_are_handed_on():
+    outcome = estimate(GAUGES.assign(Ns=GAUGES.X1 / 100, q0=GAUGES.X1 / 1e6))
+    assert list(outcome.tables["formulation_assignment"])[2:] == ["X1", "Ns", "q0"]
+
+
+def test_two_tables_may_spell_a_formulation_differently():
+    scores = GAUGES.drop(columns="X1").assign(formulation="cfe-s noah")
+    parameters = GAUGES.drop(columns="kge").assign(formulation="Noah CFE-S")
+    found = estimate(scores, parameters=parameters).frame
+    pd.testing.assert_frame_equal(found, estimate(GAUGES.assign(formulation="Noah CFE-S")).frame)
+
+
+def test_a_saved_model_knows_its_gauged_basins_without_their_leading_zeros():
+    region = estimate(GAUGES)
+    found = fieldsteps.run("divides", BASINS.astype({"gauge_id": int}), model=region).frame
+    assert found.X1_estimate.tolist() == region.frame.X1_estimate.tolist()
+
+
 def test_a_run_without_a_score_loses_to_one_that_has_one():
     runs = pd.concat([SPOILT.assign(kge=np.nan, status="crashed"), GAUGES.assign(status="done")])
     pd.testing.assert_frame_equal(estimate(runs).frame, estimate(GAUGES).frame)
@@ -70,10 +117,28 @@ def test_modules_in_another_order_are_the_same_formulation():
     assert {*found.formulation} == {"noah cfe-s"}
 
 
-def test_a_failure_counts_against_its_formulation():
-    crashing = SPOILT.assign(formulation="cfe", kge=np.where(IS_BAD, -9999, 0.75))
-    outcome = estimate(pd.concat([crashing, GAUGES.assign(formulation="topmodel")]))
-    assert {*outcome.frame.formulation} == {"topmodel"}
+@pytest.mark.parametrize("is_long", [False, True])
+@pytest.mark.parametrize("failure", [{"kge": -9999}, {"status": "crashed"}])
+def test_a_failure_counts_against_its_formulation(failure, is_long):
+    crashing = SPOILT.assign(formulation="cfe", kge=0.75, status="done")
+    crashing.loc[IS_BAD, [*failure]] = [*failure.values()]
+    gauges = pd.concat([crashing, GAUGES.assign(formulation="topmodel", status="done")])
+    if is_long:
+        gauges = gauges.melt(["gauge_id", "formulation", "status"], var_name="parameter")
+    assert {*estimate(gauges).frame.formulation} == {"topmodel"}
+
+
+def test_scores_that_no_setting_can_use_are_refused():
+    with pytest.raises(InputError, match="change its sign"):
+        estimate(SPOILT.assign(neg_kge=-0.7), score_column="neg_kge", score_kind="error")
+    with pytest.raises(InputError, match="every calibration failed"):
+        estimate(SPOILT.assign(kge=-9999))
+
+
+@pytest.mark.parametrize(("value", "is_code"), [(-99, True), (9999, True), (999.9, False)])
+def test_a_code_for_no_data_is_no_parameters_value(value, is_code):
+    found = estimate(GAUGES.assign(X1=GAUGES.X1.mask(IS_BAD, value))).frame.X1_estimate
+    assert found.between(GAUGES.X1.min(), GAUGES.X1.max()).all() == is_code
 
 
 def test_a_basin_keeps_a_good_calibration_that_the_common_formulation_lacks():
@@ -98,6 +163,16 @@ def test_rounded_sums_are_found_among_other_parameters(gauges):
     found = {round(s.total): s.columns.tolist() for s in Constraints.find(values, np.r_[:20]).sums}
     assert found == {1: [0, 1, 2], 100: [3, 4]}
     assert not Constraints.find(values, np.r_[5:20]).sums
+
+
+def test_gaps_hide_no_sum_or_order():
+    random = np.random.default_rng(0)
+    lesser = random.random(20)
+    values = np.column_stack([random.dirichlet([1] * 3, 20), lesser + 5, 1.1 * lesser + 5])
+    values[[0, 1, 2], [0, 1, 3]] = np.nan
+    found = Constraints.find(values, np.r_[:5])
+    assert [each.columns.tolist() for each in found.sums] == [[0, 1, 2]]
+    assert [each[:2] for each in found.orders] == [(3, 4)]
 
 
 def test_sums_and_orders_that_share_terms_all_hold():
@@ -165,6 +240,14 @@ def test_the_stated_skill_is_that_at_the_ungauged_divides(where):
     assert (found.margin < 0.1) == (where == "Anywhere")
     assert 0.85 <= found.held < 0.98
     assert (found.flagged > 0.15) == (where == "In the western quarter")
+
+
+def test_the_report_says_that_its_skill_does_not_cover_flagged_divides():
+    basins = BASINS.assign(rain=BASINS.rain.mask(BASINS.index > 26, 9))
+    outcome = fieldsteps.run("divides", basins, gauges=GAUGES, clusters=2, max_clusters=2)
+    count = outcome.frame.unlike_donors.sum()
+    said = f"does not cover the divides flagged in unlike_donors</b> ({count})"
+    assert count > 0 and said in outcome.files()["report.html"].decode()
 
 
 def test_the_stated_skill_is_low_where_the_ungauged_divides_differ_little():

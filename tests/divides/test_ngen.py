@@ -154,6 +154,7 @@ def test_calibrated_realizations_are_read_and_written_back(fabric, tmp_path):
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         for row in GAUGES.itertuples():
             given = {"SLOTH": {"z": 0.0}, "CFE": {"b": row.b}, "NoahOWP": {"MP": row.MP, "b": 0.5}}
+            given["CFE"]["giuh"] = [0.6, 0.4]
             text = realization("NoahOWP CFE", **given)
             (folder / f"gage-{row.gage_id}.json").write_text(text)
             archive.writestr(f"USGS_{row.gage_id}/realization_20240115.json", text)
@@ -163,6 +164,7 @@ def test_calibrated_realizations_are_read_and_written_back(fabric, tmp_path):
     outcome = divides(fabric, parameters=folder, realization=tmp_path / "template.json")
     written = json.loads(outcome.files()["realization.json"])["catchments"]["cat-523"]
     assert written["forcing"] == {"path": "./forcing/cat-523.csv"}
+    assert any("lists or text: giuh" in text for text in outcome.warnings)
     _, noah, cfe = (m["params"] for m in written["formulations"][0]["params"]["modules"])
     assert (noah["model_params"], cfe["model_params"]) == ({"MP": 8.2, "b": 0.5}, {"b": 6.3})
 

@@ -130,17 +130,20 @@ def _respelt(column: pd.Series) -> pd.Series:
     return pd.Series(text, column.index, TEXT, column.name)
 
 
-def _discard_outlying_codes(attribute: Attribute, seen: Range | None) -> None:
-    """Discard −99 among positive values, and 9999 or the like if it is far from the others."""
-    values = attribute.values
-    if np.fmin.reduce(values) > -99 and np.fmax.reduce(values) < 999:
-        return
+def outlying_codes(values: Floats, seen: Range | None = None) -> Flags:
+    """Which are −99 among positive values, or 9999 or the like and far from the others."""
     is_code = np.isin(values.round(2), MAYBE_NO_DATA)
-    if is_code.any() and (seen or not is_code.all()):
-        low, high = seen or (np.fmin.reduce(values[~is_code]), np.fmax.reduce(values[~is_code]))
-        # Far means outside the others' range by more than its width.
-        is_far = (values < (0 if low >= 0 else 2 * low - high)) | (values > 2 * high - low)
-        attribute.discard(is_code & is_far, "no-data")
+    if not is_code.any() or (is_code.all() and not seen):
+        return np.zeros(len(values), bool)
+    low, high = seen or (np.fmin.reduce(values[~is_code]), np.fmax.reduce(values[~is_code]))
+    # Far means outside the others' range by more than its width.
+    return is_code & ((values < (0 if low >= 0 else 2 * low - high)) | (values > 2 * high - low))
+
+
+def _discard_outlying_codes(attribute: Attribute, seen: Range | None) -> None:
+    values = attribute.values
+    if np.fmin.reduce(values) <= -99 or np.fmax.reduce(values) >= 999:
+        attribute.discard(outlying_codes(values, seen), "no-data")
 
 
 def _discard_impossible(attribute: Attribute, low: float, high: float, seen: Range | None) -> None:

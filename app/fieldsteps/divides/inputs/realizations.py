@@ -1,6 +1,7 @@
 """ngen realizations: a template to fill in, and calibrated ones that hold a gauge's parameters."""
 
 import json
+import math
 import re
 import zipfile
 from collections.abc import Iterator
@@ -81,7 +82,12 @@ def read_calibrated(given: object) -> Source | None:
                 f"No realization in {given} has model_params. Set parameters to calibrated ones."
             )
         return None
-    source = Source(_as_table(rows), files=(File(given.name, len(rows)),))
+    table = _as_table(rows)
+    source = Source(table, files=(File(given.name, len(rows)),))
+    if len(lists := table.columns[table.isna().all()]):
+        source = source.noting(
+            f"Left out these parameters of {given.name}, which are lists or text: {listing(lists)}."
+        )
     if others:
         return source.noting(
             f"Left out {counted(len(others), 'file')} of {given.name} with no model_params: "
@@ -132,7 +138,7 @@ def _checked(formulations: Any) -> list[dict[str, Any]]:
 
 
 def _parameters(content: dict[str, Any]) -> dict[str, dict[str, float]]:
-    """The numbers in each module's ``model_params``. Empty if there are none."""
+    """Each module's ``model_params``, with NaN for a list or text. Empty if there are none."""
     everywhere, own, groups = (
         content.get(key) or {} for key in ["global", "catchments", "formulation_groups"]
     )
@@ -143,9 +149,9 @@ def _parameters(content: dict[str, Any]) -> dict[str, dict[str, float]]:
     found = [
         {
             module["model_type_name"]: {
-                name: value
+                name: value if type(value) in (int, float) else math.nan
                 for name, value in (module.get("model_params") or {}).items()
-                if type(value) in (int, float)
+                if type(value) in (int, float, list, str)
             }
             # SLOTH's are constants that stand in for other modules' outputs.
             for module in modules_in(each)
@@ -166,7 +172,7 @@ def _as_table(rows: dict[PurePath, dict[str, dict[str, float]]]) -> pd.DataFrame
         for modules in rows.values()
         for values in modules.values()
         for name, value in values.items()
-        if any(other.get(name, value) != value for other in modules.values())
+        if any(abs(other.get(name, value) - value) > 0 for other in modules.values())
     }
     return pd.DataFrame(
         {"gage_id": _gauge_of(file), "formulation": " ".join(modules)}

@@ -53,6 +53,8 @@ def learn(gauged: Gauged, basins: Basins, settings: DivideSettings) -> Learnt:
     names = sorted({name for _, name in named.index} | {n for _, n in gauged.scores.index if n})
     screenings = {n: screen(gauged, n, basins.has_attributes, settings.min_score) for n in names}
     lending = [name for name in names if len(screenings[name].donors)]
+    if names and not any(len(each.poor) + len(each.donors) for each in screenings.values()):
+        raise InputError("No gauge can be a donor: every calibration failed or has no score.")
     if names and not lending:
         raise InputError(
             "No gauge can be a donor: none with attributes has a KGE or NSE of "

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fieldsteps.arrays import Codes, Flags, Floats, Integers, Singles
 from fieldsteps.divides.engine.estimator import DONORS
+from fieldsteps.divides.inputs.ids import positions_in
 from fieldsteps.divides.regionalization.basins import ROWS_PER_JOB, Region, to_nearest
 from fieldsteps.divides.regionalization.donors import (
     Donors,
@@ -132,7 +132,7 @@ class Transfer:
         if count := int(self.is_unlike.sum()):
             yield (
                 f"Unlike any donor, or further from one than was tested: {counted(count, 'divide')}"
-                ". The held-out skill and the ranges may not hold there. See the column "
+                ". The held-out skill does not cover them, and may be none there. See the column "
                 "unlike_donors."
             )
         if self.changed:
@@ -182,7 +182,7 @@ def transfer(donors: Donors, region: Region, gauged_rows: Integers | None = None
 def _recognised(donors: Donors, region: Region) -> tuple[Integers, int]:
     """Each row's place among the gauged divides or −1, and how many match by their id alone."""
     ids, gauged = region.clustering.divides.ids, donors.gauged
-    lines = pc.index_in(ids, gauged.ids, skip_nulls=True).fill_null(-1).to_numpy()
+    lines = positions_in(ids, gauged.ids)
     saved = np.append(gauged.fingerprints, np.nan)[lines]
     is_same = np.isclose(fingerprints(region), saved, rtol=0, atol=1e-3, equal_nan=True)
     return np.where(is_same, lines, -1), int(np.sum((lines >= 0) & ~is_same))

@@ -1,5 +1,6 @@
 """One table of gauges: which of its columns are scores, parameters and signatures."""
 
+import json
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple
@@ -8,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fieldsteps.arrays import Floats
+from fieldsteps.arrays import Flags, Floats
 from fieldsteps.divides.engine.encodings import class_key
+from fieldsteps.divides.inputs.attributes import outlying_codes
 from fieldsteps.divides.inputs.catchments import emptied
 from fieldsteps.divides.inputs.gauges import scores
 from fieldsteps.divides.inputs.gauges.scores import NAMES
@@ -18,10 +20,10 @@ from fieldsteps.divides.inputs.names import BOOKKEEPING, COORDINATE, USUAL, why_
 from fieldsteps.divides.inputs.roles import declaring, side_column
 from fieldsteps.divides.inputs.summaries import rows_left_out
 from fieldsteps.divides.settings import DivideSettings
-from fieldsteps.errors import InputError, listing
+from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.cells import has_values, mostly_match, sample
 from fieldsteps.files.layout import OWN_FORMAT, SETTING, USUAL_NAME, Choice
-from fieldsteps.files.missing import NO_DATA
+from fieldsteps.files.missing import MAYBE_NO_DATA, NO_DATA
 from fieldsteps.files.names import COORDINATES, name_key
 from fieldsteps.files.numbers import holds_numbers
 from fieldsteps.files.source import Source
@@ -31,6 +33,8 @@ _KEYS = ("gauge", "formulation", "period", "run")
 _LONG, _PLACING = ("parameter", "value"), ("outlet", "drainage_area")
 #: Text with more kinds than this is no class.
 _MOST_CLASSES = 40
+#: Scores that stand for a failure: codes for no data, and optimisers' penalties.
+_FAILURES = (*NO_DATA, *MAYBE_NO_DATA, *(float(f"1e{power}") for power in range(6, 30)))
 _DESCRIBING = set(
     map(name_key, USUAL.column_names("gauge", "divide", "area") + NAMES["describing"])
 )
@@ -71,12 +75,15 @@ def _widened(source: Source) -> Source:
     source = emptied(
         source, rows_left_out(source, as_text(source.column(side_column(source, "gauge"))))
     )
-    scored = [c for c in source.table if scores.is_score(c)]
+    scored = [c for c in source.table if scores.is_score(c) or name_key(c) in NAMES["failures"]]
     declared = [column for choice in layout.every("score") for column in choice.columns]
     keys = [c.columns[0] for c in layout.every(*_KEYS)]
     keys = list(dict.fromkeys([*keys, *scored, *declared]))
     long = pd.DataFrame({c: as_text(source.column(c)).to_pylist() for c in [*keys, name]})
-    long = long.assign(**{"": _cells(source, value, False)}).dropna(subset=[name, ""])
+    # Codes stay, since one in a row of scores marks a failure.
+    is_numbers = _is_amounts(source.column(value))
+    values = source.numbers(value) if is_numbers else _cells(source, value, False)
+    long = long.assign(**{"": values}).dropna(subset=[name, ""])
     long = long.drop_duplicates()
     for row in long.index[long.duplicated([*keys, name])][:1]:
         advice = declaring(source, 'run = "COLUMN"')
@@ -121,12 +128,20 @@ def _read_wide(source: Source, settings: DivideSettings, has_parameters: bool) -
         )
     if settings.score_kind is None and (unsaid := [*filter(scores.is_unclear, compared)]):
         raise ask_for_score(source, unsaid[0])
+    for name in filter(scores.is_unclear, compared if measure == "error" else []):
+        if cells[name].median() < 0:
+            raise InputError(
+                f"Column {name!r} of {source.name} is mostly negative, but an error is 0 at best. "
+                "If it is minus a KGE or NSE, change its sign and set score_kind to efficiency."
+            )
     # Measured signatures need no score.
     needs_none = layout.is_declined("score") or (rest and all(map(scores.is_signature, rest)))
     numbers = (
         [] if needs_none else [n for n in cells.drop(columns=listed) if cells[n].dtype == float]
     )
     other_scores = [*filter(scores.is_score, numbers)]
+    if not is_wide or any(map(scores.is_parameter, rest)):
+        other_scores += [name for name in numbers if scores.is_like_efficiency(name, cells[name])]
 
     rows = keys.index
     choices = [c if c.is_users else replace(c, how=USUAL_NAME) for c in choices]
@@ -143,6 +158,8 @@ def _read_wide(source: Source, settings: DivideSettings, has_parameters: bool) -
         for name in rest:
             is_parameter = has_parameters and (is_of_parameters or not _is_signature(name, is_wide))
             read["parameters" if is_parameter else "signatures"].append(name)
+        if len(compared) > 1 and not score_column and "score" not in declared:
+            _require_models(source, compared, rest)
         if doubtful:
             source = source.noting(
                 f"Estimated {listing(doubtful)} as signatures. If they are the scores of models, "
@@ -164,6 +181,12 @@ def _read_wide(source: Source, settings: DivideSettings, has_parameters: bool) -
     for name in {*compared, *screening}:
         is_turned = settings.score_kind == "1-efficiency" and name in compared
         cells[name] = _scores(source, name, is_turned)
+    if (is_failed := _is_failed(source)).any():
+        cells.loc[is_failed, [*{*compared, *screening}]] = -np.inf
+        if not compared:
+            cells.loc[is_failed, read["parameters"]] = np.nan
+            runs = counted(int(is_failed.sum()), "failed calibration")
+            source = source.noting(f"Left out {runs} of {source.name}.")
     if compared and read["parameters"] and run is None and period is None:
         # Each scored row is a run. Its label settles a tie, so it must not depend on their order.
         labels = pd.util.hash_pandas_object(cells[compared + read["parameters"]], index=False)
@@ -190,13 +213,36 @@ def _read_wide(source: Source, settings: DivideSettings, has_parameters: bool) -
 def ask_for_score(source: Source, name: Hashable) -> InputError:
     advice = declaring(source, 'score = "none"')
     what = f"is a score, but not a plain KGE or NSE. To judge by it, set score_column to {name}"
-    if scores.is_unclear(name):
+    if scores.is_unclear(name) or not scores.is_score(name):
         what = (
             "looks like a score, but its name does not say which way is better. Set score_column "
             f"to {name}, and score_kind to efficiency (like KGE), 1-efficiency (like 1 − KGE) or "
             "error (like RMSE)"
         )
     return InputError(f"Column {name!r} of {source.name} {what}. To use no score, {advice}.")
+
+
+def _require_models(source: Source, compared: list[Hashable], rest: list[Hashable]) -> None:
+    """Several scores make the rest signatures, which nothing screens. They may be one model's."""
+    unknown = [name for name in rest if not scores.is_signature(name)]
+    are_models = any(scores.names_a_model(scores.ScoreName.of(name).model) for name in compared)
+    if unknown and (not are_models or any(map(scores.is_parameter, rest))):
+        advice = declaring(source, f"signatures = {json.dumps(rest, ensure_ascii=False)}")
+        raise InputError(
+            f"Columns {listing(compared)} of {source.name} could each be the score of "
+            f"{listing(unknown)}. Set score_column to the one that is. If they are the scores of "
+            f"different models and the rest are signatures, {advice}."
+        )
+
+
+def _is_failed(source: Source) -> Flags:
+    """Which rows say, in a column such as ``status``, that their calibration failed."""
+    is_failed = np.zeros(len(source), bool)
+    for column, words in NAMES["failures"].items():
+        for name in source.named(column):
+            said = as_text(source.column(name)).to_pylist()
+            is_failed |= np.isin([name_key(each) for each in said], words)
+    return is_failed
 
 
 def _is_signature(name: Hashable, is_wide: bool) -> bool:
@@ -207,12 +253,14 @@ def _is_signature(name: Hashable, is_wide: bool) -> bool:
 def _scores(source: Source, name: Hashable, is_turned: bool) -> Floats:
     """A column of scores, with −∞ for a calibration that failed."""
     values = source.numbers(name)
-    is_failed = np.isinf(values) | np.isin(values, NO_DATA)
+    is_failed = (abs(values) >= 1e30) | np.isin(values, _FAILURES)
+    if scores.ScoreName.of(name).measure in {*scores.ERRORS} - {*NAMES["scores"]["signed"]}:
+        is_failed |= values < 0
     return np.where(is_failed, -np.inf, 1 - values if is_turned else values)
 
 
 def _formulations(source: Source, name: Hashable, ids: pa.Array) -> pd.Series:
-    """Each row's modules, parted by spaces, and spelt and ordered as they first are."""
+    """Each row's modules, parted by spaces."""
     modules = pd.Series(as_text(source.column(name)).to_pylist(), dtype=object)
     if (is_blank := modules.isna() & np.asarray(ids.is_valid())).any():
         advice = declaring(source, 'formulation = "none"')
@@ -220,7 +268,11 @@ def _formulations(source: Source, name: Hashable, ids: pa.Array) -> pd.Series:
             f"{source.place(name, int(is_blank.argmax()))} is empty. Name the formulation, or "
             f"remove the row. If the column is something else, {advice}."
         )
-    modules = modules.fillna("").str.replace(r"[\s,;+]+", " ", regex=True)
+    return as_first_spelt(modules.fillna("").str.replace(r"[\s,;+]+", " ", regex=True))
+
+
+def as_first_spelt(modules: pd.Series) -> pd.Series:
+    """Formulations that differ only in case, punctuation or order are one."""
     keys = modules.map(lambda text: " ".join(sorted(map(class_key, text.split()))))
     return modules.groupby(keys).transform("first")
 
@@ -274,7 +326,9 @@ def _is_amounts(column: pd.Series) -> bool:
 def _cells(source: Source, name: Hashable, is_number: bool) -> pd.Series:
     if _is_amounts(column := source.column(name)) or is_number:
         values = source.numbers(name)
-        return pd.Series(np.where(np.isfinite(values) & ~np.isin(values, NO_DATA), values, np.nan))
+        values = np.where(np.isfinite(values) & ~np.isin(values, NO_DATA), values, np.nan)
+        # 999.9 may be a parameter at its bound.
+        return pd.Series(values).mask(outlying_codes(values) & (values // 1 != 999))
     cells = pd.Series(as_text(column).to_pylist(), dtype=object)
     if cells.dropna().str.lower().isin(["true", "false"]).all():
         return cells.str.lower().map({"true": True, "false": False}).astype(object)

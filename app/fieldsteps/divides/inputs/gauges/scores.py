@@ -20,7 +20,7 @@ PERIODS = {word: rank for rank, some in enumerate(NAMES["periods"].values()) for
 _VAGUE_NAMES = {*map(name_key, NAMES["scores"]["vague_names"])}
 _WHOLE_NAMES = {*ERRORS, *_VAGUE, *_VAGUE_NAMES, *map(name_key, NAMES["scores"]["others"])}
 #: A name with one of these words is a score's. A parameter may be called ``precip_bias``.
-_SCORE_WORDS = {*EFFICIENCIES, *ERRORS, *_VAGUE} - {"bias", "error", "loss", "cost"}
+_SCORE_WORDS = {*EFFICIENCIES, *ERRORS, *_VAGUE} - {"bias", "error", "loss", "cost", "sse"}
 _UNSTATED_PERIOD = 1
 
 
@@ -66,7 +66,13 @@ def find_scores(
     if not chosen and (declared or table.layout.is_declined("score")):
         compared = list(declared.columns) if declared else []
         screening = screening if declared else []
-    rest: list[Hashable] = [name for name in cells if name not in compared and not is_score(name)]
+    # No efficiency is over 1, so such an Ns is a number of reservoirs.
+    is_count = {name: _whole(name) == "ns" and cells[name].max() > 1 for name in numbers}
+    rest: list[Hashable] = [
+        name
+        for name in cells
+        if name not in compared and (is_count.get(name) or not is_score(name))
+    ]
     unknown = [name for name in rest if name in numbers and not is_signature(name)]
     in_file_name, doubtful = ScoreName.of(table.stem).measure, []
     if (
@@ -75,7 +81,7 @@ def find_scores(
         and len(unknown) > 1
         and cells[unknown].max().max() <= 1
     ):
-        if in_file_name or any(map(_names_a_model, unknown)):
+        if in_file_name or any(map(names_a_model, unknown)):
             compared, rest = unknown, [name for name in rest if name not in unknown]
         elif not any(map(is_signature, rest)):
             doubtful = unknown
@@ -97,8 +103,18 @@ def is_unclear(name: Hashable) -> bool:
     return is_score(name) and is_vague and not is_measure
 
 
+def is_like_efficiency(name: Hashable, values: pd.Series) -> bool:
+    """Whether a column of unknown name is spread as a KGE is when some calibrations are bad."""
+    is_known = is_signature(name) or is_parameter(name)
+    return not is_known and values.min() < 0 and 0.3 < values.median() <= values.max() <= 1
+
+
 def is_signature(name: Hashable) -> bool:
-    return which_outcome(name) == "a flow signature"
+    return which_outcome(name) == "a flow signature" and not is_parameter(name)
+
+
+def is_parameter(name: Hashable) -> bool:
+    return name_key(name) in NAMES["parameters"]
 
 
 def words(name: Hashable) -> list[str]:
@@ -143,11 +159,18 @@ def _usual_scores(
         if (said := ScoreName.of(name)).measure in measures
         and not set(words(name)) & set(NAMES["scores"]["variants"])
     }
+    # Beside kge_cal, a kge_regional is of some other run, whatever its period.
+    plain = {said.measure for said in names.values() if not said.model}
+    names = {
+        name: said
+        for name, said in names.items()
+        if not said.model or said.measure not in plain or names_a_model(said.model)
+    }
     preference = {name: (measures.index(said.measure), said.period) for name, said in names.items()}
     best = [name for name in names if preference[name] == min(preference.values())]
     return [name for name in best if not names[name].model][:1] or best
 
 
-def _names_a_model(name: Hashable) -> bool:
+def names_a_model(name: Hashable) -> bool:
     said = {form for word in words(name) for form in (word, word.rstrip("0123456789"))}
     return which_outcome(name) is not None or bool(said & set(NAMES["models"]))

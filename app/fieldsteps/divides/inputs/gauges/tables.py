@@ -13,7 +13,12 @@ from fieldsteps.divides.inputs.gauges import scores
 from fieldsteps.divides.inputs.gauges.basins import find_basins
 from fieldsteps.divides.inputs.gauges.crosswalk import Crosswalk, NoBasins, examples
 from fieldsteps.divides.inputs.gauges.network import has_flowpaths
-from fieldsteps.divides.inputs.gauges.one_table import GaugeTable, ask_for_score, read_gauge_table
+from fieldsteps.divides.inputs.gauges.one_table import (
+    GaugeTable,
+    as_first_spelt,
+    ask_for_score,
+    read_gauge_table,
+)
 from fieldsteps.divides.inputs.ids import positions_in
 from fieldsteps.divides.inputs.names import columns_named
 from fieldsteps.divides.inputs.positions import Places
@@ -90,7 +95,7 @@ def read_gauged(
     crosswalk, sources, warnings = find_basins(divides, places, given, wanted, settings)
     known = pa.array(crosswalk.gauges, pa.large_string())
     shown = known if crosswalk.has_basins else divides.ids
-    tables = _best_runs([_matched(table, known, shown, warnings) for table in tables])
+    tables = _best_runs([_matched(table, known, shown, warnings) for table in _spelt_alike(tables)])
     crosswalk = _with_lost_zeros(crosswalk, tables, known) if crosswalk.has_basins else crosswalk
     sources = [*(table.source for table in tables), *sources]
     return _merged(crosswalk, tables, sources, warnings, settings)
@@ -117,6 +122,19 @@ def _require_scores(settings: DivideSettings, tables: list[GaugeTable]) -> None:
             "Setting min_score needs a KGE or NSE for each gauge. Set gauges to a table that has "
             "one, and score_column to its name, or clear min_score."
         )
+
+
+def _spelt_alike(tables: list[GaugeTable]) -> list[GaugeTable]:
+    """The tables, with each formulation spelt as that of the parameters has it."""
+    parts = ["parameters", "scores", "efficiencies"]
+    frames = [getattr(table, part) for table in tables[::-1] for part in parts]
+    names = pd.Series([name for rows in frames for name in rows.formulation.unique()], dtype=object)
+    spelt = dict(zip(names, as_first_spelt(names), strict=True))
+
+    def respelt(rows: pd.DataFrame) -> pd.DataFrame:
+        return rows.assign(formulation=[spelt[name] for name in rows.formulation])
+
+    return [t._replace(**{part: respelt(getattr(t, part)) for part in parts}) for t in tables]
 
 
 def _matched(
@@ -240,6 +258,11 @@ def _merged(
         warnings,
     )
     _check(gauged)
+    if gauged.scores.empty and (len(parameters) or any(map(scores.is_parameter, signatures))):
+        warnings.append(
+            "No score was read, so every calibration is a donor. If a column holds one, set "
+            "score_column."
+        )
     return gauged
 
 

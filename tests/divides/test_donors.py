@@ -155,6 +155,14 @@ def test_a_sum_that_holds_at_every_donor_holds_in_the_estimates():
         assert table.filter(regex="^A").sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-8)
 
 
+def test_a_term_that_a_calibration_lacks_completes_its_own_sum():
+    shares = np.random.default_rng(1).dirichlet([3] * 3, 12)
+    gauges = GAUGES.assign(A1=shares[:, 0], A2=shares[:, 1], A3=shares[:, 2])
+    gauges.loc[gauges["A3"].sub(gauges["A3"].median()).abs().idxmin(), "A3"] = np.nan
+    totals = estimate(gauges).frame.filter(regex="A._est").sum(axis=1)
+    assert totals.to_numpy() == pytest.approx(1, abs=1e-6)
+
+
 @pytest.mark.parametrize("gauges", [40, 14])
 def test_rounded_sums_are_found_among_other_parameters(gauges):
     random = np.random.default_rng(0)

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from fieldsteps.arrays import Floats, Integers
+from fieldsteps.arrays import Flags, Floats, Integers
 from fieldsteps.divides.engine.kriging import gap_patterns
 
 #: A sum is fixed if it varies this little beside its terms. That allows for rounded values.
@@ -63,6 +63,14 @@ class Constraints(NamedTuple):
                     np.where(lacking > 0, self.highest[columns], self.lowest[columns]) - some
                 )
                 values[:, columns] += lacking * room / room.sum(axis=1, keepdims=True).clip(1e-300)
+
+    def fit_around(self, values: Floats, is_given: Flags) -> Floats:
+        """The values with only those moved that are not given."""
+        moved = values.copy()
+        for _ in range(_TURNS if self.sums or self.orders else 0):
+            self.impose(moved)
+            moved[is_given] = values[is_given]
+        return moved
 
     def _put_in_order(self, values: Floats) -> None:
         """Go half way between raising the greater of each pair and lowering the lesser."""

@@ -173,9 +173,12 @@ def transfer(donors: Donors, region: Region, gauged_rows: Integers | None = None
         _keep_own(made.signatures, donors.signatures.droplevel("formulation"), single, rows)
     for code, name in enumerate(donors.formulations):
         rows = np.flatnonzero(formulations == code)
+        calibrated = of_formulation(donors.parameters, name)
         if name in donors.sets:
             _estimate(made, donors.sets[name], made.parameters, rows, own)
-        _keep_own(made.parameters, of_formulation(donors.parameters, name), own, rows)
+        _keep_own(made.parameters, calibrated, own, rows)
+        if name in donors.sets:
+            _fit_gaps(made.parameters, donors.sets[name], calibrated, own, rows)
     return made
 
 
@@ -247,6 +250,27 @@ def _keep_own(
     for name, column in table.items():
         values = as_numbers(column)[lines]
         variables[str(name)].values[:, rows[~np.isnan(values)]] = values[~np.isnan(values)]
+
+
+def _fit_gaps(
+    variables: dict[str, Variable],
+    donors: DonorSet,
+    table: pd.DataFrame,
+    own: Integers,
+    rows: Integers,
+) -> None:
+    """Make the estimates of what a calibration lacks agree with its sums and orders."""
+    rows = rows[own[rows] >= 0]
+    is_given = table[donors.names].reindex(own[rows]).notna().to_numpy()
+    has_gaps = ~is_given.all(axis=1)
+    rows, is_given = rows[has_gaps], is_given[has_gaps]
+    if len(rows):
+        values = np.column_stack([variables[name].values[0, rows] for name in donors.names])
+        fitted = donors.estimator.constraints.fit_around(values, is_given)
+        for name, column in zip(donors.names, fitted.T, strict=True):
+            ends = variables[name].values[1:, rows]
+            ends[:1], ends[1:] = np.minimum(ends[:1], column), np.maximum(ends[1:], column)
+            variables[name].values[:, rows] = np.vstack([column, ends])
 
 
 def _jobs(rows: Integers) -> list[Integers]:

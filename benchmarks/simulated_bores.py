@@ -28,6 +28,8 @@ KINDS = [
 ]
 #: Years that shape the heads, but are not in the table: real aquifers have a past too.
 HIDDEN_YEARS = 15
+#: The truth includes what closing the pumps on this day would have given back.
+CLOSURE = "2021-01-01"
 
 
 class Bore(NamedTuple):
@@ -53,16 +55,16 @@ def simulate_bore(seed, number):
     climate *= log_uniform(random, 0.2, 0.9) / climate[first:].std()  # sets the specific yield
     spread = climate[first:].std()
 
-    rates, distances, pumping = {}, {}, np.zeros(len(dates))
+    rates, distances, (pumping, recovery) = {}, {}, np.zeros((2, len(dates)))
     if "pumps" in kind or "idle pump" in kind:
-        rates, distances, drawdown = well_field(
+        rates, distances, (drawdown, latest) = well_field(
             random, dates, first, rain if is_hard(number) else None
         )
         if "pumps" in kind:
             # Scale the rates, so that the aquifer keeps its plausible properties.
             factor = log_uniform(random, 1, 5) * spread / drawdown[first:].mean()
             rates = {name: factor * rate for name, rate in rates.items()}
-            pumping = -factor * drawdown
+            pumping, recovery = -factor * drawdown, factor * latest
     elapsed = (np.arange(len(dates)) - first) / (len(dates) - first)
     size = random.choice([-1, -1, 1]) * spread * random.uniform(1, 3)
     unexplained = np.zeros(len(dates))
@@ -80,7 +82,7 @@ def simulate_bore(seed, number):
     columns["head"] = np.where(read, heads.round(3), np.nan)
     table = pd.DataFrame(columns, dates.rename("date")).iloc[first - int(365.25 * warm_up) :]
     causes = {"climate": climate, "pumping": pumping, "unexplained": unexplained}
-    truth = pd.DataFrame(causes | {"recharge": recharge}, dates)
+    truth = pd.DataFrame(causes | {"recharge": recharge, "recovery": recovery}, dates)
     return Bore(kind, table.reset_index(), distances, truth[dates[read][0] : dates[read][-1]])
 
 
@@ -157,6 +159,8 @@ def strip_aquifer(random, recharge):
 def well_field(random, dates, first, rain=None):
     """One to three pumped bores in one aquifer: their rates, distances and summed drawdown.
 
+    The drawdown has a second row, for the pumping since ``CLOSURE`` alone.
+
     With ``rain`` it is a hard one: it has delayed yield, and one bore pumps more when it is dry.
     """
     transmissivity, storativity = log_uniform(random, 100, 1500), log_uniform(random, 0.002, 0.08)
@@ -174,7 +178,7 @@ def well_field(random, dates, first, rain=None):
     if rain is not None:
         decays, shapes = with_delayed_yield(random, decays, shapes)
 
-    rates, distances, drawdown = {}, {}, np.zeros(len(dates))
+    rates, distances, drawdown = {}, {}, np.zeros((2, len(dates)))
     surveyed = random.random() < 0.7
     for number in range(random.choice([1, 1, 2, 3])):
         name, ring = f"pump_{number + 1}", np.searchsorted(radii, log_uniform(random, 150, 1200))
@@ -185,7 +189,8 @@ def well_field(random, dates, first, rain=None):
                 (2 - wetness).clip(0).groupby(dates.to_period("M")).transform("mean").to_numpy()
             )
         distances[name] = round(float(radii[ring])) if surveyed else None
-        drawdown += sum_of_modes(rates[name], shapes[0] * shapes[ring] / decays, 1 / decays)
+        both = [rates[name], rates[name] * (dates >= CLOSURE)]
+        drawdown += sum_of_modes(both, shapes[0] * shapes[ring] / decays, 1 / decays)
     return rates, distances, drawdown
 
 

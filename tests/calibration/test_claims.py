@@ -78,17 +78,27 @@ def test_a_coarse_gauge_is_not_a_dry_bore(bore):
     assert not run("calibrate", bore.round({"head": 1}), **QUICK).frame["outlier"].any()
 
 
-@pytest.mark.parametrize("kind", ["a logger's noise", "one slip"])
+@pytest.mark.parametrize("kind", ["a logger's noise", "a tape's error", "one slip"])
 def test_a_floor_need_not_repeat_exactly(kind):
     heads = simulate_bore(years=8)["head"].dropna().to_numpy()
     is_dry = heads <= np.quantile(heads, 0.3)
     read = heads.clip(np.quantile(heads, 0.3))
     read = {
         "a logger's noise": read + np.random.default_rng(0).normal(0, 0.002, len(read)),
+        "a tape's error": (read + np.random.default_rng(0).normal(0, 0.01, len(read))).round(2),
         "one slip": read - 0.03 * (np.arange(len(read)) == is_dry.argmax()),
     }[kind]
     found = on_floor(read)
-    assert found[is_dry].all() and heads[found].max() < heads[is_dry].max() + 0.03
+    margin = 0.06 if kind == "a tape's error" else 0.03
+    assert found[is_dry].all() and heads[found].max() < heads[is_dry].max() + margin
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_floor_may_move_when_a_logger_is_hung_anew(order):
+    heads = simulate_bore(years=10)["head"].dropna().to_numpy()[::order]
+    floors = np.quantile(heads, 0.3) - 0.08 * (np.arange(len(heads)) < len(heads) / 2)
+    found = on_floor(heads.clip(floors))
+    assert found[heads <= floors].all() and heads[found].max() < floors.max() + 0.06
 
 
 def test_no_reference_well_is_taken_for_dry(reference):
@@ -116,7 +126,7 @@ def test_monthly_means_are_fitted_as_the_means_of_their_months(logged, dated):
     assert rmse < 1.1 * 0.027
 
 
-def test_monthly_means_are_known_by_their_name_or_their_course(logged):
+def test_monthly_means_are_known_by_their_name_and_their_course_only_stops_a_run(logged):
     weather, heads = logged
     means, firsts = heads.resample("MS").mean(), heads[heads.index.day == 1]
 
@@ -124,7 +134,9 @@ def test_monthly_means_are_known_by_their_name_or_their_course(logged):
         table, settings["head_column"] = [series.reset_index(), weather], series.name
         return run("calibrate", table, QUICK | settings).result.record.heads.are_means
 
-    assert are_means(means) and are_means(firsts.rename("mean"))
+    with pytest.raises(InputError, match="Set head_is_mean"):
+        are_means(means)
+    assert are_means(means, head_is_mean=True) and are_means(firsts.rename("mean"))
     assert not are_means(firsts) and not are_means(means, head_is_mean=False)
     with pytest.raises(InputError, match="upside down"):
         are_means(50 - means)

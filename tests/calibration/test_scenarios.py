@@ -82,6 +82,64 @@ def test_cuts_need_pumps_and_days_to_come(fitted, pumped, bore):
         run("calibrate", bore, structure="linear", max_evaluations=1000, cuts=50)
 
 
+def test_an_outlook_must_reach_past_the_last_head(fitted, pumped):
+    with pytest.raises(InputError, match="Set outlook to enough months"):
+        run("calibrate", pumped[:2500], model=fitted, outlook=3)
+
+
+@pytest.fixture(scope="module")
+def with_steady_pump(pumped):
+    table = pumped.rename(columns={"pumping": "pump_a"}).assign(pump_b=900)
+    return table, run("calibrate", table, **QUICK)
+
+
+def test_a_saved_model_runs_without_the_pump_that_it_left_out(with_steady_pump):
+    table, model = with_steady_pump
+    again = run("calibrate", table, model=model).frame
+    np.testing.assert_allclose(again["head_sim"], model.frame["head_sim"], atol=1e-6)
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_cuts_stop_at_a_running_pump_that_the_model_lacks(with_steady_pump, is_saved):
+    table, model = with_steady_pump
+    settings = {"outlook": 2, "cuts": 50} | ({"model": model} if is_saved else QUICK)
+    with pytest.raises(InputError, match=r"no drawdown for 'pump_b'.*other bores in pumps"):
+        run("calibrate", table, settings)
+    advised = run("calibrate", table, settings, pumps="pump_a").tables["scenarios"]
+    rates = table["pump_a"].to_numpy()
+    after = np.r_[rates[table["head"].last_valid_index() + 1 :], rates[-365:][:60]]
+    assert_holds(advised, drawdown(after / 2)[-1])
+    assert "scenarios" in run("calibrate", table.assign(pump_b=0), settings).tables
+
+
+def test_a_planned_change_to_a_steady_pump_lowers_the_verdict(with_steady_pump, weather):
+    plan = weather[["date"]].drop_duplicates().assign(pump_a=300, pump_b=0)
+    assert (
+        "unknown pump" in run("calibrate", [with_steady_pump[0], plan], QUICK, outlook=3).headline
+    )
+
+
+def test_a_proposed_bore_is_known_only_by_its_distance(pumped, fitted, plans):
+    table = [pumped.assign(pump_new=0), plans.assign(pump_new=plans["pumping"], pumping=300)]
+    with pytest.raises(InputError, match="no drawdown for 'pump_new'"):
+        run("calibrate", table, model=fitted, outlook=6)
+    found = run("calibrate", table, QUICK, outlook=6, pumps="pumping=500,pump_new=500")
+    assert_holds(found.tables["scenarios"], drawdown([600] * 182)[-1])
+
+
+def test_plans_must_differ_in_a_series_that_the_model_has(fitted, weather, plans):
+    rivers = plans.assign(river=plans["pumping"] / 100, pumping=300)
+    with pytest.raises(InputError, match="do not differ in any series"):
+        run("calibrate", [weather, rivers], model=fitted)
+
+
+def test_new_heads_do_not_undo_a_plan_that_starts_before_them(pumped):
+    since = pumped.loc[pumped["date"] >= "2019", ["date", "pumping"]]
+    plans = pd.concat([since.assign(scenario="actual"), since.assign(scenario="closed", pumping=0)])
+    found = run("calibrate", [pumped, plans], QUICK, calibration_end="2017-12-31")
+    assert_holds(found.tables["scenarios"], drawdown(since["pumping"])[-1])
+
+
 def test_a_changed_past_is_a_scenario_and_leaves_the_verdict_alone(fitted, pumped):
     found = run("calibrate", pumped.assign(pumping=pumped["pumping"] / 2), model=fitted)
     assert found.result.verdict == fitted.result.verdict

@@ -19,6 +19,7 @@ from fieldsteps.calibration.engine.spans import Spans
 from fieldsteps.calibration.inputs.bore import BoreRecord, read_record
 from fieldsteps.calibration.inputs.combine import BoreTable
 from fieldsteps.calibration.inputs.forcing import bridged, longest_gap
+from fieldsteps.calibration.inputs.heads import MID_MONTH
 from fieldsteps.calibration.inputs.outliers import (
     Screened,
     in_calibration,
@@ -51,7 +52,7 @@ def analyse(table: BoreTable, settings: CalibrationSettings) -> Outcome[Calibrat
     record = _record(table, settings, saved)
     if saved is None:
         if record.heads.may_be_means:
-            record = _as_means_or_readings(record, table, settings)
+            _require_readings(record, settings, warnings)
         result = _fit(record, settings, warnings)
     else:
         result = _simulate(record, saved, settings, warnings)
@@ -111,25 +112,27 @@ def _record(
     return read_record(table, settings, {"head", *drivers_of(structure)})
 
 
-def _as_means_or_readings(
-    record: BoreRecord, table: BoreTable, settings: CalibrationSettings
-) -> BoreRecord:
-    """Let monthly heads that are dated on the first or last day show which they are."""
+def _require_readings(
+    record: BoreRecord, settings: CalibrationSettings, warnings: list[str]
+) -> None:
+    """Stop at monthly heads that are dated on the first or last day, but behave as means."""
     label, dates, heads = daily_means(record.heads.readings)
     forcing = record.forcing
     days, is_used = positions(dates, forcing.dates)
     is_used &= in_calibration(dates, settings)
     require_enough(days[is_used], heads[is_used], record)
-    as_means = _record(table, settings.model_copy(update={"head_is_mean": True}), None)
     # Upside-down means fit neither way, and can pass for levels while dated before their rain.
-    later, is_covered = positions(np.maximum(dates, as_means.heads.readings.dates), forcing.dates)
+    middles = dates.astype("datetime64[M]").astype(dates.dtype) + MID_MONTH
+    later, is_covered = positions(np.maximum(dates, middles), forcing.dates)
     require_upright(later[is_used & is_covered], heads[is_used & is_covered], record, [])
     if look_like_means(Task(forcing, days[is_used], heads[is_used], {})):
-        record = as_means
-        note = "is taken as monthly means, which fit far better. If not, set head_is_mean to false."
-    else:
-        note = "is taken as read on its dates. If it holds monthly means, set head_is_mean."
-    return replace(record, source=record.source.noting(f"{label} {note}"))
+        raise InputError(
+            f"{label} fits far better as each month's mean than as read on its dates. Set "
+            "head_is_mean if it holds monthly means, or set that to false if it does not."
+        )
+    warnings.append(
+        f"{label} is taken as read on its dates. If it holds monthly means, set head_is_mean."
+    )
 
 
 def _trigger(level: float | None, record: BoreRecord) -> Trigger | None:

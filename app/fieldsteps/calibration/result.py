@@ -82,8 +82,7 @@ class CalibrationResult:
         if "evaluation" in self.scores:
             found[1:1] = checks.evaluation_checks(self.scores["evaluation"])
         if self.calibration:
-            plans = (x.forcing for plan in self.record.plans.values() for x in plan.values())
-            found += checks.unknown_pumps(self.calibration, plans)
+            found += checks.unknown_pumps(self.calibration, self.record.rates)
         assumed = self.record.assumed_pumping
         return found + [
             checks.Check("Assumed pumping", checks.CAUTION, checks.CAUSES, x) for x in assumed

@@ -63,17 +63,58 @@ def make_plans(
         name: [member.forcing.after(model.history) for member in members.values()]
         for name, members in record.plans.items()
     }
+    if settings.cuts or len(plans) > 1:
+        _require_known_pumps(record, model)
+    if settings.cuts and not model.history.pumps:
+        raise InputError(
+            "Setting cuts needs a model with pumping. Calibrate with it, or clear cuts."
+        )
     if settings.outlook:
         plans = _with_outlook(plans, record, settings.outlook, warnings)
+    if (settings.cuts or settings.outlook) and (end := _end(plans)) <= last_head:
+        raise InputError(
+            f"Forecasts start after the last head, on {last_head}, but the forcing reaches only "
+            f"{end}. Set outlook to enough months to pass that head, or give later forcing."
+        )
     if settings.cuts:
         return _with_cuts(plans, settings.cuts, last_head)
-    if is_what_if and len(plans) == 1:
+    if len(plans) > 1:
+        _require_difference(plans, model)
+    elif is_what_if:
         (given,) = plans.values()
         return {
             AS_CALIBRATED: [scenarios.as_calibrated(x, model.history) for x in given],
             AS_GIVEN: given,
         }
     return plans
+
+
+def _end(plans: Plans) -> np.datetime64:
+    return next(iter(plans.values()))[0].last
+
+
+def _require_known_pumps(record: BoreRecord, model: FittedModel) -> None:
+    """A plan for a pump that the model lacks would seem to make no difference."""
+    left_out = [name for name in record.forcing.pumps if name not in model.history.pumps]
+    if unknown := record.unread_pumps + [name for name in left_out if record.rates(name).any()]:
+        others = "list only the other bores in pumps" if model.history.pumps else "leave it out"
+        raise InputError(
+            f"The model has no drawdown for {listing(map(repr, unknown))}, so it cannot say what a "
+            "plan for that would do. Calibrate with rates that vary, or with the distance in pumps "
+            f"beside that of a bore whose rates do. To compare the plans without it, {others}."
+        )
+
+
+def _require_difference(plans: Plans, model: FittedModel) -> None:
+    def used(members: list[Forcing]) -> bytes:
+        return b"".join(x.series[name].tobytes() for x in members for name in model.series)
+
+    if len(set(map(used, plans.values()))) == 1:
+        raise InputError(
+            f"The scenarios ({listing(plans, 4)}) do not differ in any series that the model has "
+            f"({listing(model.series)}) by {_end(plans)}. Calibrate with the series in which "
+            "they differ, or set outlook to reach the days on which they do."
+        )
 
 
 def _with_outlook(plans: Plans, record: BoreRecord, months: int, warnings: list[str]) -> Plans:
@@ -103,15 +144,6 @@ def _with_cuts(plans: Plans, cuts: list[float], last_head: np.datetime64) -> Pla
             "others. Clear cuts, or give one scenario."
         )
     (given,) = plans.values()
-    if not given[0].pumps:
-        raise InputError(
-            "Setting cuts needs a model with pumping. Calibrate with it, or clear cuts."
-        )
-    if given[0].last <= last_head:
-        raise InputError(
-            f"Cuts start after the last head, on {last_head}, but the forcing ends on "
-            f"{given[0].last}. Set outlook to the months to forecast, or give later forcing."
-        )
     cut = {
         f"cut {x:g}%": [scenarios.with_cut(one, x, last_head) for one in given] for x in cuts if x
     }
@@ -121,11 +153,12 @@ def _with_cuts(plans: Plans, cuts: list[float], last_head: np.datetime64) -> Pla
 def simulate_plans(
     plans: Plans, model: FittedModel, observed: Observed | None, first: np.datetime64
 ) -> Scenarios:
-    """Simulate from the day ``first``. The forecasts start from the last of the heads."""
-    runs = {}
+    """Simulate from the day ``first``. The heads are taken to have been read under the first plan."""
+    runs, actual = {}, next(iter(plans.values()))[0]
     for name, members in plans.items():
-        days = int((members[0].last - first).astype(int)) + 1
-        runs[name] = [run.last_days(days) for run in model.simulate_ensemble(members, observed)]
+        days = int((actual.last - first).astype(int)) + 1
+        own = observed and scenarios.heads_under(members[0], actual, observed, model)
+        runs[name] = [run.last_days(days) for run in model.simulate_ensemble(members, own)]
     return Scenarios(plans, runs)
 
 

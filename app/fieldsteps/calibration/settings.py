@@ -171,7 +171,7 @@ class CalibrationSettings(Settings):
     head_is_mean: bool | None = Field(
         default=None,
         title="Heads are monthly means",
-        description="Each head is the mean of its date's month. Empty: by its name or its fit.",
+        description="Each head is the mean of its date's month. Empty: by its name.",
     )
     keep_outliers: bool = Field(
         default=False,

@@ -1,15 +1,15 @@
 """Can the model be trusted? Checks, and the verdict that they add up to."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.ensemble import Verdict
 from fieldsteps.calibration.engine.estimates import Estimate
 from fieldsteps.calibration.engine.fit import Fit
 from fieldsteps.calibration.engine.model.components import PUMPING
-from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.model.parameters import describe
 from fieldsteps.calibration.engine.model.simulation import Simulator
 from fieldsteps.calibration.engine.search.optimise import Minimum
@@ -89,10 +89,10 @@ def calibration_checks(calibration: Calibration) -> Iterator[Check]:
     yield from _search(calibration.fits[0])
 
 
-def unknown_pumps(calibration: Calibration, later: Iterable[Forcing]) -> Iterator[Check]:
+def unknown_pumps(calibration: Calibration, rates: Callable[[str], Floats]) -> Iterator[Check]:
     """Pumps that were steady during the calibration, and so left out, but change after it."""
     unused = calibration.asked.forcing.pumps.keys() - calibration.task.forcing.pumps.keys()
-    if changing := sorted({name for x in later for name in unused if np.ptp(x.series[name])}):
+    if changing := sorted(name for name in unused if np.ptp(rates(name))):
         finding = (
             f"The pumping ({listing(changing)}) changes only after the calibration heads, so the "
             "forecast leaves its drawdown out. If it shares an aquifer with a bore whose rate "

@@ -35,7 +35,7 @@ _HEADS_PER_PARAMETER = 5
 _MOST_MEMBERS = 7
 #: Objectives within this ratio of the best count as a draw, and within the next as worth averaging.
 _AS_GOOD, _NEARLY_AS_GOOD = 1.05, 1.5
-#: Twice the log of the likelihood ratio at which heads are taken for monthly means.
+#: Twice the log of the likelihood ratio at which heads look like monthly means.
 _MEANS_DEVIANCE = 15
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fieldsteps.arrays import Floats, Times
 from fieldsteps.calibration.engine.datum import YEAR
-from fieldsteps.calibration.engine.ensemble import FittedModel
+from fieldsteps.calibration.engine.ensemble import FittedModel, Observed
 from fieldsteps.calibration.engine.estimates import Estimate, ParameterErrors, pool
 from fieldsteps.calibration.engine.model.components import PUMPING
 from fieldsteps.calibration.engine.model.fluxes import Means
@@ -61,6 +61,17 @@ def as_calibrated(forcing: Forcing, history: Forcing) -> Forcing:
         name: np.append(x, forcing.series[name][-later:]) for name, x in history.series.items()
     }
     return replace(history, series=series, last=forcing.last)
+
+
+def heads_under(plan: Forcing, actual: Forcing, observed: Observed, model: FittedModel) -> Observed:
+    """What the heads would have been under a plan. As read, they would undo its earlier effect."""
+    read, heads = observed
+    if plan is actual or not (read > model.datum.last).any():
+        return observed
+    planned, usual = model.simulate_ensemble([plan, actual])
+    return read, heads + np.interp(
+        read.astype(int), usual.dates.astype(int), planned.head - usual.head
+    )
 
 
 def difference_variances(model: FittedModel, plans: Sequence[Forcing], days: int) -> Floats:

@@ -25,8 +25,8 @@ _DELAYS = np.array([0.01, 10.0, 30.0])
 FEWEST_READINGS = 20
 #: A floor holds at least so many readings, and this share of them all.
 _FEWEST_DRY, _DRY_SHARE = 8, 0.02
-#: A logger's noise on the floor, as a share of the heads' range.
-_FLOOR_WIDTH = 0.01
+#: The widths that noise or silt may give a floor, as shares of the heads' range.
+_FLOOR_WIDTHS = np.array([0, 0.01, 0.02, 0.03])
 #: A gauge with so few levels cannot show a pile.
 _FEWEST_LEVELS = 10
 
@@ -67,23 +67,28 @@ def logger_spikes(heads: Floats) -> Flags:
 
 
 def on_floor(heads: Floats) -> Flags:
-    """The readings of a bore that runs dry, which pile up at its lowest level.
+    """Of readings in order of time, those of a dry bore, which pile up at its lowest level.
 
     A tape repeats that level exactly and a logger within its noise, and a few may slip below it.
     A coarse gauge repeats values too, but the next ones up as often as the lowest.
     """
-    levels = np.sort(heads)
-    if len(np.unique(levels)) <= _FEWEST_LEVELS:
-        return np.zeros(len(heads), bool)
+    levels, is_dry = np.sort(heads), np.zeros(len(heads), bool)
+    if len(distinct := np.unique(levels)) <= _FEWEST_LEVELS:
+        return is_dry
     reach = np.ptp(np.percentile(levels, [1, 99]))
-    for width in [0, _FLOOR_WIDTH * reach]:
+    for width in _FLOOR_WIDTHS * reach:
         counts = np.searchsorted(levels, levels + width, "right") - np.arange(len(levels))
         first = counts[: int(_DRY_SHARE * len(levels)) + 1].argmax()
         top = levels[first] + 1.5 * width
-        rival = counts[(levels > top) & (levels < top + reach / 4)].max(initial=0)
+        near = top + reach / 4 if width else distinct[distinct > top][:5].max(initial=top)
+        rival = counts[(levels > top) & (levels <= near)].max(initial=0)
         if counts[first] >= max(_FEWEST_DRY, _DRY_SHARE * len(levels), 3 * rival, 10 * first):
-            return heads <= top
-    return np.zeros(len(heads), bool)
+            is_dry = heads <= top
+            # The floor may have lain higher before or since, as when a logger is hung anew.
+            start, end = np.flatnonzero(is_dry)[[0, -1]]
+            is_dry[:start], is_dry[end + 1 :] = on_floor(heads[:start]), on_floor(heads[end + 1 :])
+            break
+    return is_dry
 
 
 def looks_upside_down(forcing: Forcing, days: Integers, heads: Floats) -> bool:

@@ -16,7 +16,7 @@ from fieldsteps.calibration.inputs.forcing import aligned, days_after
 from fieldsteps.calibration.inputs.heads import Heads, read_heads
 from fieldsteps.calibration.inputs.members import SHARED, Members
 from fieldsteps.calibration.inputs.plausible import require_possible
-from fieldsteps.calibration.inputs.pumps import Distances, read_pumps
+from fieldsteps.calibration.inputs.pumps import Distances, read_pumps, unread_pumps
 from fieldsteps.calibration.inputs.roles import AIR_PRESSURE, remembered
 from fieldsteps.calibration.inputs.series import Daily, daily_means
 from fieldsteps.calibration.inputs.series_reader import Finder, SeriesReader
@@ -62,11 +62,18 @@ class BoreRecord:
     #: The days in gaps of the forcing, summed over its series.
     days_filled: int
     assumed_pumping: list[str]
+    #: If plans are compared, the pumps that run in the table but were not read.
+    unread_pumps: list[str]
 
     @property
     def members(self) -> dict[str, MemberForcing]:
         """The first scenario's, if the table has an ensemble."""
         return {name: x for name, x in next(iter(self.plans.values())).items() if name}
+
+    def rates(self, pump: str) -> Floats:
+        """A pump's rates in every plan and member, with those beyond the forcing, end to end."""
+        members = (x for plan in self.plans.values() for x in plan.values())
+        return np.concatenate([np.append(x.forcing.series[pump], x.planned[pump]) for x in members])
 
     @cached_property
     def dates(self) -> Times:
@@ -99,8 +106,8 @@ def read_record(
     unshared = members.unshared()
     if history is None and (split := unshared & {*SUMMED, "pumping"}):
         raise InputError(
-            f"All the {listing(sorted(split))} is split into members or scenarios. Give what was "
-            "observed in rows without either, or run them with a saved model."
+            f"A series of {listing(sorted(split))} is all split into members or scenarios. Give "
+            "its past, if only 0, in rows without either, or run them with a saved model."
         )
     is_only_ensemble = history is not None and bool(unshared)
     first = next(iter(next(iter(plans.values())).values()))
@@ -125,6 +132,7 @@ def read_record(
         units | {"head": heads.scale.unit},
         sum(reader.days_filled.values()),
         list(dict.fromkeys(reader.assumed_pumping)),
+        unread_pumps(reader) if settings.cuts or len(plans) > 1 else [],
     )
 
 

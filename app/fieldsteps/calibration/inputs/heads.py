@@ -25,7 +25,7 @@ _DEPTH = (
 )
 #: Monthly heads with one of these words in their header or their file's name are means.
 _MEAN = r"(?i)(?<![a-z])(mean(?![ _]sea)|average|avg|monatsmittel)(?![a-z])"
-_MID_MONTH = np.timedelta64(15, "D")
+MID_MONTH = np.timedelta64(15, "D")
 
 
 class HeadScale(NamedTuple):
@@ -80,7 +80,7 @@ def read_heads(reader: SeriesReader) -> Heads:
     is_declared = series.choices[0].said_by.get("depth") in (SETTING, OWN_FORMAT)
     if are_means := _are_monthly_means(series, reader):
         reader.to_remember["head_is_mean"] = "true"
-        middles = readings.times.astype("datetime64[M]").astype(times.dtype) + _MID_MONTH
+        middles = readings.times.astype("datetime64[M]").astype(times.dtype) + MID_MONTH
         readings, times = replace(readings, times=middles), times.copy()
         times[readings.rows] = middles
     readings = reader.once(readings, _ONE_AT_A_TIME)
@@ -88,7 +88,7 @@ def read_heads(reader: SeriesReader) -> Heads:
 
 
 def _are_monthly_means(series: Series, reader: SeriesReader) -> bool | None:
-    """None if only the heads' own course can tell."""
+    """None if they are dated as means often are, and nothing says what they are."""
     readings, said = series.readings, reader.settings.head_is_mean
     months = np.unique(readings.times).astype("datetime64[M]")
     is_monthly = len(np.unique(months)) == len(months)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -50,7 +51,7 @@ def read_pumps(
         )
     pumps, distances = {}, {}
     for name, series in found.items():
-        called = "pumping" if len(chosen if history else found) == 1 else own_name(name, "bore")
+        called = name if history else "pumping" if len(found) == 1 else own_name(name, "bore")
         pumps[called] = daily_rate(reader, series, history.series[called] if history else None)
         given = settings.pumping_distance or settings.pumps.get(name)
         distances[called] = history.pumps[called] if history else given or _distance(series)
@@ -72,6 +73,20 @@ def read_pumps(
                 rates = _saved_rates(history, name, before)
             pumps[name] = pump._replace(daily=completed(pump.daily, Daily("", before, rates)))
     return _with_idle_days(pumps, rain, reader.warnings), distances
+
+
+def unread_pumps(reader: SeriesReader) -> list[str]:
+    """The bores that run, but that were neither read nor left out by the setting ``pumps``."""
+    listed = {short_name(name) for name in reader.settings.pumps}
+    aside = replace(reader, used={}, warnings=[])
+    return [
+        name
+        for name in reader.names("pumping")
+        if ("pumping", name) not in reader.used
+        and (not listed or short_name(name) in listed)
+        and (series := aside.read("pumping", name))
+        and series.readings.values.any()
+    ]
 
 
 def _chosen(reader: SeriesReader, saved: Distances | None) -> dict[str, str]:

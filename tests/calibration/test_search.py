@@ -191,6 +191,30 @@ def test_the_shares_of_two_peaks_are_unbiased_and_as_precise_as_is_claimed():
     assert np.std(shares) < 0.035
 
 
+def beside_a_normal(centre, width, share):
+    """The log density of a standard normal, mixed with a narrower one."""
+
+    def log_density(x):
+        narrow = normal((x - centre) / width) - len(centre) * np.log(width)
+        return np.logaddexp(normal(x) + np.log(1 - share), narrow + np.log(share))
+
+    return log_density
+
+
+def test_a_narrow_peak_that_differs_in_one_parameter_is_found():
+    density = beside_a_normal(np.r_[8, np.zeros(11)], 0.4, 0.2)
+    found = sample(density, [(-14, 14)] * 12, vectorized=True)
+    assert (found.samples[:, 0] > 5).mean() == pytest.approx(0.2, abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_spike_on_top_of_a_peak_is_weighed_or_is_no_success(seed):
+    density = beside_a_normal(np.zeros(10), 0.1, 0.5)
+    found = sample(density, [(-5, 5)] * 10, seed, vectorized=True, generations=1)
+    share = (np.linalg.norm(found.samples, axis=1) < 0.7).mean()
+    assert found.verdict != "success" or share == pytest.approx(0.5, abs=0.1)
+
+
 def test_more_peaks_than_the_scouts_can_list_are_no_success():
     found = sample(lambda x: 8 * np.cos(x).sum(axis=1), [(-22, 22)] * 2, vectorized=True)
     assert found.verdict == "partial"

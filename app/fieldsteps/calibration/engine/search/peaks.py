@@ -9,6 +9,7 @@ away from the known peaks, and scouts climb from those that do.
 """
 
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ class PeakGuide:
     def __init__(
         self, problem: Problem, draw: Callable[[int], Floats], random: np.random.Generator
     ) -> None:
-        self._random, self._peaks = random, list[Peak]()
+        self._problem, self._random, self._peaks = problem, random, list[Peak]()
         scale = min(problem.size, _LARGE)
         points, costs = _climb(problem, draw(_SCOUTS * scale), random)
         for _ in range(_MOST_ROUNDS):
@@ -59,15 +60,22 @@ class PeakGuide:
             self._peaks = [_fit(problem, *top) for top in tops]
             if self._has_all or not 0 < len(tops) < _MOST_PEAKS:
                 break
-            strays = np.vstack([self._strays(problem, draw(_PROBES)) for _ in range(scale)])
+            probes = chain((draw(_PROBES) for _ in range(scale)), [self._crossed(draw(_PROBES))])
+            strays = np.vstack([self._strays(some) for some in probes])
             if len(strays):
                 more, their_costs = _climb(problem, strays[: _SCOUTS * scale], random)
                 points, costs = np.vstack([points, more]), np.append(costs, their_costs)
 
-    def _strays(self, problem: Problem, points: Floats) -> Floats:
+    def _crossed(self, points: Floats) -> Floats:
+        """The points, with most coordinates from a known peak: peaks often differ in only a few."""
+        count, size = points.shape
+        centres = self._random.choice([peak.centre for peak in self._peaks], count)
+        return np.where(self._random.random((count, size)) < 2 / size, points, centres)
+
+    def _strays(self, points: Floats) -> Floats:
         """The points from which a short step towards the likeliest peak leads downhill."""
         centres = np.array([peak.centre for peak in self._peaks])[self._peak_of(points)]
-        return points[problem(points + 0.01 * (centres - points)) > problem(points)]
+        return points[self._problem(points + 0.01 * (centres - points)) > self._problem(points)]
 
     def learn(self, archive: Floats) -> bool:
         return len(self._peaks) > 1
@@ -85,8 +93,13 @@ class PeakGuide:
 
     def is_covered(self, samples: Floats) -> bool:
         """Whether the search ended, and each peak has a tenth of the share that its size gives."""
-        if not self._has_all or len(self._peaks) < 2:
-            return self._has_all
+        if not self._has_all:
+            return False
+        if len(self._peaks) == 1:
+            # Under a log-concave density, samples lie on average at most 1 below the top for each
+            # parameter. A higher top is a spike without a valley, which chains seldom weigh.
+            costs = self._problem(samples[:: len(samples) // 200 + 1])
+            return bool(costs.mean() - self._peaks[0].cost < self._problem.size + _VALLEY)
         masses = np.array([peak.log_volume - peak.cost for peak in self._peaks])
         masses = np.exp(masses - np.logaddexp.reduce(masses))
         visits = np.bincount(self._peak_of(samples), minlength=len(masses)) / len(samples)

@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint requirements.txt
 INSTALLED := .venv/installed
 BENCHMARKS ?= avian avian_sites avian_field avian_replay divides regionalization regionalization_skill \
 	calibration calibration_wells calibration_forecasts calibration_causes calibration_records \
-	calibration_search calibration_bbob batch
+	calibration_closures calibration_search calibration_bbob batch
 
 .PHONY: demo test test-install test-lowest test-moveapps test-containers lint generate site bench install
 

@@ -183,7 +183,8 @@ def test_cross_validation_names_a_pump_that_it_could_not_know():
 def test_the_band_holds_most_of_a_real_closure(reference):
     files = sorted((reference / "calibration/examples/pumping").glob("*.csv"))
     results = run("calibrate", files, calibration_end="2011-12-31").result.results
-    assert results["coverage_evaluation"] > 0.85
+    # Without the drawdown's uncertainty it holds 66%.
+    assert results["coverage_evaluation"] > 0.8
 
 
 def test_a_doubtful_newest_head_does_not_condemn_a_saved_model(bore):

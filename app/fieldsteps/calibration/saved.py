@@ -90,7 +90,6 @@ class _File(_Part):
     band_half_widths: _Draws
     band_growth: _Positive
     band_extrapolation: _Positive
-    band_drawdown_error: _Positive = 0
     short_range: _ShortRange | None = None
     pumps: dict[str, Annotated[float, Field(gt=0)] | None]
     drivers: list[str]
@@ -194,9 +193,7 @@ def _model(file: _File) -> FittedModel:
     levels, half_widths = np.array(file.band_levels), np.array(file.band_half_widths)
     is_ordered = (np.diff(levels) >= 0).all() and (half_widths >= 0).all()
     _require(len(levels) == len(half_widths) and bool(is_ordered), "band")
-    band = Band(
-        levels, half_widths, file.band_growth, file.band_extrapolation, file.band_drawdown_error
-    )
+    band = Band(levels, half_widths, file.band_growth, file.band_extrapolation)
 
     end, first, last, *steps = np.array(
         [file.history_end, file.first_head, file.last_head, *file.steps], "datetime64[D]"

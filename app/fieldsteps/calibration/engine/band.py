@@ -27,9 +27,6 @@ class Band:
     growth: float
     #: Beyond the heads that were tested, this multiple of the excess adds to the half-width.
     extrapolation: float = 1.5
-    #: The relative error of a drawdown beyond any that the calibration met. The aquifer may behave
-    #: otherwise there, as when a recovering head meets drains. It was set on one real closure.
-    drawdown_error: float = 1 / 3
 
     def half_width(self, heads: Floats, spread: Floats, leads: Integers) -> Floats:
         """``spread`` is the standard deviation among the structures or the posterior's draws."""

@@ -250,19 +250,17 @@ class FittedModel:
         """
         if not self.history.pumps or not self.parameter_errors:
             return np.zeros(forcing.days)
-        means, met = self._calibrated_drawdown
-        value, variance = self._about(self._drawdowns(forcing), means)
-        beyond = value - np.clip(value, met.value.min(), met.value.max())
-        excess = np.maximum(variance - met.variance.max(), 0)
-        return np.sqrt(excess + (self.band.drawdown_error * beyond) ** 2)
+        means, largest = self._calibrated_drawdown
+        variance = self._about(self._drawdowns(forcing), means).variance
+        return np.sqrt(np.maximum(variance - largest, 0))
 
     @cached_property
-    def _calibrated_drawdown(self) -> tuple[list[Floats], Moments]:
-        """The mean drawdowns in the calibration period, and each day's about them."""
+    def _calibrated_drawdown(self) -> tuple[list[Floats], float]:
+        """The mean drawdowns in the calibration period, and the largest variance about them."""
         seen = self.has_seen(self.history.dates)
         drawdowns = [rows[:, seen] for rows in self._drawdowns(self.history)]
         means = [rows.mean(axis=1, keepdims=True) for rows in drawdowns]
-        return means, self._about(drawdowns, means)
+        return means, float(self._about(drawdowns, means).variance.max())
 
     def _drawdowns(self, forcing: Forcing) -> list[Floats]:
         """For each structure, the pumps' summed effect: nudged parameter sets by days."""

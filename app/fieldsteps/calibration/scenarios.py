@@ -153,7 +153,7 @@ def _with_cuts(plans: Plans, cuts: list[float], last_head: np.datetime64) -> Pla
 def simulate_plans(
     plans: Plans, model: FittedModel, observed: Observed | None, first: np.datetime64
 ) -> Scenarios:
-    """Simulate from the day ``first``. The heads are taken to have been read under the first plan."""
+    """Simulate from the day ``first``. The heads count as read under the first plan."""
     runs, actual = {}, next(iter(plans.values()))[0]
     for name, members in plans.items():
         days = int((actual.last - first).astype(int)) + 1

@@ -10,12 +10,14 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
+from sklearn.decomposition import PCA
 from sklearn.mixture import GaussianMixture
 
 from fieldsteps.divides.engine.birch import BirchTree
+from fieldsteps.divides.engine.features import _principal_axes
 from fieldsteps.divides.engine.kmeans import Points
 from fieldsteps.divides.engine.mixture import fit_mixture
-from fieldsteps.divides.engine.scores import elbow, score_table
+from fieldsteps.divides.engine.scores import agreement, elbow, score_table
 
 
 @pytest.fixture
@@ -68,6 +70,28 @@ def test_the_mixture_is_scikit_learns_on_repeated_points(random):
     assert likelihood - np.log(2 * np.pi) == pytest.approx(peer.score(repeated), abs=2e-3)
     assert metrics.adjusted_rand_score(labels, peer.predict(points.rows)) > 0.98
     assert metrics.adjusted_rand_score(labels, start) < 0.9
+
+
+@pytest.mark.parametrize(("count", "clusters"), [(3, 2), (12, 9), (40, 30), (600, 7)])
+def test_the_scores_are_scikit_learns(random, count, clusters):
+    # Some clusters are empty or have one point, and some points are repeated.
+    rows = random.normal(size=(count, 4)).astype("f4")[random.integers(count, size=count)]
+    labels, others = random.integers(clusters, size=(2, count), dtype="i4")
+    labels[:3] = 0, 0, 1
+    scores = score_table(rows, {clusters: labels}, count).iloc[0]
+    for name in ["silhouette", "calinski_harabasz", "davies_bouldin"]:
+        peer = getattr(metrics, f"{name}_score")(rows.astype(float), labels)
+        assert scores[name] == pytest.approx(peer, abs=1e-6)
+    for pair in [(labels, others), (labels, labels // 2), (0 * labels, 0 * labels)]:
+        assert agreement(pair) == pytest.approx(metrics.adjusted_rand_score(*pair))
+
+
+@pytest.mark.parametrize("shape", [(300, 12), (12, 300)])
+def test_the_principal_axes_are_scikit_learns(random, shape):
+    rows = random.gamma(2, size=shape)
+    (variances, axes), peer = _principal_axes(rows - rows.mean(axis=0)), PCA(8).fit(rows)
+    np.testing.assert_allclose(variances[:8], peer.explained_variance_)
+    np.testing.assert_allclose(abs(peer.components_ @ axes[:, :8]), np.eye(8), atol=1e-9)
 
 
 def test_a_samples_scores_stand_for_all_the_divides(random):

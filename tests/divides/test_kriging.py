@@ -12,6 +12,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 from fieldsteps.divides.engine import kriging
 from fieldsteps.divides.engine.estimator import Estimator
+from fieldsteps.divides.engine.inverse import Inverse
 from fieldsteps.divides.engine.kriging import Covariance, Kriging, Locations
 from fieldsteps.divides.engine.scales import NumberScale
 
@@ -158,8 +159,16 @@ def test_streams_that_never_run_dry_are_estimated_at_exactly_zero():
     assert (found[others.features[:, 0] > 0.7] > 0).all()
 
 
-def test_the_inverse_is_whole_across_strips_of_rows():
-    points = np.random.default_rng(0).normal(size=(600, 3))
-    matrix = np.exp(-cdist(points, points)) + 0.1 * np.eye(600)
-    [(_, _, inverse, _)] = kriging._inverses(matrix, [(np.arange(1), np.ones(600, bool))])
-    np.testing.assert_allclose(inverse @ matrix, np.eye(600), atol=1e-9)
+def test_the_inverse_for_part_of_the_gauges_is_that_of_their_own_matrix():
+    random = np.random.default_rng(0)
+    points, values = random.normal(size=(300, 3)), random.normal(size=(300, 2))
+    matrix = np.exp(-cdist(points, points)) + 0.1 * np.eye(300)
+    inverse = Inverse.of(matrix)
+    for count in [300, 240, 200]:
+        kept = np.sort(random.choice(len(matrix), count, replace=False))
+        inverse, matrix, values = inverse.among(kept), matrix[np.ix_(kept, kept)], values[kept]
+        expected = np.linalg.inv(matrix)
+        np.testing.assert_allclose(inverse.block(np.arange(count)), expected, atol=1e-9)
+        np.testing.assert_allclose(inverse.diagonal(), expected.diagonal())
+        np.testing.assert_allclose(inverse.times(values), expected @ values, atol=1e-9)
+        assert inverse.log_determinant == pytest.approx(np.linalg.slogdet(matrix)[1])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from data.simulate_divides import in_version_22, simulate_divides
 from fieldsteps import InputError, cluster_divides
-from fieldsteps.divides.engine import som
+from fieldsteps.divides import method
 from fieldsteps.divides.saved.model import load_model, model_bytes
 
 RESULTS = ["cluster", "bmu_x", "bmu_y"]
@@ -59,7 +59,7 @@ def test_a_model_reproduces_its_own_labels_without_training(
 ):
     first = run(table, algorithm=algorithm, clusters=9)
     settings = {"model": save(first)}
-    monkeypatch.delattr(som.SelfOrganizingMap, "fit")
+    monkeypatch.delattr(method, "train_map")
     for rows in [table, table[::-7], table[:1]]:
         again = cluster_divides(rows, settings)
         pd.testing.assert_frame_equal(again[RESULTS], first.frame.loc[rows.index, RESULTS])

@@ -20,7 +20,7 @@ from fieldsteps import InputError
 from fieldsteps.divides import SelfOrganizingMap
 from fieldsteps.divides.engine.best_match import match_exactly
 from fieldsteps.divides.engine.som import grid_shape, principal_plane
-from fieldsteps.divides.engine.somoclu import SomocluMap, load_somoclu
+from fieldsteps.divides.engine.somoclu import fit_with_somoclu, load_somoclu
 
 
 @pytest.fixture(scope="module")
@@ -145,11 +145,11 @@ def test_real_divides_are_mapped_as_well_as_by_500_plain_epochs(reference):
 @pytest.mark.parametrize("epochs", [2, 3, 9])
 def test_the_somoclu_engine_gives_what_somoclu_gives(somoclu, cloud, epochs):
     rows = cloud[:600]
-    som = SomocluMap(8, 11, epochs=epochs).fit(rows)
+    som = fit_with_somoclu(rows, (8, 11), epochs)
     peer = somoclu.Somoclu(11, 8, initialcodebook=principal_plane(rows, (8, 11)))
     peer.train(rows, epochs, radius0=4)
-    np.testing.assert_allclose(som.codebook_, peer.codebook, atol=1e-3, equal_nan=False)
-    assert som.history_[-1, 0] == epochs
+    np.testing.assert_allclose(som.codebook, peer.codebook, atol=1e-3, equal_nan=False)
+    assert som.history[-1, 0] == epochs
 
 
 def test_somoclu_finds_the_same_clusters(somoclu, run, table):

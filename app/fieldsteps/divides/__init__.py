@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from fieldsteps.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from fieldsteps.divides.engine.som import SelfOrganizingMap
+    from fieldsteps.divides.engine.som_estimator import SelfOrganizingMap
 
 __all__ = ["SelfOrganizingMap"]
-__getattr__ = lazy_names(__name__, {"SelfOrganizingMap": "engine.som"})
+__getattr__ = lazy_names(__name__, {"SelfOrganizingMap": "engine.som_estimator"})

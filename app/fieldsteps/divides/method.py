@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from fieldsteps.arrays import Codes, Flags, Floats
 from fieldsteps.divides.engine.encodings import Attribute, fit_encodings
 from fieldsteps.divides.engine.features import Recipe, fit_recipe
 from fieldsteps.divides.engine.kmeans import Points
+from fieldsteps.divides.engine.som import fit_map, grid_shape
+from fieldsteps.divides.engine.somoclu import fit_with_somoclu, load_somoclu
 from fieldsteps.divides.engine.sweep import Cut, Request, cut_map
 from fieldsteps.divides.engine.trained_map import Placed, TrainedMap, place, train_map
 from fieldsteps.divides.settings import DivideSettings
@@ -97,12 +99,7 @@ class Clustering:
 
 
 def train(divides: Divides, settings: DivideSettings) -> Clustering:
-    # These import scikit-learn, which is slow and which a saved model does not need.
-    from fieldsteps.divides.engine.som import SelfOrganizingMap, grid_shape
-    from fieldsteps.divides.engine.somoclu import SomocluMap, load_somoclu
-
-    engine = SomocluMap if settings.som_engine == "somoclu" else SelfOrganizingMap
-    if engine is SomocluMap:
+    if settings.som_engine == "somoclu":
         load_somoclu()  # fails before any training
     if not divides.is_usable.any():
         raise InputError(
@@ -113,8 +110,11 @@ def train(divides: Divides, settings: DivideSettings) -> Clustering:
         recipe = fit_recipe(fit_encodings(divides.attributes), divides.columns, settings.components)
         rows, residuals = recipe.project(divides.columns)
     pa.default_memory_pool().release_unused()  # the columns that were read and left out
-    som = engine(*grid_shape(len(rows), settings.neurons), settings.seed, settings.epochs)
-    trained, placed = train_map(som, rows, residuals)
+    shape = grid_shape(len(rows), settings.neurons)
+    fit = partial(fit_map, shape=shape, seed=settings.seed, epochs=settings.epochs)
+    if settings.som_engine == "somoclu":
+        fit = partial(fit_with_somoclu, shape=shape, epochs=settings.epochs)
+    trained, placed = train_map(fit, rows, residuals, settings.seed)
     request = _request(settings)
     if len(rows) < FEWEST_DIVIDES and not 1 < (request.clusters or 1) <= np.sum(trained.hits > 0):
         request = request._replace(clusters=1)

@@ -9,6 +9,7 @@ import numpy as np
 from fieldsteps.arrays import Codes, Flags, Floats, Integers, Singles
 from fieldsteps.divides.engine.constraints import Constraints
 from fieldsteps.divides.engine.forest import Forest, Trees
+from fieldsteps.divides.engine.inverse import Inverse
 from fieldsteps.divides.engine.kriging import Covariance, Kriging, Locations
 from fieldsteps.divides.engine.scales import Kind, NumberScale, fit_scale
 
@@ -62,6 +63,7 @@ class Estimator:
     families : a number for each gauge, shared by those whose basins overlap
     seed : for the forest
     covariance, trees : those of an earlier fit to the same gauges, if there was one
+    inverse : that of the covariance among these gauges, if it is known
     """
 
     def __init__(
@@ -74,6 +76,7 @@ class Estimator:
         seed: int,
         covariance: Covariance | None = None,
         trees: Trees | None = None,
+        inverse: Inverse | None = None,
     ) -> None:
         self.values, self.kinds, self.families, self.seed = values, kinds, families, seed
         self.constraints = Constraints.find(values, np.flatnonzero([k != "class" for k in kinds]))
@@ -81,7 +84,9 @@ class Estimator:
         parts = [scale.forward(v) for scale, v in zip(self.scales, values.T, strict=True)]
         self._starts = np.cumsum([part.shape[1] for part in parts])[:-1]
         given = np.hstack(parts)
-        self.kriging = Kriging.fit(gauges, given, attributes, families, covariance)
+        self.kriging = Kriging.fit(gauges, given, attributes, families, covariance, inverse)
+        if covariance is not None:  # only a first fit is followed by tests
+            self.release_inverse()
         unexplained = np.nanmean((given - self.kriging.left_out) ** 2, axis=0)
         self._shares = _FOREST_SHARE * (unexplained / (np.nanvar(given, axis=0) + 1e-9)).clip(0, 1)
         rows, targets = _for_forest(gauges), self.kriging.completed
@@ -100,6 +105,11 @@ class Estimator:
                 )
                 if (needed := ceil(COVERAGE * (len(misses) + 1))) <= len(misses):
                     self._widths[n] = misses[needed - 1]
+
+    def release_inverse(self) -> Inverse | None:
+        """Give up the kriging's inverse, which takes 800 MB for 10,000 gauges."""
+        inverse, self.kriging = self.kriging.inverse, self.kriging._replace(inverse=None)
+        return inverse
 
     def estimate(
         self,

@@ -9,7 +9,7 @@ from pandas.util import hash_array
 
 from fieldsteps.arrays import Floats, Integers, Singles
 from fieldsteps.divides.engine.encodings import Encoding
-from fieldsteps.threads import one_blas_thread, thread_map
+from fieldsteps.threads import thread_map
 
 _ROWS_PER_JOB = 16_384
 #: PCA is fitted on a sample of this many values, 80 MB: 200,000 divides of 50 features.
@@ -54,21 +54,27 @@ class Recipe(NamedTuple):
 
 def fit_recipe(encodings: list[Encoding], columns: Sequence[Floats], components: int) -> Recipe:
     """Find the principal components of the encoded columns: no more than their rank."""
-    from sklearn.decomposition import PCA  # slow to import, and a saved model does without
-
     width = sum(encoding.width for encoding in encodings)
     features = _encode(encodings, columns, sample_rows(encodings, columns, _MOST_CELLS // width))
     if not np.ptp(features, axis=0).any():  # all the divides are alike, so any axis will do
         return Recipe(encodings, features[0], np.eye(width, 1), 1.0)
-    solver = "covariance_eigh" if len(features) >= width else "full"
-    with one_blas_thread():  # scikit-learn has only now loaded SciPy's own BLAS
-        pca = PCA(min(components, *features.shape), svd_solver=solver).fit(features)
-    kept = max(1, int(np.count_nonzero(pca.explained_variance_ > _NO_VARIANCE)))
-    axes = pca.components_[:kept].T
-    # An axis's sign is arbitrary. scikit-learn takes it from the largest loading, which rounding
-    # decides when two are equal; the sum of cubes keeps the map from flipping between machines.
-    axes = axes * np.where((axes**3).sum(axis=0) < 0, -1, 1)
-    return Recipe(encodings, pca.mean_, axes, float(pca.explained_variance_ratio_[:kept].sum()))
+    centre = features.mean(axis=0)
+    features -= centre
+    variances, axes = _principal_axes(features)
+    kept = max(1, int(np.count_nonzero(variances[:components] > _NO_VARIANCE)))
+    # An axis's sign is arbitrary. The sum of cubes keeps the map from flipping between machines.
+    axes = axes[:, :kept] * np.where((axes[:, :kept] ** 3).sum(axis=0) < 0, -1, 1)
+    return Recipe(encodings, centre, axes, float(variances[:kept].sum() / variances.sum()))
+
+
+def _principal_axes(centred: Floats) -> tuple[Floats, Floats]:
+    """The variances, largest first, and their axes as columns."""
+    count, width = centred.shape
+    if count < width:  # the covariance matrix would be larger than the table
+        _, lengths, axes = np.linalg.svd(centred, full_matrices=False)
+        return lengths**2 / (count - 1), axes.T
+    variances, axes = np.linalg.eigh(centred.T @ centred / (count - 1))
+    return variances[::-1].clip(0), axes[:, ::-1]
 
 
 def sample_rows(

@@ -26,6 +26,7 @@ class Trees(NamedTuple):
     @classmethod
     def grow(cls, rows: Singles, targets: Floats, seed: int) -> Self:
         # Its ensemble resets the process's filters of warnings when it is fitted in threads.
+        from sklearn import config_context
         from sklearn.tree import ExtraTreeRegressor  # slow to import
 
         random, roots, parts = np.random.RandomState(seed % 2**32), [0], []
@@ -33,7 +34,8 @@ class Trees(NamedTuple):
             tree = ExtraTreeRegressor(
                 max_features=0.3, min_samples_leaf=2, random_state=random.randint(2**31 - 1)
             )
-            nodes = tree.fit(rows, targets, check_input=False).tree_
+            with config_context(skip_parameter_validation=True):
+                nodes = tree.fit(rows, targets, check_input=False).tree_
             children = np.column_stack([nodes.children_left, nodes.children_right])
             children = np.where(children < 0, np.arange(len(children))[:, None], children)
             parts.append((children + roots[-1], nodes.feature.clip(0), nodes.threshold.copy()))

@@ -11,10 +11,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import lapack
 
-from fieldsteps.arrays import Flags, Floats, Integers, Singles
+from fieldsteps.arrays import Floats, Integers, Singles
 from fieldsteps.compiled import kernel
+from fieldsteps.divides.engine.inverse import Inverse, strips
 
 # These were chosen on the basins of benchmarks/regionalization.py, among a few values of each.
 #: The likelihood is summed over blocks of similar gauges, so that its cost is linear in them.
@@ -62,22 +62,22 @@ class Covariance(NamedTuple):
         """The gauges' covariance matrix."""
         features, places = gauges.features * self.stretch, gauges.places
         matrix = np.empty((len(features),) * 2)
-        for rows in _strips(len(matrix)):
-            alike = np.exp(-distances(features[rows], features))
-            near = np.nan_to_num(np.exp(-self.decay * distances(places[rows], places)))
-            matrix[rows] = alike + (self.joint * alike + self.local) * near
+        for rows in strips(len(matrix)):
+            first = slice(rows.stop)  # the matrix is symmetric
+            alike = np.exp(-distances(features[rows], features[first]))
+            near = np.fmax(np.exp(-self.decay * distances(places[rows], places[first])), 0)
+            matrix[rows, first] = strip = alike + (self.joint * alike + self.local) * near
+            matrix[first, rows] = strip.T
         np.fill_diagonal(matrix, self.sill)
         return matrix
 
 
-def _strips(count: int) -> list[slice]:
-    """With 10,000 gauges a square matrix takes 800 MB, so it is worked on a few rows at a time."""
-    return [slice(start, start + 512) for start in range(0, count, 512)]
-
-
 def distances(these: NDArray, those: NDArray | None = None) -> NDArray:
     """(these, those) Euclidean distances by one matrix product, or those among ``these``."""
-    those = these if those is None else those
+    if those is None:
+        among = distances(these, these)
+        np.fill_diagonal(among, 0)
+        return among
     squares = these @ (-2 * those.T)
     squares += np.einsum("ij,ij->i", these, these)[:, None]
     squares += np.einsum("ij,ij->i", those, those)
@@ -97,6 +97,8 @@ class Kriging(NamedTuple):
     left_out: Floats
     #: Each gauge's highest covariance with a gauge outside its family.
     closest: Floats
+    #: Of the gauges' covariance matrix. It is large, and estimates do not need it.
+    inverse: Inverse | None
 
     @classmethod
     def fit(
@@ -106,29 +108,30 @@ class Kriging(NamedTuple):
         attributes: Integers,
         families: Integers,
         covariance: Covariance | None = None,
+        inverse: Inverse | None = None,
     ) -> Self:
         """Fit ``targets`` (gauges, targets), which have a mean of 0 and NaN for gaps.
 
         ``attributes`` numbers the attribute that each feature encodes. Gauges with one number in
-        ``families`` share water, so none is a fair test of another. ``covariance`` is learnt,
-        unless it is given.
+        ``families`` share water, so none is a fair test of another. ``covariance`` and its
+        ``inverse`` are worked out, unless they are given.
         """
         covariance = covariance or _most_likely(gauges, targets, attributes)
         matrix = covariance.among(gauges)
         closest = np.concatenate(
             [
                 np.where(families == families[rows, None], 0, matrix[rows]).max(axis=1)
-                for rows in _strips(len(matrix))
+                for rows in strips(len(matrix))
             ]
         )
+        inverse = inverse or Inverse.of(matrix)
         weights, left_out = np.zeros(targets.shape), np.zeros(targets.shape)
-        for columns, is_known, inverse, _ in _inverses(matrix, gap_patterns(targets)):
-            values = np.nan_to_num(targets[:, columns])
-            weights[:, columns] = inverse @ values
-            errors = _errors_left_out(inverse, weights[:, columns], families, is_known)
-            left_out[:, columns] = values - errors
+        for columns, known in gap_patterns(targets):
+            cells, part = np.ix_(known, columns), inverse.among(known)
+            weights[cells] = found = part.times(targets[cells])
+            left_out[cells] = targets[cells] - _errors_left_out(part, found, families[known])
         completed = np.where(np.isnan(targets), matrix @ weights, targets)
-        return cls(gauges, covariance, weights, completed, left_out, closest)
+        return cls(gauges, covariance, weights, completed, left_out, closest, inverse)
 
     def covariances(
         self, catchments: Locations, reach: float = np.inf
@@ -212,47 +215,25 @@ def _covary(
             preference[n] = covariance - highest if apart > squared_reach else covariance
 
 
-#: Some targets, and which gauges have a value for them.
-_Pattern = tuple[Integers, Flags]
+#: Some targets, and the gauges that have a value for them.
+_Pattern = tuple[Integers, Integers]
 
 
 def gap_patterns(targets: Floats) -> list[_Pattern]:
     patterns, which = np.unique(~np.isnan(targets.T), axis=0, return_inverse=True)
-    return [(np.flatnonzero(which == n), is_known) for n, is_known in enumerate(patterns)]
+    return [
+        (np.flatnonzero(which == n), np.flatnonzero(is_known))
+        for n, is_known in enumerate(patterns)
+        if is_known.any()
+    ]
 
 
-def _inverses(
-    matrix: Floats, patterns: list[_Pattern]
-) -> Iterator[tuple[Integers, Flags, Floats, float]]:
-    """Each pattern, with the inverse and the log-determinant of its gauges' part of the matrix.
-
-    The inverse has zeros for the other gauges. It comes from the whole inverse, by a Schur
-    complement, which is cheap when the gaps are few.
-    """
-    factor, _ = lapack.dpotrf(matrix.T, lower=True)
-    log_determinant = 2 * np.log(factor.diagonal()).sum()
-    lower, _ = lapack.dpotri(factor, lower=True, overwrite_c=True)
-    whole = lower.T
-    for rows in _strips(len(whole)):
-        whole[rows, : rows.stop] += np.tril(lower[rows, : rows.stop], rows.start - 1)
-    for columns, is_known in patterns:
-        if is_known.all():
-            yield columns, is_known, whole, log_determinant
-        elif is_known.any():
-            side = whole[~is_known]
-            corner = side[:, ~is_known]
-            inverse = whole - side.T @ np.linalg.solve(corner, side)
-            yield columns, is_known, inverse, log_determinant + np.linalg.slogdet(corner)[1]
-
-
-def _errors_left_out(
-    inverse: Floats, weights: Floats, families: Integers, is_known: Flags
-) -> Floats:
+def _errors_left_out(inverse: Inverse, weights: Floats, families: Integers) -> Floats:
     """The errors of leaving out each family, in closed form (Dubrule, 1983)."""
-    errors = weights / np.where(is_known, inverse.diagonal(), np.inf)[:, None]
-    for family in np.flatnonzero(np.bincount(families[is_known]) > 1):
-        rows = np.flatnonzero((families == family) & is_known)
-        errors[rows] = np.linalg.solve(inverse[np.ix_(rows, rows)], weights[rows])
+    errors = weights / inverse.diagonal()[:, None]
+    for family in np.flatnonzero(np.bincount(families) > 1):
+        rows = np.flatnonzero(families == family)
+        errors[rows] = np.linalg.solve(inverse.block(rows), weights[rows])
     return errors
 
 
@@ -270,14 +251,14 @@ def _most_likely(gauges: Locations, targets: Floats, attributes: Integers) -> Co
     # With every relevance at 1, two gauges lie about 1 apart in attributes and 1 on the ground.
     typical = np.sqrt(2 * gauges.features.var(axis=0).sum()) or 1.0
     features = (gauges.features - gauges.features.mean(axis=0)) / typical
-    between = _on_the_ground(gauges.places[:: len(features) // _MOST_FOR_SPAN + 1])
+    between = distances(gauges.places[:: len(features) // _MOST_FOR_SPAN + 1])
     known = between[between > 0]
     span = float(np.median(known)) if len(known) else 1.0
     # A gauge without a place is put too far off to covary. At infinity the slope would be NaN.
     blocks = [
         _Block(features[rows], np.nan_to_num(apart / span, nan=1e6), some, gap_patterns(some))
         for rows in _similar_blocks(features, np.arange(len(features)))
-        for apart, some in [(_on_the_ground(gauges.places[rows]), targets[rows])]
+        for apart, some in [(distances(gauges.places[rows]), targets[rows])]
     ]
     count = attributes.max() + 1
     usual = np.concatenate([np.zeros(count + 1), _USUAL])
@@ -301,12 +282,6 @@ def _most_likely(gauges: Locations, targets: Floats, attributes: Integers) -> Co
     limits = {"maxfun": _EVALUATIONS, "maxiter": _EVALUATIONS}
     best = covariance_of(minimize(cost, usual, jac=True, method="L-BFGS-B", options=limits).x)
     return best._replace(stretch=best.stretch / typical, decay=best.decay / span)
-
-
-def _on_the_ground(places: Floats) -> Floats:
-    apart = distances(places)
-    np.fill_diagonal(apart, 0)
-    return apart
 
 
 def _similar_blocks(features: Floats, rows: Integers) -> list[Integers]:
@@ -333,7 +308,6 @@ def _misfit(covariance: Covariance, blocks: list[_Block]) -> tuple[float, Floats
     for features, apart, targets, patterns in blocks:
         points = features * stretch
         unlike = distances(points)
-        np.fill_diagonal(unlike, 0)
         alike, near = np.exp(-unlike), np.exp(-np.minimum(decay * apart, 50))
         both = joint * alike * near
         matrix = alike + both + local * near
@@ -341,12 +315,14 @@ def _misfit(covariance: Covariance, blocks: list[_Block]) -> tuple[float, Floats
 
         # The slope by any setting is the sum of ``pull`` times the matrix's slope.
         pull = np.zeros_like(matrix)
-        for columns, is_known, inverse, log_determinant in _inverses(matrix, patterns):
-            values = np.nan_to_num(targets[:, columns])
+        whole = Inverse.of(matrix)
+        for columns, known in patterns:
+            part, values = whole.among(known), np.nan_to_num(targets[:, columns])
+            inverse = part.padded()
             weights = inverse @ values
-            variances = (weights * values).sum(axis=0) / is_known.sum() + 1e-9
+            variances = (weights * values).sum(axis=0) / len(known) + 1e-9
             misfit += (
-                is_known.sum() * np.log(variances).sum() + len(columns) * log_determinant
+                len(known) * np.log(variances).sum() + len(columns) * part.log_determinant
             ) / 2
             pull += len(columns) / 2 * inverse - (weights / (2 * variances)) @ weights.T
 

@@ -1,17 +1,18 @@
-"""Scores for choosing the number of clusters."""
+"""Scores for choosing the number of clusters.
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import partial
+The tests hold them to scikit-learn's, which take longer to import than a basin does to cluster.
+"""
+
+from collections.abc import Mapping, Sequence
 from itertools import combinations
-from types import ModuleType
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from fieldsteps.arrays import Codes, Floats, Singles
+from fieldsteps.arrays import Codes, Floats, Integers, Singles
 from fieldsteps.divides.engine.kmeans import sum_by_group
+from fieldsteps.divides.engine.kriging import distances
 
 COLUMNS = ["k", "inertia", "silhouette", "calinski_harabasz", "davies_bouldin", "stability"]
 #: The silhouette compares every pair of divides, so it is taken on no more than this many.
@@ -21,23 +22,36 @@ _SILHOUETTE_ROWS = 2000
 _CORNER = 2.2
 
 
+class _Groups(NamedTuple):
+    """The clusters that have points, numbered from 0."""
+
+    labels: Integers
+    sizes: Integers
+    centres: Floats
+    #: Each point's squared distance from its centre.
+    squares: Floats
+
+    @classmethod
+    def of(cls, points: Floats, labels: Codes) -> Self:
+        _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        centres = sum_by_group(points, codes, len(sizes)) / sizes[:, None]
+        return cls(codes, sizes, centres, ((points - centres[codes]) ** 2).sum(axis=1))
+
+
 def score_table(rows: Singles, labelings: Mapping[int, Codes], population: int) -> pd.DataFrame:
     """Score each k's labels of ``rows``, which are a shuffled sample of ``population`` divides."""
     points = rows.astype(np.float64)
-    with _metrics() as metrics:
-        distances = metrics.euclidean_distances(rows[:_SILHOUETTE_ROWS])
-        silhouette = partial(metrics.silhouette_score, metric="precomputed")
-        table = []
-        for k, labels in labelings.items():
-            # Calinski-Harabasz grows with the number of divides, so the sample's is scaled up.
-            scale = (population - k) / max(len(rows) - k, 1)
-            scores = (
-                _mean_square(points, labels) * population,
-                _score(silhouette, distances, labels[:_SILHOUETTE_ROWS]),
-                _score(metrics.calinski_harabasz_score, points, labels) * scale,
-                _score(metrics.davies_bouldin_score, points, labels),
-            )
-            table.append((k, *scores))
+    apart = distances(points[:_SILHOUETTE_ROWS]).astype(np.float32)
+    table = []
+    for k, labels in labelings.items():
+        # Calinski-Harabasz grows with the number of divides, so the sample's is scaled up.
+        scale = (population - k) / max(len(rows) - k, 1)
+        groups = _Groups.of(points, labels)
+        silhouette = _silhouette(apart, labels[:_SILHOUETTE_ROWS])
+        others = [np.nan, np.nan]
+        if _can_be_scored(groups.sizes):
+            others = [scale * _calinski_harabasz(groups), _davies_bouldin(groups)]
+        table.append((k, groups.squares.mean() * population, silhouette, *others))
     return pd.DataFrame(table, columns=COLUMNS[:-1])
 
 
@@ -48,7 +62,7 @@ def elbow(rows: Singles, labelings: Mapping[int, Codes]) -> int:
     it is the k furthest below the line from k = 1 to the last (Kneedle; Satopää and others, 2011).
     """
     points, counts = rows.astype(np.float64), np.array(list(labelings))
-    inertias = np.array([_mean_square(points, labels) for labels in labelings.values()])
+    inertias = np.array([_Groups.of(points, each).squares.mean() for each in labelings.values()])
     drops = -np.log((inertias / points.var(axis=0).sum()).clip(1e-12))
     # A mixture's inertia can rise with k, so only a fall below its lowest so far is a gain.
     gains = np.diff(np.maximum.accumulate(drops), prepend=0)[:-1]
@@ -71,28 +85,52 @@ def favourites(scores: pd.DataFrame) -> dict[str, int]:
 
 def agreement(labelings: Sequence[Codes]) -> float:
     """The mean adjusted Rand index (Hubert and Arabie, 1985) over all pairs of labelings."""
-    with _metrics() as metrics:
-        indices = [metrics.adjusted_rand_score(*pair) for pair in combinations(labelings, 2)]
-    return float(np.mean(indices))
+    return float(np.mean([_adjusted_rand(*pair) for pair in combinations(labelings, 2)]))
 
 
-@contextmanager
-def _metrics() -> Iterator[ModuleType]:
-    """scikit-learn's scores, without the checks of their input that slow a small basin."""
-    from sklearn import config_context, metrics  # slow to import, and a saved model does without
+def _adjusted_rand(first: Codes, second: Codes) -> float:
+    def pairs_within(labels: Codes) -> int:
+        sizes = np.bincount(labels)
+        return int(sizes @ (sizes - 1)) // 2
 
-    with config_context(assume_finite=True, skip_parameter_validation=True):
-        yield metrics
-
-
-def _mean_square(points: Floats, labels: Codes) -> float:
-    """The mean squared distance from a point to the mean of its cluster."""
-    sizes = np.bincount(labels).clip(1)
-    centres = sum_by_group(points, labels, len(sizes)) / sizes[:, None]
-    return float(((points - centres[labels]) ** 2).sum() / len(points))
+    one, other = pairs_within(first), pairs_within(second)
+    both = pairs_within(first * (second.max() + 1) + second)
+    if one == other == both:
+        return 1.0
+    by_chance = one * other / (len(first) * (len(first) - 1) / 2)
+    return (both - by_chance) / ((one + other) / 2 - by_chance)
 
 
-def _score(measure: Callable[..., float], points: NDArray, labels: Codes) -> float:
-    """NaN where scores are undefined: for one cluster, or for a cluster to each point."""
-    is_defined = 1 < np.count_nonzero(np.bincount(labels)) < len(labels)
-    return measure(points, labels) if is_defined else np.nan
+def _silhouette(apart: Singles, labels: Codes) -> float:
+    """Rousseeuw (1987), from the distances among the points. One that is alone counts as 0."""
+    _, codes, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+    if not _can_be_scored(sizes):
+        return np.nan
+    sums, own = sum_by_group(apart, codes, len(sizes)), (codes, np.arange(len(codes)))
+    within = sums[own] / (sizes[codes] - 1).clip(1)
+    sums[own] = np.inf
+    nearest = (sums / sizes[:, None]).min(axis=0)
+    widths = (nearest - within) / np.maximum(nearest, within).clip(1e-300)
+    return float((widths * (sizes[codes] > 1)).mean())
+
+
+def _calinski_harabasz(groups: _Groups) -> float:
+    """Caliński and Harabasz (1974): the variance between clusters, over that within them."""
+    labels, sizes, centres, squares = groups
+    offsets = centres - np.average(centres, axis=0, weights=sizes)
+    between = sizes @ (offsets**2).sum(axis=1) / (len(sizes) - 1)
+    within = squares.sum() / (len(labels) - len(sizes))
+    return float(between / within) if within else 1.0
+
+
+def _davies_bouldin(groups: _Groups) -> float:
+    """Davies and Bouldin (1979): each cluster's worst ratio of spread to separation, averaged."""
+    spreads = np.bincount(groups.labels, np.sqrt(groups.squares)) / groups.sizes
+    apart = distances(groups.centres)
+    ratios = (spreads[:, None] + spreads) / np.where(apart > 0, apart, np.inf)
+    return float(ratios.max(axis=1).mean())
+
+
+def _can_be_scored(sizes: Integers) -> bool:
+    """Scores are undefined for one cluster, and for a cluster to each point."""
+    return bool(1 < len(sizes) < sizes.sum())

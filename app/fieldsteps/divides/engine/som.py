@@ -8,10 +8,8 @@ as a wide neighbourhood would, for a fraction of the work.
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import ndimage
-from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fieldsteps.arrays import Codes, Floats, Singles
 from fieldsteps.divides.engine.best_match import (
@@ -21,8 +19,6 @@ from fieldsteps.divides.engine.best_match import (
     match_roughly,
 )
 from fieldsteps.divides.engine.kmeans import sum_by_group
-from fieldsteps.divides.engine.limits import MOST_EPOCHS, MOST_NEURONS
-from fieldsteps.errors import InputError
 from fieldsteps.progress import stage
 
 # These constants and those of the schedule were tuned on 100,000 real divides, to match both errors
@@ -47,116 +43,43 @@ class _Epoch(NamedTuple):
     step: float
 
 
-class SelfOrganizingMap(TransformerMixin, BaseEstimator):
-    """A self-organizing map (Kohonen, 2013), as a scikit-learn estimator.
+class FittedMap(NamedTuple):
+    #: (rows, columns, features)
+    codebook: Singles
+    #: The training samples' exact best matching units.
+    matches: Matches
+    #: (epoch, quantization error, topographic error), of which the last are exact.
+    history: Floats
 
-    Distances are Euclidean, so scale the features first.
+    @classmethod
+    def of(
+        cls, samples: Singles, codebook: Singles, history: ArrayLike, hints: Codes | None
+    ) -> Self:
+        """Measure a trained codebook. ``hints`` are the samples' latest units, if known."""
+        matches, errors = match_exactly(samples, codebook, hints), np.array(history)
+        errors[-1, 1:] = matches.errors()
+        return cls(codebook, matches, errors)
 
-    Parameters
-    ----------
-    rows, columns : int
-        The size of the grid of neurons.
-    seed : int
-        Picks the samples that the early epochs use.
-    epochs : int, optional
-        How long to train. By default, longer for a larger map: 115 epochs for 100 × 100.
 
-    Attributes
-    ----------
-    codebook_ : array of (rows, columns, features)
-        The neurons.
-    bmus_ : array of (samples, 2)
-        The exact best matching unit of each training sample, as (row, column).
-    quantization_error_ : float
-        The mean distance from a sample to that unit, in the features' unit.
-    topographic_error_ : float
-        The share of samples whose two best units do not touch.
-    history_ : array of (epochs, 3)
-        The epoch and both errors. All but the last are measured on 2,000 samples.
-
-    References
-    ----------
-    Kohonen, T. (2013). Essentials of the self-organizing map. Neural Networks 37, 52–65.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> line = np.linspace(0, 1, 100)[:, None]
-    >>> SelfOrganizingMap(1, 3).fit(line).predict([[0.0], [0.5], [1.0]]).tolist()
-    [[0, 0], [0, 1], [0, 2]]
-    """
-
-    def __init__(
-        self, rows: int = 10, columns: int = 10, seed: int = 0, epochs: int | None = None
-    ) -> None:
-        self.rows, self.columns, self.seed, self.epochs = rows, columns, seed, epochs
-
-    def fit(self, X: ArrayLike, y: object = None) -> Self:
-        """Train on (samples, features). ``y`` is ignored."""
-        if min(self.rows, self.columns) < 1 or not 2 <= self.rows * self.columns <= MOST_NEURONS:
-            raise InputError(
-                f"A map has 2 to {MOST_NEURONS:,} neurons, not {self.rows} × {self.columns}."
-            )
-        if self.epochs is not None and not 1 <= self.epochs <= MOST_EPOCHS:
-            raise InputError(f"A map trains for 1 to {MOST_EPOCHS:,} epochs, not {self.epochs}.")
-        samples = self._checked(X, is_training=True)
-        self.codebook_, history, hints = self._train(samples)
-        self.matches_ = match_exactly(samples, self.codebook_, hints)
-        self.bmus_ = self.matches_.on_grid()
-        self.quantization_error_, self.topographic_error_ = self.matches_.errors()
-        self.history_ = np.array(history)
-        self.history_[-1, 1:] = self.quantization_error_, self.topographic_error_
-        return self
-
-    def predict(self, X: ArrayLike) -> Codes:
-        """The exact best matching unit of each sample, as (row, column)."""
-        return self._match(X).on_grid()
-
-    def transform(self, X: ArrayLike) -> Floats:
-        """The same units as two features, for the next step of a pipeline."""
-        return self.predict(X).astype(np.float64)
-
-    def score(self, X: ArrayLike, y: object = None) -> float:
-        """The quantization error on these samples, negated so that higher is better."""
-        return -self._match(X).errors()[0]
-
-    def get_feature_names_out(self, input_features: object = None) -> NDArray[np.object_]:
-        """The names of the columns that :meth:`transform` gives."""
-        return np.array(["row", "column"], object)
-
-    def _match(self, X: ArrayLike) -> Matches:
-        check_is_fitted(self)
-        return match_exactly(self._checked(X, is_training=False), self.codebook_)
-
-    def _checked(self, X: ArrayLike, is_training: bool) -> Singles:
-        try:
-            with np.errstate(over="ignore"):
-                samples = validate_data(self, X, reset=is_training, dtype=np.float32)
-        except ValueError as error:
-            raise InputError(f"X cannot be used. {error}") from None
-        if max(-samples.min(), samples.max()) > 1e15:  # squares must fit float32
-            raise InputError("X holds a value beyond ±1e15. Scale it.")
-        return np.require(samples, requirements=["C", "W", "E"])
-
-    def _train(self, samples: Singles) -> tuple[Singles, list[tuple[float, ...]], Codes | None]:
-        """The codebook, the errors along the way, and the samples' latest units if known."""
-        shuffled = np.random.default_rng(self.seed).permutation(len(samples))
-        schedule = _schedule((self.rows, self.columns), self.epochs)
-        codebook = principal_plane(samples[shuffled[:_FEWEST_ROWS]], schedule[0].shape)
-        used, monitored = samples[:0], samples[shuffled[:_MONITORED_ROWS]]
-        hints, history = None, list[tuple[float, ...]]()
-        with stage("Training the map", len(schedule)) as advance:
-            for number, epoch in enumerate(schedule, 1):
-                enough = max(_FEWEST_ROWS, epoch.rows_per_neuron * epoch.shape[0] * epoch.shape[1])
-                count = int(min(len(samples), enough))
-                if count != len(used) or epoch.shape != codebook.shape[:2]:
-                    used = samples if count == len(samples) else samples[np.sort(shuffled[:count])]
-                    codebook, hints = _resized(codebook, epoch.shape), None
-                hints = match_roughly(used, codebook, hints).units
-                codebook = _updated(codebook, used, hints, epoch)
-                history.append((number, *match_densely(monitored, codebook).errors()))
-                advance(1)
-        return codebook, history, hints
+def fit_map(samples: Singles, shape: tuple[int, int], seed: int, epochs: int | None) -> FittedMap:
+    """Train a grid of this shape on (samples, features). The seed picks the early samples."""
+    shuffled = np.random.default_rng(seed).permutation(len(samples))
+    schedule = _schedule(shape, epochs)
+    codebook = principal_plane(samples[shuffled[:_FEWEST_ROWS]], schedule[0].shape)
+    used, monitored = samples[:0], samples[shuffled[:_MONITORED_ROWS]]
+    hints, history = None, list[tuple[float, ...]]()
+    with stage("Training the map", len(schedule)) as advance:
+        for number, epoch in enumerate(schedule, 1):
+            enough = max(_FEWEST_ROWS, epoch.rows_per_neuron * epoch.shape[0] * epoch.shape[1])
+            count = int(min(len(samples), enough))
+            if count != len(used) or epoch.shape != codebook.shape[:2]:
+                used = samples if count == len(samples) else samples[np.sort(shuffled[:count])]
+                codebook, hints = _resized(codebook, epoch.shape), None
+            hints = match_roughly(used, codebook, hints).units
+            codebook = _updated(codebook, used, hints, epoch)
+            history.append((number, *match_densely(monitored, codebook).errors()))
+            advance(1)
+    return FittedMap.of(samples, codebook, history, hints)
 
 
 def grid_shape(samples: int, neurons: int | None = None) -> tuple[int, int]:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from fieldsteps.arrays import Codes, Singles
+from fieldsteps.arrays import Singles
 from fieldsteps.divides.engine.best_match import match_exactly
-from fieldsteps.divides.engine.som import SelfOrganizingMap, principal_plane
+from fieldsteps.divides.engine.som import FittedMap, principal_plane
 from fieldsteps.errors import InputError
 from fieldsteps.progress import stage
 from fieldsteps.threads import thread_count
@@ -23,31 +23,29 @@ _HOW_TO_INSTALL = (
 )
 
 
-class SomocluMap(SelfOrganizingMap):
-    """A map trained by somoclu, with its radius falling evenly from half the map to one."""
-
-    def _train(self, samples: Singles) -> tuple[Singles, list[tuple[float, ...]], Codes | None]:
-        epochs = self.epochs or _USUAL_EPOCHS
-        if epochs < 2:  # its cooling divides by epochs − 1, and every neuron turns to NaN
-            raise InputError("Setting epochs is 1, but somoclu needs at least 2.")
-        start = principal_plane(samples, (self.rows, self.columns))
-        engine = load_somoclu().Somoclu(self.columns, self.rows, initialcodebook=start)
-        radii = np.linspace(1, max(1, min(self.rows, self.columns) / 2), epochs)[::-1]
-        # somoclu reports no errors, so it is stopped now and then to measure them.
-        stops = min(_MOST_STOPS, epochs // 2)
-        history: list[tuple[float, ...]] = []
-        hints = None
-        with (
-            stage("Training the map", epochs) as advance,
-            ThreadpoolController().select(user_api="openmp").limit(limits=thread_count()),
-        ):
-            for run in np.array_split(np.arange(epochs), stops):
-                engine.train(samples, len(run), radius0=radii[run[0]], radiusN=radii[run[-1]])
-                matches = match_exactly(samples, engine.codebook, hints)
-                hints = matches.units
-                history.append((run[-1] + 1, *matches.errors()))
-                advance(len(run))
-        return engine.codebook, history, hints
+def fit_with_somoclu(samples: Singles, shape: tuple[int, int], epochs: int | None) -> FittedMap:
+    """Train with a radius that falls evenly from half the map to one."""
+    epochs = epochs or _USUAL_EPOCHS
+    if epochs < 2:  # its cooling divides by epochs − 1, and every neuron turns to NaN
+        raise InputError("Setting epochs is 1, but somoclu needs at least 2.")
+    start = principal_plane(samples, shape)
+    engine = load_somoclu().Somoclu(shape[1], shape[0], initialcodebook=start)
+    radii = np.linspace(1, max(1, min(shape) / 2), epochs)[::-1]
+    # somoclu reports no errors, so it is stopped now and then to measure them.
+    stops = min(_MOST_STOPS, epochs // 2)
+    history: list[tuple[float, ...]] = []
+    hints = None
+    with (
+        stage("Training the map", epochs) as advance,
+        ThreadpoolController().select(user_api="openmp").limit(limits=thread_count()),
+    ):
+        for run in np.array_split(np.arange(epochs), stops):
+            engine.train(samples, len(run), radius0=radii[run[0]], radiusN=radii[run[-1]])
+            matches = match_exactly(samples, engine.codebook, hints)
+            hints = matches.units
+            history.append((run[-1] + 1, *matches.errors()))
+            advance(len(run))
+    return FittedMap.of(samples, engine.codebook, history, hints)
 
 
 def load_somoclu() -> Any:

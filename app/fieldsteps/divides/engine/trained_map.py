@@ -1,15 +1,14 @@
 """Training the map, and keeping what is needed to cut it later without its divides."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fieldsteps.arrays import Codes, Floats, Integers, Singles
 from fieldsteps.divides.engine.best_match import match_exactly
-
-if TYPE_CHECKING:
-    from fieldsteps.divides.engine.som import SelfOrganizingMap
+from fieldsteps.divides.engine.som import FittedMap
 
 #: How many training divides a map keeps, to score and refine its clusters on.
 SAMPLE_ROWS = 10_000
@@ -40,31 +39,31 @@ class Placed(NamedTuple):
 
 
 def train_map(
-    som: "SelfOrganizingMap", rows: Singles, residuals: Floats
+    fit: Callable[[Singles], FittedMap], rows: Singles, residuals: Floats, seed: int
 ) -> tuple[TrainedMap, Placed]:
-    """Fit ``som``. ``residuals`` are the rows' squared distances from the components' space."""
+    """Fit a map. ``residuals`` are the rows' squared distances from the components' space."""
     order = order_by_value(rows)
-    matches = som.fit(rows[order]).matches_
+    codebook, matches, history = fit(rows[order])
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
     placed = Placed(rows, matches.units[back], np.sqrt(matches.distances[back] ** 2 + residuals))
 
-    means = som.codebook_.reshape(-1, rows.shape[1]).copy()
+    means = codebook.reshape(-1, rows.shape[1]).copy()
     hits = np.bincount(placed.units, minlength=len(means))
     sums = np.column_stack([np.bincount(placed.units, each, len(means)) for each in rows.T])
     means[hits > 0] = sums[hits > 0] / hits[hits > 0, None]
     # The reach covers every training divide, and in the tests over 98% of similar ones.
     reach = np.full(len(means), 1.5 * np.quantile(placed.distances, 0.99) + 1e-3)
     np.maximum.at(reach, placed.units, 1.01 * placed.distances)
-    sample = order[np.random.default_rng(som.seed).permutation(len(rows))[:SAMPLE_ROWS]]
+    sample = order[np.random.default_rng(seed).permutation(len(rows))[:SAMPLE_ROWS]]
     trained = TrainedMap(
-        codebook=som.codebook_,
+        codebook=codebook,
         hits=hits,
         means=means,
         reach=reach.astype(np.float32),
         sample=rows[sample],
         sample_units=placed.units[sample],
-        history=som.history_,
+        history=history,
     )
     return trained, placed
 

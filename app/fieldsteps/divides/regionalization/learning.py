@@ -153,4 +153,5 @@ def _donor_set(training: TrainingSet, names: Iterable[str], is_tested: bool = Tr
             on_the_ground=np.inf if np.isnan(ground) else _MARGIN * float(ground),
             unlikeness=_MARGIN * float(tests.distances.max()),
         )
+    training.estimator.release_inverse()
     return DonorSet(training.gauges, list(names), training.estimator, widening, limits)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fieldsteps.arrays import Flags, Floats, Integers
 from fieldsteps.divides.engine.estimator import Estimates, Estimator, Widening
+from fieldsteps.divides.engine.inverse import Inverse
 from fieldsteps.divides.engine.kmeans import Points
 from fieldsteps.divides.engine.scales import ClassScale, Kind, fit_scale
 from fieldsteps.divides.engine.splits import (
@@ -180,13 +181,14 @@ class TrainingSet:
     @cached_property
     def tests(self) -> Tests:
         catchments = self.validation.basins.catchments.take(self.gauges)
+        whole = self.estimator.release_inverse()
 
         def hold_out(number: int) -> Tests:
             round, tested, trained_on, distances = self.splits[number]
             found = np.full((3, len(tested), len(self.kinds)), np.nan)
             if len(columns := np.flatnonzero(~np.isnan(self.values[trained_on]).all(axis=0))):
                 truth = self.values[np.ix_(tested, columns)]
-                estimator = self._fit(trained_on, columns)
+                estimator = self._fit(trained_on, columns, whole)
                 found[..., columns] = estimator.test(catchments.take(tested), truth)
             ground = to_nearest(catchments.places[tested], catchments.places[trained_on])
             each = np.ones(len(tested), np.int64)
@@ -361,9 +363,12 @@ class TrainingSet:
             methods.insert(0, ("nearest_gauge", 1, *nearest(places, "euclidean")))
         return methods
 
-    def _fit(self, rows: Integers, columns: Integers) -> Estimator:
+    def _fit(self, rows: Integers, columns: Integers, whole: Inverse | None = None) -> Estimator:
+        """``whole`` is the inverse from the fit to all the gauges, if it is still at hand."""
         basins = self.validation.basins
         shares = len(rows) < len(self.gauges) >= _FEWEST_TO_SHARE
+        # With over a third of the gauges left out, a new inverse costs about as little.
+        is_most = shares and 3 * len(rows) > 2 * len(self.gauges)
         return Estimator(
             basins.catchments.take(self.gauges[rows]),
             self.values[np.ix_(rows, columns)],
@@ -372,6 +377,7 @@ class TrainingSet:
             self.families[rows],
             self.validation.seed,
             self.estimator.kriging.covariance if shares else None,
+            inverse=whole.among(rows) if whole and is_most else None,
         )
 
 

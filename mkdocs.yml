@@ -10,6 +10,6 @@ plugins:
 nav:
   - index.md
   - Tutorials: [tutorials/avian.md, tutorials/divides.md, tutorials/calibration.md, tutorials/network.md]
-  - Apps: [avian.md, divides.md, regionalization.md, ngen.md, calibration.md, calibration-forecasts.md, calibration-network.md, calibration-method.md]
+  - Apps: [avian.md, divides.md, divides-input.md, divides-method.md, regionalization.md, regionalization-input.md, regionalization-method.md, ngen.md, calibration.md, calibration-forecasts.md, calibration-network.md, calibration-method.md]
   - Running: [files.md, formats.md, batch.md, containers.md, moveapps.md, moveapps-avian.md]
   - Reference: [api.md, performance.md, architecture.md]

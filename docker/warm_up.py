@@ -19,6 +19,7 @@ RUNS = {
         "data/tracks.csv --rules r-app",
         "data/tracks.csv --previous first/previous.parquet",
         "line.csv --no-behavsystem",
+        "jump.csv --no-behavsystem",
     ],
     "divides": [
         "data/divides.gpkg --gauges data/gauges.csv --crosswalk data/crosswalk.csv",
@@ -35,6 +36,10 @@ RUNS = {
 }
 #: A patch of fixes so long that it is linked by chains, which the sample never needs.
 LINE = "timestamp,lon,lat\n" + "".join(f"2024-05-01,{16 + n / 1000},-19\n" for n in range(3000))
+#: A track with one fix that no bird could have reached, which the sample lacks too.
+JUMP = "timestamp,lon,lat\n" + "".join(
+    f"2024-05-01 {hour:02}:00,{26 if hour == 12 else 16},-19\n" for hour in range(24)
+)
 
 
 def warm_up(app, processor):
@@ -49,6 +54,7 @@ def warm_up(app, processor):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "data").symlink_to(DATA)
         Path(folder, "line.csv").write_text(LINE)
+        Path(folder, "jump.csv").write_text(JUMP)
         for number, arguments in enumerate(RUNS[app]):
             outputs = ["-o", "out.parquet", *([] if number else ["--artifacts", "first"])]
             command = ["fieldsteps", app, *outputs, *arguments.split()]

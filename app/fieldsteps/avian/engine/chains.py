@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fieldsteps.arrays import Floats, Integers
-from fieldsteps.compiled import kernel
+from fieldsteps.compiled import kernel, subroutine
 
 # The most sets in a leaf of the k-d tree. This and the next affect only the speed.
 _LEAF_SIZE = 12
@@ -100,7 +100,7 @@ def _link(
                 leaders[start + member], member = start + number, sets[member].next_member
 
 
-@kernel(_nrt=False)
+@subroutine
 def _build_tree(
     sets: np.ndarray, entries: np.ndarray, live: int, nodes: np.ndarray, scratch: np.ndarray
 ) -> None:
@@ -151,7 +151,7 @@ def _build_tree(
         number += 1
 
 
-@kernel(_nrt=False)
+@subroutine
 def _merge_pass(work: _Work, live: int, d: float, slack: float) -> int:
     """From each set, follow nearest sets to a mutual pair and merge it. Returns the sets left.
 
@@ -196,7 +196,7 @@ def _merge_pass(work: _Work, live: int, d: float, slack: float) -> int:
     return left
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _find_nearest(
     sets: np.ndarray,
     entries: np.ndarray,
@@ -248,7 +248,7 @@ def _find_nearest(
         one.nearest_size = sets[nearest].size
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _set_distance(sets: np.ndarray, one: Any, other: Any, enough: float) -> float:
     """The distance between two sets' farthest corners, unless its square passes ``enough``."""
     farthest = 0.0
@@ -262,7 +262,7 @@ def _set_distance(sets: np.ndarray, one: Any, other: Any, enough: float) -> floa
     return np.sqrt(farthest)
 
 
-@kernel(_nrt=False)
+@subroutine
 def _merge(
     sets: np.ndarray, entries: np.ndarray, first: int, second: int, scratch: np.ndarray
 ) -> None:
@@ -295,7 +295,7 @@ def _merge(
     kept.variance = max(0.0, squares / kept.corners - (x * x + y * y + z * z))
 
 
-@kernel(_nrt=False)
+@subroutine
 def _keep_hull(sets: np.ndarray, kept: Any, scratch: np.ndarray) -> None:
     """Drop the corners inside the hull, by Andrew's monotone chain.
 
@@ -350,7 +350,7 @@ def _keep_hull(sets: np.ndarray, kept: Any, scratch: np.ndarray) -> None:
             kept.corners += 1
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _squared_distance(a: np.ndarray, b: np.ndarray) -> float:
     x, y, z = a[0] - b[0], a[1] - b[1], a[2] - b[2]
     return x * x + y * y + z * z

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fieldsteps.arrays import Codes, Flags, Floats, Integers
-from fieldsteps.compiled import kernel
+from fieldsteps.compiled import kernel, subroutine
 
 #: In m/s. Migrants with a gale behind them stay under it.
 _FASTEST_FLIGHT = 60.0
@@ -22,19 +22,18 @@ def find_jumps(points: Floats, times: Integers, birds: Codes) -> Flags:
     is_wrong = np.zeros(len(times), bool)
     starts = np.flatnonzero(np.diff(birds, prepend=-2))
     for own in map(slice, starts, np.append(starts[1:], len(times))):
-        _mark_jumps(points[own], times[own], is_wrong[own])
+        steps = np.diff(points[own], axis=0)
+        reach = _ERROR + _FASTEST_FLIGHT * np.diff(times[own]) / 1e6
+        is_jump = np.sqrt(np.einsum("ij,ij->i", steps, steps)) > reach
+        # Most tracks have no jump, and so need not wait for the kernel to compile.
+        if 0 < np.count_nonzero(is_jump) <= max(2, _MOST_STEPS * len(times[own])):
+            _mark_jumps(points[own], times[own], np.pad(is_jump, 1), is_wrong[own])
     return is_wrong
 
 
 @kernel
-def _mark_jumps(points: Floats, times: Integers, is_wrong: Flags) -> None:
-    # Entry n is about the step to fix n, and the ends of the track are no jumps.
-    is_jump = np.zeros(len(times) + 1, np.bool_)
-    for fix in range(1, len(times)):
-        reach = _ERROR + _FASTEST_FLIGHT * (times[fix] - times[fix - 1]) / 1e6
-        is_jump[fix] = _distance(points, fix, fix - 1) > reach
-    if is_jump.sum() > max(2, _MOST_STEPS * len(times)):
-        return
+def _mark_jumps(points: Floats, times: Integers, is_jump: Flags, is_wrong: Flags) -> None:
+    """Entry n of ``is_jump`` is about the step to fix n. The ends of the track are no jumps."""
     for fix in range(1, len(times)):
         if not is_jump[fix]:
             continue
@@ -69,7 +68,7 @@ def _use(points: Floats, times: Integers, fix: int, near: float) -> float:
     return count / len(others)
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _distance(points: Floats, one: int, other: int) -> float:
     squares = 0.0
     for axis in range(3):

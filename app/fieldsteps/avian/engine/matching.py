@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fieldsteps.arrays import Floats, Integers
-from fieldsteps.compiled import kernel
+from fieldsteps.compiled import kernel, subroutine
 
 NONE = -1
 #: The R app stops Weiszfeld's iteration here, often before it has converged.
@@ -90,15 +90,15 @@ def _find_centres(
                 origin = points[members[start], axis]
                 buffer[axis, column] = points[members[start + column], axis] - origin
             buffer[3, column] = 1
-        median(buffer, count, most_updates, TOLERANCE, centres[span])
+        centre = median(buffer, count, most_updates, TOLERANCE)
         for axis in range(3):
-            centres[span, axis] += points[members[start], axis]
+            centres[span, axis] = centre[axis] + points[members[start], axis]
 
 
 @kernel(_nrt=False, fastmath={"reassoc"})
 def median(
-    buffer: np.ndarray, count: int, most_updates: int, tolerance: float, centre: np.ndarray
-) -> None:
+    buffer: np.ndarray, count: int, most_updates: int, tolerance: float
+) -> tuple[float, float, float]:
     """Weiszfeld's iteration from the mean, over columns of three coordinates and a weight."""
     x = y = z = 0.0
     for update in range(most_updates + 1):
@@ -115,7 +115,7 @@ def median(
         x, y, z = x + dx, y + dy, z + dz
         if update and dx * dx + dy * dy + dz * dz <= tolerance * tolerance:
             break
-    centre[0], centre[1], centre[2] = x, y, z
+    return x, y, z
 
 
 @kernel(_nrt=False)
@@ -160,7 +160,7 @@ def match_windows(
                 for axis in range(3):
                     born.origin[axis] = group.centre[axis]
             if group.matches <= 1:
-                _label(fixes, clusters, members, group, group.match, False)
+                _label(fixes, clusters, members, group, group.match, np.bool_(False))
             counter += group.matches != 1
 
         for fix in range(first, stop):
@@ -176,7 +176,7 @@ def match_windows(
                 cluster.emptied_at = 0
 
 
-@kernel(_nrt=False)
+@subroutine
 def _settle(
     state: Any,
     points: np.ndarray,
@@ -209,7 +209,7 @@ def _settle(
     state.settled = first
 
 
-@kernel(_nrt=False)
+@subroutine
 def _update_clusters(
     state: Any,
     fixes: np.ndarray,
@@ -240,7 +240,7 @@ def _update_clusters(
     state.open = left
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _count(fixes: np.ndarray, index: int, time: int, tally: Any, origin: np.ndarray) -> None:
     fix = fixes[index]
     for axis in range(3):
@@ -253,7 +253,7 @@ def _count(fixes: np.ndarray, index: int, time: int, tally: Any, origin: np.ndar
     fix.next, tally.head = tally.head, index
 
 
-@kernel(_nrt=False)
+@subroutine
 def _match(
     state: Any,
     fixes: np.ndarray,
@@ -300,12 +300,12 @@ def _match(
             continue
         if group.matches == 2:
             _ensure_centre(fixes, clusters[group.match], buffer)
-            _label(fixes, clusters, members, group, group.match, False)
+            _label(fixes, clusters, members, group, group.match, np.bool_(False))
         _ensure_centre(fixes, cluster, buffer)
-        _label(fixes, clusters, members, group, index, True)
+        _label(fixes, clusters, members, group, index, np.bool_(True))
 
 
-@kernel(_nrt=False)
+@subroutine
 def _label(
     fixes: np.ndarray,
     clusters: np.ndarray,
@@ -327,7 +327,7 @@ def _label(
         fix.cluster, cluster.is_changed = index, True
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _is_nearer(position: np.ndarray, one: Any, other: Any) -> bool:
     to_one, to_other = _distance(position, one.centre), _distance(position, other.centre)
     if to_one != to_other:
@@ -339,16 +339,16 @@ def _is_nearer(position: np.ndarray, one: Any, other: Any) -> bool:
     return one.number < other.number
 
 
-@kernel(_nrt=False)
+@subroutine
 def _ensure_centre(fixes: np.ndarray, cluster: Any, buffer: np.ndarray) -> None:
     if not cluster.has_centre:
         # Measuring from one of the fixes makes the centre of identical fixes exact.
         origin = fixes[cluster.whole.head].position
         count = gather(fixes, cluster.whole.head, origin, buffer)
         tolerance = CONDENSED_TOLERANCE if cluster.is_condensed else TOLERANCE
-        median(buffer, count, np.int64(MOST_UPDATES), tolerance, cluster.centre)
+        centre = median(buffer, count, np.int64(MOST_UPDATES), tolerance)
         for axis in range(3):
-            cluster.centre[axis] += origin[axis]
+            cluster.centre[axis] = centre[axis] + origin[axis]
         cluster.has_centre = True
 
 
@@ -380,7 +380,7 @@ def overwrite(fixes: np.ndarray, fix: int, points: np.ndarray, weights: np.ndarr
         fix = fixes[fix].next
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _distance(a: Any, b: Any) -> float:
     x, y, z = a[0] - b[0], a[1] - b[1], a[2] - b[2]
     return np.sqrt(x * x + y * y + z * z)

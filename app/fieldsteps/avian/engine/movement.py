@@ -3,7 +3,7 @@
 import numpy as np
 
 from fieldsteps.arrays import Codes, Flags, Floats, Integers, Singles
-from fieldsteps.compiled import kernel
+from fieldsteps.compiled import kernel, subroutine
 
 UNKNOWN, STATIONARY, TRAVELLING = 0, 1, 2
 #: By the tag's own speed, in m/s, a bird flies above this. The R app draws the line there too.
@@ -20,7 +20,6 @@ _STRAIGHT_WALK = 100.0
 _NO_STEP, _SHORT, _SLOW, _LONG, _FAST = range(5)
 
 
-@kernel
 def classify(points: Floats, times: Integers, birds: Codes, travelcut: float) -> np.ndarray:
     """Each fix's movement, from its steps to the bird's previous and next fixes.
 
@@ -29,6 +28,14 @@ def classify(points: Floats, times: Integers, birds: Codes, travelcut: float) ->
     step is not fast.
     """
     movement = np.empty(len(times), np.int8)
+    _classify(points, times, birds, travelcut, movement)
+    return movement
+
+
+@kernel(_nrt=False)
+def _classify(
+    points: Floats, times: Integers, birds: Codes, travelcut: float, movement: np.ndarray
+) -> None:
     first = 0
     while first < len(times):
         # Fixes of one time are not each other's neighbours.
@@ -47,10 +54,9 @@ def classify(points: Floats, times: Integers, birds: Codes, travelcut: float) ->
             else:
                 movement[fix] = TRAVELLING
         first = stop
-    return movement
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _step(
     points: Floats, times: Integers, birds: Codes, fix: int, other: int, travelcut: float
 ) -> int:
@@ -75,13 +81,19 @@ def by_speed(movement: np.ndarray, speeds: Singles, birds: Codes) -> np.ndarray:
     return np.where(has_speed, np.where(speeds > _FLYING, TRAVELLING, STATIONARY), movement)
 
 
-@kernel
 def shared_places(points: Floats, chosen: Flags, reach: float) -> tuple[Integers, Integers]:
     """Let one fix stand for the chosen ones that follow it within ``reach`` metres.
 
     Returns those that stand for others and, for each fix, the position of its own or -1.
     """
     places, place_of = np.empty(chosen.sum(), np.int64), np.full(len(chosen), -1)
+    return places[: _share(points, chosen, reach, places, place_of)], place_of
+
+
+@kernel(_nrt=False)
+def _share(
+    points: Floats, chosen: Flags, reach: float, places: Integers, place_of: Integers
+) -> int:
     count = 0
     for fix in range(len(chosen)):
         if chosen[fix]:
@@ -89,10 +101,10 @@ def shared_places(points: Floats, chosen: Flags, reach: float) -> tuple[Integers
                 places[count] = fix
                 count += 1
             place_of[fix] = count - 1
-    return places[:count], place_of
+    return count
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _distance(points: Floats, one: int, other: int) -> float:
     squares = 0.0
     for axis in range(3):

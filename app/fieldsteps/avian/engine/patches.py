@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 
 from fieldsteps.arrays import Floats, Integers
-from fieldsteps.compiled import kernel
+from fieldsteps.compiled import kernel, subroutine
 
 # A cell's key is a sum of its grid coordinates, weighted by arbitrary large odd numbers, so a
 # neighbour's key is one addition away. Should two cells ever share a key, their patches are
@@ -54,9 +54,9 @@ def _split(
     patches = listed = 0
     for window in range(len(windows)):
         first, stop = windows[window, 0], windows[window, 1]
-        used = 0
+        used = np.int64(0)
         for fix in range(first, stop):
-            key = 0
+            key = np.int64(0)
             for axis in range(3):
                 key += int(np.floor(points[fix, axis] / reach)) * _WEIGHTS[axis]
             slot = _find_slot(table, cells, key)
@@ -92,7 +92,7 @@ def _split(
     return patches
 
 
-@kernel(_nrt=False)
+@subroutine
 def _join_near_cells(
     table: np.ndarray, cells: np.ndarray, used: int, neighbours: np.ndarray, reach: float
 ) -> None:
@@ -114,7 +114,7 @@ def _join_near_cells(
                 cells[one].size += cells[two].size
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _find_slot(table: np.ndarray, cells: np.ndarray, key: int) -> int:
     """Where a key is in the hash table, or where it would go."""
     mask = len(table) - 1
@@ -124,7 +124,7 @@ def _find_slot(table: np.ndarray, cells: np.ndarray, key: int) -> int:
     return slot
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _root(cells: np.ndarray, number: int) -> int:
     while cells[number].parent != number:
         cells[number].parent = cells[cells[number].parent].parent

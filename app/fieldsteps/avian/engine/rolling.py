@@ -1,4 +1,4 @@
-"""FixClustering window after window: linkage on all cores, and matching in order of time."""
+"""Clustering window after window: linkage on all cores, and matching in order of time."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -49,7 +49,7 @@ def roll(
         return Rolled(numbers, numbers, timeline.take(np.flatnonzero(~is_fix)), rules.highest)
     tracker = Tracker(timeline, rules)
     find_groups = partial(_find_groups, timeline, ranks, rules.d, tracker.axis)
-    with stage("FixClustering", len(windows)) as advance:
+    with stage("Clustering", len(windows)) as advance:
 
         def match(batches: list[Batch]) -> None:
             for batch in batches:

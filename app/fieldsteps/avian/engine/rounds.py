@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fieldsteps.arrays import Flags, Floats, Integers
-from fieldsteps.compiled import kernel
+from fieldsteps.compiled import kernel, subroutine
 
 #: The work for each fix grows with the root of a patch's size, so larger ones are left to chains.
 MOST_FIXES = 16_384
@@ -45,6 +45,7 @@ _BUDGET = 2000
 #: In comparisons, roughly: one step along a chain of nearest sets, and measuring one rival.
 _STEP_COST, _RIVAL_COST = 20, 400
 _UNKNOWN, _ALONE, _END = -1, -2, -1
+_LAST_NAME = np.iinfo(np.int64).max
 
 # Each fix starts as a set of one. A set's members are a list that runs from its first fix.
 _FIX = np.dtype(
@@ -128,7 +129,7 @@ def _link(
         is_done[patch] = live == 0
 
 
-@kernel(_nrt=False)
+@subroutine
 def _lay_flat(points: np.ndarray, members: np.ndarray, d: float, work: _Work) -> bool:
     """Put the fixes on a plane through the first, in units. False if they reach too far."""
     x, y, z = points[members[0], 0], points[members[0], 1], points[members[0], 2]
@@ -157,12 +158,12 @@ def _lay_flat(points: np.ndarray, members: np.ndarray, d: float, work: _Work) ->
     return farthest < min(500 * d, _MOST_RADIUS) ** 2
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _extent(fix: Any, direction: int) -> float:
     return fix.east * _COSINES[direction] + fix.north * _SINES[direction]
 
 
-@kernel(_nrt=False)
+@subroutine
 def _start_sets(work: _Work, count: int) -> int:
     """Make a set of each distinct position, sorted along the first direction, and count them."""
     fixes, scratch = work.fixes, work.scratch
@@ -196,7 +197,7 @@ def _start_sets(work: _Work, count: int) -> int:
     return live
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _estimate(rows: np.ndarray, one: int, other: int) -> Any:
     """The least distance that the extents of two sets allow.
 
@@ -210,7 +211,7 @@ def _estimate(rows: np.ndarray, one: int, other: int) -> Any:
     return min(widest, np.int32(_FAR))
 
 
-@kernel(_nrt=False)
+@subroutine
 def _estimate_nearest(rows: np.ndarray, live: int, band: int) -> None:
     """Fill the rows _BEST and _SECOND with the keys of each set's two nearest within its band."""
     for one in range(live):
@@ -225,7 +226,7 @@ def _estimate_nearest(rows: np.ndarray, live: int, band: int) -> None:
             _offer(rows, first + step, count, _MOST_BAND - step)
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _offer(rows: np.ndarray, first: int, count: int, neighbour: int) -> None:
     for one in range(count):
         key = np.int32(rows[np.uint64(_WIDTH + one)] | neighbour)
@@ -234,37 +235,41 @@ def _offer(rows: np.ndarray, first: int, count: int, neighbour: int) -> None:
         rows[best] = min(rows[best], key)
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _estimated_nearest(rows: np.ndarray, one: int) -> int:
     return one + (rows[np.uint64(_BEST + one)] & (2**_BITS - 1)) - _MOST_BAND
 
 
-@kernel(_nrt=False)
+@subroutine
 def _pair_up(work: _Work, live: int, band: int, d: float) -> None:
     """Give each set a partner: its mutual nearest, _ALONE if none is within d, or else itself."""
     rows, partner, likely = work.rows, work.partner, work.likely
     found = 0
+    one: Any
     for one in range(live):
         partner[one], work.nearest[one] = one, _UNKNOWN
         other = _estimated_nearest(rows, one)
         is_far = rows[np.uint64(_BEST + one)] >> _BITS >= _D
         likely[found] = one
         found += is_far | ((other > one) & (_estimated_nearest(rows, max(other, 0)) == one))
-    for one in likely[:found]:
+    for place in range(found):
         # Where the estimates misled, the true nearest sets lead to a mutual pair close by.
-        other = _nearest(work, one, live, band, d)
-        while other >= 0 and work.budget[0] > 0:
-            beyond = _nearest(work, other, live, band, d)
-            if beyond == one:
-                partner[one], partner[other] = other, one
+        behind, one = _END, np.int64(likely[place])
+        while True:
+            other = _nearest(work, one, live, band, d)
+            if behind != _END:
+                if other == behind:
+                    partner[one], partner[other] = other, one
+                    break
+                work.budget[0] -= _STEP_COST
+            if other == _ALONE:
+                partner[one] = _ALONE
+            if other < 0 or work.budget[0] <= 0:
                 break
-            one, other = other, beyond
-            work.budget[0] -= _STEP_COST
-        if other == _ALONE:
-            partner[one] = _ALONE
+            behind, one = one, other
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _nearest(work: _Work, one: int, live: int, band: int, d: float) -> int:
     """The set nearest to one: _ALONE if none is within d, _UNKNOWN if it may be beyond the band."""
     rows = work.rows
@@ -286,13 +291,13 @@ def _nearest(work: _Work, one: int, live: int, band: int, d: float) -> int:
     return work.nearest[one]
 
 
-@kernel(_nrt=False)
+@subroutine
 def _measure_rivals(work: _Work, one: int, first: int, stop: int, most: int, d: float) -> int:
     """The truly nearest of the sets estimated at ``most`` or less. The lowest name wins a tie."""
     rows, fixes = work.rows, work.fixes
     for other in range(stop - first):
         rows[np.uint64(_WIDTH + other)] = _estimate(rows, one, first + other)
-    nearest, distance, name = _ALONE, d, np.iinfo(np.int64).max
+    nearest, distance, name = _ALONE, d, _LAST_NAME
     for other in range(first, stop):
         estimate = rows[np.uint64(_WIDTH + other - first)]
         if estimate > most or other == one or work.budget[0] < 0:
@@ -304,7 +309,7 @@ def _measure_rivals(work: _Work, one: int, first: int, stop: int, most: int, d: 
     return nearest if work.budget[0] >= 0 else _UNKNOWN
 
 
-@kernel(_nrt=False)
+@subroutine
 def _set_distance(work: _Work, one: int, other: int, estimate: int) -> float:
     """The distance between two sets' farthest fixes.
 
@@ -332,7 +337,7 @@ def _set_distance(work: _Work, one: int, other: int, estimate: int) -> float:
     return np.sqrt(farthest)
 
 
-@kernel(_nrt=False)
+@subroutine
 def _merge_pairs(work: _Work, live: int, leaders: np.ndarray, start: int) -> int:
     """Merge the partners, write down the sets that are finished, and count those that are left."""
     rows, fixes, head, partner = work.rows, work.fixes, work.head, work.partner
@@ -347,7 +352,7 @@ def _merge_pairs(work: _Work, live: int, leaders: np.ndarray, start: int) -> int
     for place in range(left):
         one, other = kept[place], partner[kept[place]]
         if other != one:
-            _join(fixes, head[one], head[other])
+            _join(fixes, head[one], np.int64(head[other]))
         head[place] = head[one]
         for row in range(0, _DIRECTIONS * _ROW, _ROW):
             extent = max(rows[np.uint64(row + one)], rows[np.uint64(row + other)])
@@ -355,14 +360,14 @@ def _merge_pairs(work: _Work, live: int, leaders: np.ndarray, start: int) -> int
     return left
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _join(fixes: np.ndarray, first: int, second: int) -> None:
     one, other = fixes[first], fixes[second]
     fixes[one.last].next = second
     one.last, one.name = other.last, min(one.name, other.name)
 
 
-@kernel(_nrt=False, forceinline=True)
+@subroutine(forceinline=True)
 def _squared_distance(one: Any, other: Any) -> float:
     a, b = one.position, other.position
     x, y, z = a[0] - b[0], a[1] - b[1], a[2] - b[2]

@@ -11,7 +11,7 @@ import numpy as np
 
 from fieldsteps.arrays import Codes, Flags, Floats, Integers
 from fieldsteps.avian.engine.sun import Sun
-from fieldsteps.compiled import kernel
+from fieldsteps.compiled import kernel, subroutine
 
 _HOUR = 3_600_000_000
 _DAY = 24 * _HOUR
@@ -52,17 +52,20 @@ class Activity(NamedTuple):
     is_travelling: Flags
 
 
-@kernel
 def find_radii(track: Track, centres: Floats) -> Floats:
     """The distance from each site's centre to its farthest fix."""
     radii = np.zeros(len(centres))
-    for fix, site in enumerate(track.site_of):
-        if site >= 0:
-            radii[site] = max(radii[site], _distance(track.points, fix, centres, site))
+    _widen(track, centres, radii)
     return radii
 
 
-@kernel
+@kernel(_nrt=False)
+def _widen(track: Track, centres: Floats, radii: Floats) -> None:
+    for fix, site in enumerate(track.site_of):
+        if site >= 0:
+            radii[site] = max(radii[site], _distance(track.points, fix, centres, site))
+
+
 def find_stays(
     track: Track, centres: Floats, radii: Floats, sun: Sun
 ) -> tuple[Integers, Codes, Codes]:
@@ -72,9 +75,23 @@ def find_stays(
     solar midnight. A fix has one if it lies well after dark, or if the stay goes on over midnight,
     as it does for tags that are off at night.
     """
+    visits, count = np.zeros(len(centres), np.int64), len(track.times)
+    stay_of, night_of = np.full(count, -1, np.int32), np.full(count, NO_NIGHT, np.int32)
+    _follow(track, centres, radii, sun, visits, stay_of, night_of)
+    return visits, stay_of, night_of
+
+
+@kernel(_nrt=False)
+def _follow(
+    track: Track,
+    centres: Floats,
+    radii: Floats,
+    sun: Sun,
+    visits: Integers,
+    stay_of: Codes,
+    night_of: Codes,
+) -> None:
     points, times, birds, site_of = track
-    visits = np.zeros(len(centres), np.int64)
-    stay_of, night_of = np.full(len(times), -1, np.int32), np.full(len(times), NO_NIGHT, np.int32)
     last, stay, has_left = -1, -1, False
     for fix, site in enumerate(site_of):
         if site < 0:
@@ -98,7 +115,6 @@ def find_stays(
         elif abs(sun.days[fix] - midnight - 0.5) > sun.half_daylight[fix] + _DUSK:
             night_of[fix] = np.floor(sun.days[fix] + 0.5)
         stay_of[fix], last, has_left = stay, fix, False
-    return visits, stay_of, night_of
 
 
 def credited_days(times: Integers, birds: Codes) -> Floats:
@@ -117,7 +133,7 @@ def credited_days(times: Integers, birds: Codes) -> Floats:
     return halves
 
 
-@kernel
+@kernel(_nrt=False)
 def add_hours(
     totals: np.ndarray, row_of: Integers, halves: Floats, sun: Sun, activity: Activity
 ) -> None:
@@ -141,7 +157,7 @@ def add_hours(
             total["day_visit_hours"] += daylight
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _hours_near_noon(start: float, end: float, reach: float) -> float:
     """The hours between two solar times that lie within ``reach`` days of a noon."""
     first_day, last_day = np.floor(start), np.floor(end)
@@ -150,7 +166,7 @@ def _hours_near_noon(start: float, end: float, reach: float) -> float:
     return 24 * (2 * reach * (last_day - first_day) + until_end - until_start)
 
 
-@kernel(inline="always")
+@subroutine(forceinline=True)
 def _distance(points: Floats, point: int, others: Floats, other: int) -> float:
     squares = 0.0
     for axis in range(3):

@@ -43,14 +43,16 @@ def sun_at(times: Integers, place_of: Integers, longitude: Floats, latitude: Flo
     daily = np.column_stack([equation_of_time, np.sin(declination), np.cos(declination)])
     north = np.radians(latitude)
     places = np.column_stack([longitude / 360, np.sin(north), np.cos(north)])
-    return Sun(*_interpolate(times, place_of, places, daily, first))
+    sun = Sun(np.full(len(times), np.nan), np.full(len(times), np.nan))
+    _interpolate(times, place_of, places, daily, first, sun)
+    return sun
 
 
-@kernel
+@kernel(_nrt=False)
 def _interpolate(
-    times: Integers, place_of: Integers, places: Floats, daily: Floats, first: int
-) -> tuple[Floats, Floats]:
-    days, half_daylight = np.full(len(times), np.nan), np.full(len(times), np.nan)
+    times: Integers, place_of: Integers, places: Floats, daily: Floats, first: int, sun: Sun
+) -> None:
+    days, half_daylight = sun
     for fix, place in enumerate(place_of):
         if place < 0:
             continue
@@ -62,4 +64,3 @@ def _interpolate(
         # The sunrise equation gives the cosine of the hour angle at sunrise.
         at_sunrise = (_SINE_AT_SUNRISE - places[place, 1] * sine) / (places[place, 2] * cosine)
         half_daylight[fix] = np.arccos(min(max(at_sunrise, -1.0), 1.0)) / (2 * np.pi)
-    return days, half_daylight

@@ -167,8 +167,7 @@ def _cell_means(buffer: Floats, count: int) -> tuple[Integers, Floats, Floats]:
     pull the median in nearly one direction, and their mean can stand for them.
     """
     offsets, weights = buffer[:3, :count], buffer[3, :count]
-    centre = np.empty(3)
-    median(buffer, count, MOST_UPDATES, CONDENSED_TOLERANCE, centre)
+    centre = np.array(median(buffer, count, MOST_UPDATES, CONDENSED_TOLERANCE))
     away = offsets - centre[:, None]
     # Each doubling of the distance, from 0.25 m on, has its own grid of 32 cells a side.
     doublings = np.frexp(np.maximum(np.abs(away).max(axis=0), 0.25))[1]

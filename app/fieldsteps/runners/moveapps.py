@@ -1,5 +1,6 @@
 """An app as a step in a MoveApps workflow: tracks and settings in, tracks and artifacts out."""
 
+import gc
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -35,7 +36,7 @@ class Platform(Protocol):
 def run_step(name: str, data: Any, config: Mapping[str, Any], platform: Platform) -> Any:
     """Run an app, and return the TrajectoryCollection for the next step."""
     app = APPS[name]
-    with explained(app), _with_labels(app):
+    with explained(app), _with_labels(app), _collecting_rarely():
         if not is_collection(data):
             kind = "nothing" if data is None else f"a {type(data).__name__}"
             raise InputError(
@@ -65,6 +66,17 @@ def run_step(name: str, data: Any, config: Mapping[str, Any], platform: Platform
 
         run_job(app, lambda _: given, destinations, review).announce()
         return with_columns(data, columns) if app.takes_tracks else data
+
+
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """Any step may compile its kernels, and Python's usual garbage collection slows that."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def step_settings(app: App, config: Mapping[str, Any], platform: Platform) -> Settings:

@@ -10,6 +10,7 @@ plugins:
 nav:
   - index.md
   - Tutorials: [tutorials/avian.md, tutorials/divides.md, tutorials/calibration.md, tutorials/network.md]
-  - Apps: [avian.md, divides.md, regionalization.md, ngen.md, calibration.md, calibration-forecasts.md, calibration-network.md, calibration-method.md]
+  - Avian clustering: [avian.md, avian-input.md, avian-rules.md, avian-daily.md, avian-method.md, avian-accuracy.md]
+  - Apps: [divides.md, regionalization.md, ngen.md, calibration.md, calibration-forecasts.md, calibration-network.md, calibration-method.md]
   - Running: [files.md, formats.md, batch.md, containers.md, moveapps.md, moveapps-avian.md]
   - Reference: [api.md, performance.md, architecture.md]

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from data.simulate_bore import simulate_bore
-from fieldsteps import InputError, calibrate
+from fieldsteps import InputError, calibrate, run
 
 BAND = ["head_sim", "head_lower", "head_upper"]
 
@@ -105,3 +105,12 @@ def test_every_simulation_repeats_a_poor_verdict(bore, tmp_path, caplog):
     assert "Do not rely" in caplog.text
     summary = json.loads((tmp_path / "later/summary.json").read_bytes())
     assert summary["results"]["verdict"] == "poor"
+
+
+def test_a_months_heads_are_flagged_but_only_a_years_can_lower_the_verdict(saved):
+    bore, model, _ = saved
+    low = bore.assign(head=bore["head"].interpolate() - 5)
+    month, year = (run("calibrate", low[2200:end], model) for end in [2231, 2570])
+    assert month.frame["outside_band"].all()
+    assert month.result.verdict == month.result.model.verdict
+    assert year.result.verdict.sentence.endswith("(failed: evaluation, band coverage).")

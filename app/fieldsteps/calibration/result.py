@@ -79,8 +79,8 @@ class CalibrationResult:
     @cached_property
     def checks(self) -> list[checks.Check]:
         found = list(checks.calibration_checks(self.calibration)) if self.calibration else []
-        if "evaluation" in self.scores:
-            found[1:1] = checks.evaluation_checks(self.scores["evaluation"])
+        if (new := self.head_sets.get("evaluation")) is not None:
+            found[1:1] = checks.evaluation_checks(self.scores["evaluation"], int(np.ptp(new.days)))
         if self.calibration:
             plans = (x.forcing for plan in self.record.plans.values() for x in plan.values())
             found += checks.unknown_pumps(self.calibration, plans)

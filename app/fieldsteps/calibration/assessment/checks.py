@@ -24,6 +24,9 @@ _ON_BOUND = 0.005
 #: an NSE of about 0.7 or more. Between 0.7 and this, a quarter fell below 0.5.
 _GOOD_FORWARD_NSE = 0.8
 _FEWEST_TO_JUDGE = 10
+#: Heads that miss a season vary too little for their NSE to judge a model by. Twelve monthly ones
+#: span a little more than this.
+_DAYS_TO_JUDGE = 330
 #: Independent starts agree if their objectives are within this share of the best.
 _AGREEMENT = 0.01
 
@@ -56,9 +59,9 @@ def verdict(checks: list[Check]) -> Verdict:
     return Verdict("good", f"{sentence}: it passes every check.")
 
 
-def evaluation_checks(scores: Mapping[str, float]) -> Iterator[Check]:
-    """Judge heads that took no part in the calibration."""
-    if scores["heads"] < _FEWEST_TO_JUDGE:
+def evaluation_checks(scores: Mapping[str, float], days: int) -> Iterator[Check]:
+    """Judge heads that took no part in the calibration, and that span so many days."""
+    if scores["heads"] < _FEWEST_TO_JUDGE or days < _DAYS_TO_JUDGE:
         return
     if np.isfinite(nse := scores["nse"]):
         finding = f"NSE is {nse:.2f} on {scores['heads']:,} heads that the calibration did not use."

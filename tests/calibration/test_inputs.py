@@ -1,5 +1,7 @@
 """Tables and files as people bring them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,6 +112,18 @@ WRONG = {
 def test_bad_tables_name_the_cause(bore, message):
     with pytest.raises(InputError, match=message):
         calibrate(WRONG[message](bore))
+
+
+def test_a_long_table_is_told_how_to_part_its_bores_or_its_kinds_of_reading(bore, tmp_path):
+    with pytest.raises(InputError, match=r"several bores .* set bore_column to 'bore'"):
+        read(pd.concat([bore.assign(bore="A"), bore.assign(bore="B")]))
+    warm = bore.assign(kind="temperature", head=bore["head"] / 4)
+    table = pd.concat([bore.assign(kind="level"), warm])
+    with pytest.raises(InputError, match="several series") as stop:
+        read(table)
+    (advice := tmp_path / "format.toml").write_text(re.search(r"head = .*\}", str(stop.value))[0])
+    picked, alone = (x.heads.readings.values for x in [read(table, format=advice), read(bore)])
+    np.testing.assert_array_equal(picked, alone)
 
 
 def test_metres_are_refused_even_when_called_millimetres(bore):

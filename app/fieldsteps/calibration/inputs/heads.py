@@ -16,7 +16,6 @@ from fieldsteps.files.names import name_key
 from fieldsteps.files.terms import unit_column
 from fieldsteps.files.units import METRES
 
-_ONE_AT_A_TIME = "Calibrate one bore at a time, or set bore_column for a network."
 #: A level with one of these words in its header is a depth.
 _DEPTH = (
     r"(?i)(?<![a-z])((m|ft)?b\.?(g\.?[ls]|ls|[mr]p|toc)|mbd|below|depth|dtw|dip|drawdown|from toc"
@@ -83,7 +82,7 @@ def read_heads(reader: SeriesReader) -> Heads:
         middles = readings.times.astype("datetime64[M]").astype(times.dtype) + _MID_MONTH
         readings, times = replace(readings, times=middles), times.copy()
         times[readings.rows] = middles
-    readings = reader.once(readings, _ONE_AT_A_TIME)
+    readings = reader.once(readings, f"For a network, set bore_column. {_how_to_pick(series)}")
     return Heads(readings, of_rows, scale, is_declared, times, bool(are_means), are_means is None)
 
 
@@ -136,6 +135,14 @@ def _are_depths(series: Series) -> bool:
     return bool(series.choices[0].terms.depth)
 
 
+def _how_to_pick(series: Series, column: object = "COLUMN", value: object = "VALUE") -> str:
+    own = series.choices[0].columns[0]
+    return (
+        "If only some rows are heads, pick them in the setting format, as in "
+        f'head = {{ column = "{own}", where = {{ "{column}" = "{value}" }} }}.'
+    )
+
+
 def _refuse_several_bores(heads: Readings, series: Series, reader: SeriesReader) -> None:
     """Refuse bores that were read over one period, under whatever name their column has.
 
@@ -149,9 +156,11 @@ def _refuse_several_bores(heads: Readings, series: Series, reader: SeriesReader)
         at_once = (np.diff(heads.times[known])[changes] == np.timedelta64(0, "s")).any()
         in_turn = at_once or len(changes) >= len(bores)
         if (is_named and in_turn) or alternate_series(heads.values, codes):
+            kinds = "" if is_named else f"{_how_to_pick(series, name, bores[0])} "
             raise InputError(
-                f"Column {name!r} names several bores ({listing(bores, 4)}). {_ONE_AT_A_TIME} If "
-                'they are one bore, put bore = "none" in the setting format.'
+                f"Column {name!r} names several {'bores' if is_named else 'series'} "
+                f"({listing(bores, 4)}). {kinds}For a network of bores, set bore_column to "
+                f'{name!r}. If they are one record, put bore = "none" in the setting format.'
             )
         if is_named:
             reader.warnings.append(

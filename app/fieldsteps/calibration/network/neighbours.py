@@ -1,15 +1,15 @@
 """What other bores' readings add to a bore's own estimate, in gaps and after its last head.
 
 Two ridge regressions without negative weights explain a bore's weekly residuals: one by its
-neighbours' residuals, and one by their heads, scaled to its own, less its simulation. Their mean is
-the correction. It counts only as far as it helped on heads that were held back.
+neighbours' residuals, and one by their heads, scaled to its own, less its simulation. Each counts
+in the correction only as far as it helped on heads that were held back.
 """
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import lsq_linear, nnls
 from scipy.spatial import KDTree
 
 from fieldsteps.arrays import Flags, Floats, Integers
@@ -28,8 +28,8 @@ _TRIALS, _HELD_BACK = (0.4, 0.55, 0.7, 0.85), 0.3
 _PRIOR_WEEKS = 10
 #: Trials learn from fewer years, and so understate the help. Any factor under 2 still gains there.
 _BOLDNESS = 1.5
-#: The most that a correction is scaled by. In a gap, the bore's own filling does a part of the job.
-_MOST_LATER, _MOST_BETWEEN = 1.5, 0.6
+#: The most that a regression counts for. In a gap, the bore's own filling does a part of the job.
+_MOST_LATER, _MOST_BETWEEN = 0.75, 0.3
 #: In gaps of fewer days, neighbours gained nothing on the reference wells.
 _SHORTEST_GAP = 20
 #: A reading tells of the weeks within this many of its own.
@@ -173,8 +173,8 @@ class _Kind(NamedTuple):
 _BETWEEN, _LATER = _Kind(_line, _MOST_BETWEEN), _Kind(_forecast, _MOST_LATER)
 
 
-def _trust(bore: Hydrograph, own: _Weekly, predictors: Floats, kind: _Kind) -> float:
-    """The factor for the correction: 0 unless it lessened the errors on heads held back."""
+def _trust(bore: Hydrograph, own: _Weekly, predictors: Floats, kind: _Kind) -> Floats:
+    """A factor for each regression: 0 unless it lessened the errors on heads held back."""
     (weeks, residuals), misses = own, []
     for share in _TRIALS:
         split, end = (int(x * len(weeks)) for x in [share, min(share + _HELD_BACK, 1)])
@@ -183,12 +183,13 @@ def _trust(bore: Hydrograph, own: _Weekly, predictors: Floats, kind: _Kind) -> f
         if kind is _BETWEEN:
             step = max(round(_TRIAL_GAP / np.median(np.diff(weeks))), 2)
             is_read[split::step] = is_read[-1] = True
-        series = np.array([residuals, np.tensordot(weights, predictors)])[:, :end]
+        series = np.vstack([residuals, (weights[..., None] * predictors).sum(axis=0)])[:, :end]
         told = [kind.estimate(bore, days[is_read], x[is_read], days[~is_read]) for x in series]
         misses.append(series[:, ~is_read] - told)
-    errors, corrections = np.hstack(misses)
-    best = errors @ corrections / (corrections @ corrections + 1e-12)
-    return float(np.clip(_BOLDNESS * best, 0, kind.most_trust))
+    errors, *corrections = np.hstack(misses)
+    # The two may be alike, and then the nnls of SciPy 1.13 can fail.
+    best = lsq_linear(np.transpose(corrections), errors, (0, np.inf), method="bvls").x
+    return np.minimum(_BOLDNESS * best, kind.most_trust)
 
 
 def _is_near(weeks: Integers, read: Integers) -> Flags:
@@ -221,7 +222,7 @@ def _whitened(rows: Floats, weeks: Integers) -> Floats:
 
 
 def _weights(predictors: Floats, residuals: Floats, weeks: Integers) -> Floats:
-    """Neighbours by kinds of predictor. Each kind has a regression, and counts for half."""
+    """Neighbours by kinds of predictor. Each kind has a regression."""
     news, found = _whitened(residuals[None], weeks)[0], []
     for kind in predictors.transpose(1, 0, 2):
         design = _whitened(kind, weeks)
@@ -229,4 +230,4 @@ def _weights(predictors: Floats, residuals: Floats, weeks: Integers) -> Floats:
         products += np.diag(_PRIOR_WEEKS / len(weeks) * products.diagonal() + 1e-12)
         root = np.linalg.cholesky(products)
         found.append(nnls(root.T, np.linalg.solve(root, design @ news))[0])
-    return np.column_stack(found) / len(found)
+    return np.column_stack(found)

@@ -3,7 +3,8 @@
 Run as ``python -m benchmarks.calibration_network [SECTION]...``.
 
 ``neighbours`` ends each reference well's record in turn, while the other 62 go on. ``gaps`` cuts
-gaps in each record. ``update`` times the command on copies of real wells.
+gaps in each record. ``update`` times the command on 200 copies of real wells, and ``large_update``
+on 2,000.
 """
 
 import subprocess
@@ -90,21 +91,25 @@ def prepare_update(reference, folder, count):
     rows.to_csv(folder / "month.csv", index=False)
 
 
-def update(reference):
-    def row(count):
-        with tempfile.TemporaryDirectory() as name:
-            prepare_update(reference, folder := Path(name), count)
-            command = "calibrate month.csv --model model.parquet -o out.csv --artifacts out"
-            start = time.perf_counter()
-            arguments = [sys.executable, "-m", "fieldsteps", *command.split()]
-            subprocess.run(arguments, cwd=folder, check=True, capture_output=True)
-            seconds = time.perf_counter() - start
-            sizes = [(folder / "out" / x).stat().st_size for x in ["model.parquet", "report.html"]]
-        return count, seconds, *(size / 1e6 for size in sizes)
+def update(reference, count=200):
+    with tempfile.TemporaryDirectory() as name:
+        prepare_update(reference, folder := Path(name), count)
+        command = "calibrate month.csv --model model.parquet -o out.csv --artifacts out"
+        start = time.perf_counter()
+        arguments = [sys.executable, "-m", "fieldsteps", *command.split()]
+        subprocess.run(arguments, cwd=folder, check=True, capture_output=True)
+        seconds = time.perf_counter() - start
+        sizes = [
+            (folder / "out" / x).stat().st_size / 1e6 for x in ["model.parquet", "report.html"]
+        ]
+        failed = int(pd.read_csv(folder / "out/bores.csv")["verdict"].eq("failed").sum())
+    header = ["Bores", "Failed", "Seconds", "model.parquet (MB)", "report.html (MB)"]
+    print_table("A month's update, with the report", header, [(count, failed, seconds, *sizes)])
 
-    header = ["Bores", "Seconds", "model.parquet (MB)", "report.html (MB)"]
-    print_table("A month's update, with the report", header, map(row, [200, 2000]))
+
+def large_update(reference):
+    update(reference, 2000)
 
 
 if __name__ == "__main__" and (folder := reference_folder()):
-    run_sections([neighbours, gaps, update], folder)
+    run_sections([neighbours, gaps, update, large_update], folder)

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import fieldsteps
+from data.simulate_network import simulate_network
 from fieldsteps.calibration.network.status import rank_newest
 from tests.calibration.network.conftest import QUICK
 
@@ -38,6 +39,32 @@ def test_the_index_is_the_normal_score_of_the_months_rank(april, field):
 def test_the_classes_part_at_a_tenth_and_a_quarter(newest, status):
     rank = rank_newest(JULYS, np.append(np.arange(19.0), newest), DATES, np.zeros(len(DATES)))
     assert (rank.status, rank.years, rank.borrowed_years) == (f"{status} normal".strip(), 19, 0)
+
+
+@pytest.mark.parametrize("every", [1, 7, 31])
+@pytest.mark.parametrize("first", ["2000", "2017"], ids=["measured", "borrowed"])
+def test_a_part_month_is_ranked_among_the_same_part_of_other_years(every, first):
+    """The water rises by 3 m in each May, and stands 2 cm higher every year."""
+    days = pd.DatetimeIndex(DATES)
+    heads = np.where(days.month == 5, 0.1 * days.day, 0) + 0.02 * days.year.to_numpy()
+    is_read = (days >= first) & (days <= "2019-05-01") & ((days.day - 1) % every == 0)
+    rank = rank_newest(DATES[is_read], heads[is_read], DATES, heads)
+    assert rank.percentile == pytest.approx(100 * (rank.years + 0.5) / (rank.years + 1))
+
+
+def test_monthly_means_stay_means_in_an_update():
+    daily, weather, _ = simulate_network(bores=1, every=1)
+    means = daily.groupby(["bore", pd.Grouper(key="date", freq="MS")]).mean().reset_index()
+    old, new = ([x.query(f"date {y} '2024-06'") for x in [means, weather]] for y in ["<", ">="])
+    fit = fieldsteps.run("calibrate", old, QUICK, bore_column="bore", head_is_mean=True)
+    june = fieldsteps.run("calibrate", new, model=fit)
+    (bore,), junes = june.result.bores, means.query("date.dt.month == 6")["head"]
+    assert bore.rank.percentile == pytest.approx(100 * (junes.rank().iloc[-1] - 0.5) / len(junes))
+    row = june.frame.iloc[0]
+    for past_the_band, outside in [(-0.002, ""), (0.002, "above")]:
+        new[0] = new[0].assign(head=row["head_upper"] + past_the_band)
+        (bore,) = fieldsteps.run("calibrate", new, model=fit).result.bores
+        assert bore.summary.outside == outside
 
 
 def test_a_short_record_borrows_years_from_the_model():

@@ -140,12 +140,54 @@ def test_a_missed_month_of_weather_is_asked_for(april, field):
         update(months(field, "2024-06-01", "2024-06-30"), april)
 
 
-def test_a_reading_dated_years_ahead_makes_no_other_bore_old(april, field):
+@pytest.mark.parametrize("day", ["2024-07-12", "2024-10-05", "2042-05-01"])
+def test_a_reading_dated_ahead_makes_no_bore_old(april, field, day):
     heads, weather = may(field)
-    slip = heads[:1].assign(date=pd.Timestamp("2042-05-01"))
-    result = update([pd.concat([heads, slip]), weather], april)
+    slip = heads[:1].assign(date=pd.Timestamp(day))
+    result = update([pd.concat([heads.query("date < '2024-05-20'"), slip]), weather], april)
     assert result.summary["results"]["date"].startswith("2024-05")
     assert statuses(result)["percentile"].notna().all()
+    assert statuses(result)["date"].max() < pd.Timestamp("2024-08")
+
+
+def test_late_weather_does_not_pass_an_old_reading_off_as_new(april, field):
+    heads = field.heads.query("date > '2024-05' and bore != 'B03'")
+    late = statuses(update([heads, months(field, "2024-04-20", "2024-04-30")[1]], april, outlook=1))
+    timely = statuses(update([heads, field.weather], april))
+    assert late.loc["B03", "status"] == "no recent reading"
+    pd.testing.assert_series_equal(late["percentile"], timely["percentile"])
+    assert late["outlook"].isna().all()
+
+
+def test_a_what_if_keeps_the_readings_that_came_with_it(april, field):
+    heads, weather = may(field)
+    wetter = field.weather.query("date < '2024-06'").eval("rain = 1.2 * rain")
+    what_if = update([heads, wetter], april)
+    assert "what-if" in statuses(what_if).loc["B01", "notes"]
+    pd.testing.assert_frame_equal(
+        statuses(update(weather, what_if)), statuses(update([heads, weather], april))
+    )
+
+
+def test_a_new_bore_is_not_fitted_to_one_months_rows(april, field):
+    weather = may(field)[1]
+    new = weather[["date"]].assign(bore="new", head=weather["rain"].cumsum() / 100)
+    result = update([new, weather], april, structure="soil")
+    assert "whole record" in statuses(result).loc["new", "reason"]
+    assert "new" not in result.result.network.bores
+
+
+def test_a_bore_that_was_not_read_does_not_fail_for_lack_of_its_own_weather(april, field):
+    heads, weather = may(field)
+    own = [heads.query("bore == 'B01'"), weather.drop(columns="pumping").assign(bore="B01")]
+    found = statuses(update([*own, weather[["date", "pumping"]]], april))
+    assert found["date"].dt.month.tolist() == [5, 4, 4, 4]
+    assert found["reason"].isna().all()
+
+
+def test_heads_alone_ask_for_the_forcing(april, field):
+    with pytest.raises(InputError, match=r"no forcing\. Give that since 2024-04-30"):
+        update(may(field)[0], april)
 
 
 def test_the_folder_is_renewed_in_place_and_newer_history_is_kept(april, field, tmp_path):

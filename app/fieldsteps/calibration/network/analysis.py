@@ -44,6 +44,13 @@ def analyse(table: BoreTable | NetworkTable, settings: CalibrationSettings) -> O
     }
     if not any(run.added for run in runs.values()):
         raise _all_failed({name: run.reason for name, run in runs.items() if run.reason})
+    # Shared files need not be enough for a bore that was not read.
+    if unmoved := [name for name in names if runs[name].reason and name not in table.own]:
+        table.warnings.append(
+            f"Bores without new rows are kept as they were ({listing(unmoved, 4)}), since the "
+            f"shared files do not move them on. {runs[unmoved[0]].reason}"
+        )
+        runs |= {name: BoreRun() for name in unmoved}
     places = _places(table)
     _fill_from_neighbours(runs, places)
     bores = {name: saved for name, run in runs.items() if (saved := run.saved or before.get(name))}
@@ -109,7 +116,9 @@ def _jobs(table: NetworkTable, settings: CalibrationSettings) -> Iterator[BoreJo
         if name in places and own.latitude is None and not saved:
             own = own.model_copy(update={"latitude": places[name][1]})
         distances = {} if saved else table.locations.distances_of(name, places.get(name), pumps)
-        yield BoreJob([*inputs.values()], own, saved, distances, table.column, time_column)
+        yield BoreJob(
+            [*inputs.values()], own, saved, distances, table.column, time_column, bool(table.saved)
+        )
 
 
 def _fill_from_neighbours(runs: Mapping[str, BoreRun], places: Mapping[str, Place]) -> None:

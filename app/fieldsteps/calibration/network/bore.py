@@ -39,8 +39,6 @@ from fieldsteps.processes import attempt
 
 #: The months of a network's outlook, unless the settings say otherwise.
 OUTLOOK = 3
-#: A few months' heads vary too little for their NSE to judge a model by.
-_DAYS_TO_JUDGE = 365
 
 
 @dataclass
@@ -72,6 +70,8 @@ class BoreJob:
     column: str
     #: What the joined table calls its times. None if the output needs no such table.
     time_column: str | None
+    #: Whether the network was saved before.
+    is_update: bool
 
     def __call__(self) -> BoreRun:
         if not self.inputs:
@@ -104,23 +104,28 @@ class BoreJob:
         record = record_of(table, settings, model)
         if state is not None:
             record = continued(record, state, settings, notes)
+        elif self.is_update and record.forcing.days < 365:
+            # A fit to one month's rows would stay the bore's model for good.
+            raise InputError(
+                "It is not in the saved network, and the forcing covers under a year. Give its "
+                "whole record, and forcing for that."
+            )
         elif self.distances and record.forcing.pumps:
             settings = with_distances(settings, record, self.distances, notes)
             record = record_of(table, settings, None)
         record = without_slips(record, state, notes)
         settings = _for_record(settings, record, model, notes)
         outcome = analyse_record(table, record, settings, model and _quick(model, record, settings))
-        result = _weekly(outcome.result)
+        result, record = _weekly(outcome.result), outcome.result.record
+        is_actual = not (result.is_what_if or record.is_only_ensemble)
         if state is None:
             fitted = what_was_fitted(result)
             state = State(State.json_of(result), result.model.history, _daily_heads(result))
         else:
             assert self.saved is not None
-            fitted, result = self.saved.summary.fitted, _judged_when_due(result)
-            if not (result.is_what_if or record.is_only_ensemble):
-                state = State(
-                    state.json, renewed(state.forcing, record.forcing), _daily_heads(result)
-                )
+            fitted = self.saved.summary.fitted
+            forcing = renewed(state.forcing, record.forcing) if is_actual else state.forcing
+            state = State(state.json, forcing, _daily_heads(result))
         run = BoreRun(added=dict(outcome.added), layouts=record.source.layouts)
         if result.forecast is not None:
             run.tables["forecast"] = tables.forecast(result)
@@ -131,7 +136,7 @@ class BoreJob:
         idle = require_format_used(settings, run.layouts)
         notes = [x for x in [*record.source.warnings, *notes, *result.warnings] if x not in idle]
         run.saved = SavedBore(summarise(result, fitted, forecast, notes), state.packed())
-        if not (result.is_what_if or record.is_only_ensemble):
+        if is_actual:
             run.hydrograph = hydrograph_of(result)
             is_shared = (table.members.codes < 0) & (table.scenarios.codes < 0)
             is_known = np.isin(
@@ -157,9 +162,14 @@ def _for_record(
     """The settings with an outlook, and without what this bore cannot give."""
     months = settings.outlook if record.members else settings.outlook or OUTLOOK
     try:
-        past_years(record.forcing, 31 * (months or 0), {})
+        if months:
+            past_years(record.forcing, 31 * months, {})
+            if (record.heads.readings.dates >= record.forcing.last + 28 * months * DAY).any():
+                raise InputError(
+                    f"The forcing ends on {record.forcing.last}, long before the heads."
+                )
     except InputError as error:
-        notes += [f"There is no outlook. {error}"] * bool(months)
+        notes.append(f"There is no outlook. {error}")
         months = None
     has_pumps = (
         model.history.pumps
@@ -196,13 +206,6 @@ def _weekly(result: CalibrationResult) -> CalibrationResult:
             dates=x.dates[at], heads=x.heads[:, at], deviations=x.deviations[:, at]
         )
     return replace(result, forecasts=forecasts, has_classes=True)
-
-
-def _judged_when_due(result: CalibrationResult) -> CalibrationResult:
-    new = result.head_sets.get("evaluation")
-    if new is None or np.ptp(new.days) >= _DAYS_TO_JUDGE:
-        return result
-    return replace(result, head_sets={})
 
 
 def _daily_heads(result: CalibrationResult) -> Daily:

@@ -14,12 +14,10 @@ from fieldsteps.calibration.inputs.layouts import unread_series
 from fieldsteps.calibration.inputs.series import DAY, Readings
 from fieldsteps.calibration.network.locations import pump_key
 from fieldsteps.calibration.network.saved import State
+from fieldsteps.calibration.network.status import RECENT
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
 from fieldsteps.files.cells import has_values
-
-#: Weather may reach an agency some months after the readings do.
-_MOST_DAYS_AHEAD = 180
 
 
 def own_table(
@@ -31,6 +29,11 @@ def own_table(
         has = {"river": "river" in model.series, "pumping": bool(model.history.pumps)}
         has |= dict.fromkeys(["air_pressure", "driver"], bool(model.history.drivers))
         lacked = {role for role in has if not has[role]}
+        if {choice.role for part in table.parts for choice in part.series} == {"head"}:
+            raise InputError(
+                f"There are heads, but no forcing. Give that since {model.history.last} too, or "
+                "name its columns, as in rain_column."
+            )
         for source in (part.source for part in table.parts):
             # A month's only cell may be a word, and then nothing shows that the column holds heads.
             for name in set(source.named(model.columns["head"])) & set(source.layout.left_over):
@@ -101,15 +104,20 @@ def continued(
 
 
 def without_slips(record: BoreRecord, state: State | None, notes: list[str]) -> BoreRecord:
-    """A reading with a mistyped year would stay the bore's newest for years."""
+    """A reading with a mistyped date would stay the bore's newest until that day comes.
+
+    Weather may reach an agency months after the readings do, so those that keep their pace stay.
+    """
     readings = record.heads.readings
     last = max(record.forcing.last, state.forcing.last) if state else record.forcing.last
-    is_slip = readings.dates > last + _MOST_DAYS_AHEAD * DAY
-    if not is_slip.any() or is_slip.all():
+    due = np.maximum(readings.dates[:-1] + round(readings.step) * DAY, last)
+    is_slip = np.logical_or.accumulate(np.append(False, readings.dates[1:] > due + RECENT.days))
+    if not is_slip.any():
         return record
     notes.append(
-        f"The heads from {readings.dates[is_slip][0]} on lie long after the forcing, which ends on "
-        f"{last}, and are not used. Check their dates, or give later forcing."
+        f"The heads from {readings.dates[is_slip][0]} on lie long after the others and the "
+        f"forcing, which ends on {last}, and are not used. Check their dates, or give later "
+        "forcing."
     )
     return replace(record, heads=record.heads._replace(readings=readings[~is_slip]))
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from fieldsteps.calibration.network.locations import Place
 from fieldsteps.calibration.network.saved import SavedNetwork
-from fieldsteps.calibration.network.status import AMPLE_YEARS, NAMES, Rank
+from fieldsteps.calibration.network.status import AMPLE_YEARS, NAMES, RECENT, Rank
 from fieldsteps.calibration.network.summary import CAUSE_COLUMNS, Outlook, Summary
 from fieldsteps.errors import counted, listing
 
@@ -20,8 +20,6 @@ NO_OUTLOOK = "no outlook"
 #: From dry to wet, in a scale that the colour-blind can read.
 COLOURS = dict(zip(NAMES, ["#b2182b", "#f4a582", "#f7f7e6", "#92c5de", "#2166ac"], strict=True))
 COLOURS |= {UNRANKED: "#c9ced4", OLD: "#8b949e", FAILED: "#1c2530", NO_OUTLOOK: "#8b949e"}
-#: A reading that is older than the network's newest by more than this gives no status.
-RECENT = timedelta(45)
 #: What needs attention, most urgent first.
 LOW, LEAVING, UNTRUSTED = CONCERNS = ("unusually low", "leaving its band", "not to be trusted")
 _TEXTS = ["bore", "verdict", "unit", "status", "outlook", "attention", "reason", "notes"]
@@ -127,17 +125,17 @@ class NetworkResult:
 
     @cached_property
     def day(self) -> date:
-        """The day of the newest reading. One dated far beyond its forcing is more likely a slip."""
+        """The day of the newest reading. Beyond its forcing, one bore's word is not enough."""
         every = [bore.summary for bore in self.network.bores.values()]
-        sound = [x.day for x in every if x.day <= x.forcing_end + RECENT]
-        return max(sound or [x.day for x in every])
+        second = sorted(x.day for x in every)[-2:][0]
+        return max(second, *(min(x.day, x.forcing_end) for x in every))
 
     @cached_property
     def bores(self) -> list[Bore]:
         found = []
         for name, reason in self.reasons.items():
             summary = saved.summary if (saved := self.network.bores.get(name)) else None
-            is_recent = summary is not None and abs(self.day - summary.day) <= RECENT
+            is_recent = summary is not None and self.day - summary.day <= RECENT
             ahead = summary.outlook if summary and not reason else None
             ahead = ahead if ahead and ahead.day > self.day else None
             found.append(

@@ -9,10 +9,12 @@ from pydantic import BaseModel, ConfigDict
 from fieldsteps.arrays import Floats, Times
 from fieldsteps.calibration.assessment.causes import contributions, summarise_causes
 from fieldsteps.calibration.assessment.checks import Check
+from fieldsteps.calibration.assessment.scores import HeadSet
 from fieldsteps.calibration.engine.outlook import CLASSES
 from fieldsteps.calibration.inputs.outliers import positions
 from fieldsteps.calibration.inputs.series import Daily, completed
 from fieldsteps.calibration.network.status import NAMES, Rank, rank_newest
+from fieldsteps.calibration.report.tables import parameters
 from fieldsteps.calibration.result import CalibrationResult
 
 CAUSE_COLUMNS = [
@@ -50,6 +52,9 @@ class Fitted(_Part):
     figures: dict[str, float | None]
     causes: list[Cause]
     checks: list[Check]
+    #: The best structure, with the names, values and units of the parameters that were not fixed.
+    structure: str = ""
+    parameters: list[tuple[str, float, str]] = []
 
 
 class Outlook(_Part):
@@ -107,6 +112,8 @@ def what_was_fitted(result: CalibrationResult) -> Fitted:
         for row in rows.where(rows.notna(), None).to_dict("records")
     ]
     scores = result.scores["calibration"]["nse"], result.calibration.cross_validated_nse
+    every = parameters(result.calibration)
+    free = every[(every["structure"] == result.structures[0]) & (every["status"] != "fixed")]
     return Fitted(
         first_head=pd.Timestamp(result.model.datum.first).date(),
         last_head=pd.Timestamp(result.model.datum.last).date(),
@@ -114,6 +121,8 @@ def what_was_fitted(result: CalibrationResult) -> Fitted:
         figures={name: figures.get(name) for name in CAUSE_COLUMNS},
         causes=causes,
         checks=result.checks,
+        structure=result.structures[0],
+        parameters=[*free[["parameter", "value", "unit"]].itertuples(index=False)],
     )
 
 
@@ -124,9 +133,9 @@ def summarise(
     heads = completed(screened.daily, screened.dry)
     day, head = heads.dates[-1], heads.values[-1]
     (at,), (is_covered,) = positions(heads.dates[-1:], simulation.dates)
-    outside = "below" * bool(head < simulation.lower[at]) + "above" * bool(
-        head > simulation.upper[at]
-    )
+    newest = HeadSet(np.array([at]), heads.values[-1:], result.record.heads.are_means)
+    _, lower, upper = newest.simulated(simulation)[:, 0]
+    outside = "below" if head < lower else "above" if head > upper else ""
     is_dry = day in screened.dry.dates
     is_tested = is_covered and not result.is_what_if and not (is_dry and outside == "above")
     assert result.verdict is not None
@@ -138,7 +147,9 @@ def summarise(
         level=round(head / scale.metres, 4),
         unit=scale.unit,
         is_depth=scale.is_depth,
-        rank=rank_newest(heads.dates, heads.values, simulation.dates, simulation.head),
+        rank=rank_newest(
+            heads.dates, heads.values, simulation.dates, simulation.head, newest.are_means
+        ),
         outside=outside if is_tested else "",
         is_dry=is_dry,
         is_jump=day in screened.doubted,

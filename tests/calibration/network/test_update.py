@@ -185,6 +185,13 @@ def test_a_bore_that_was_not_read_does_not_fail_for_lack_of_its_own_weather(apri
     assert found["reason"].isna().all()
 
 
+def test_a_code_for_no_reading_is_remembered(april, field):
+    heads, weather = may(field)
+    told = update(field.weather.query("date < '2024-05'"), april, missing_values=["88.88"])
+    found = statuses(update([heads.assign(head=88.88), weather], told))
+    assert found["level"].tolist() == statuses(april)["level"].tolist()
+
+
 def test_heads_alone_ask_for_the_forcing(april, field):
     with pytest.raises(InputError, match=r"no forcing\. Give that since 2024-04-30"):
         update(may(field)[0], april)

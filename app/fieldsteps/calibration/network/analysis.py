@@ -30,7 +30,7 @@ from fieldsteps.threads import one_blas_thread
 
 #: A saved network hands all its settings to a new bore but these, and those to a saved bore.
 _NOT_SAVED = {"calibration_start", "calibration_end", "steps", "bore_column", "cuts"}
-_FOR_SAVED_BORES = ["outlook", "keep_outliers", "fill_gaps"]
+_FOR_SAVED_BORES = ["outlook", "keep_outliers", "fill_gaps", "missing_values"]
 
 
 def analyse(table: BoreTable | NetworkTable, settings: CalibrationSettings) -> Outcome[Any]:

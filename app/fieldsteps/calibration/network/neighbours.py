@@ -187,9 +187,8 @@ def _trust(bore: Hydrograph, own: _Weekly, predictors: Floats, kind: _Kind) -> F
         told = [kind.estimate(bore, days[is_read], x[is_read], days[~is_read]) for x in series]
         misses.append(series[:, ~is_read] - told)
     errors, *corrections = np.hstack(misses)
-    # The two may be alike, and then the nnls of SciPy 1.13 can fail.
-    best = lsq_linear(np.transpose(corrections), errors, (0, np.inf), method="bvls").x
-    return np.minimum(_BOLDNESS * best, kind.most_trust)
+    design, bounds = np.transpose(corrections), (0, kind.most_trust)
+    return lsq_linear(design, _BOLDNESS * errors, bounds, method="bvls").x
 
 
 def _is_near(weeks: Integers, read: Integers) -> Flags:

@@ -67,6 +67,19 @@ def test_monthly_means_stay_means_in_an_update():
         assert bore.summary.outside == outside
 
 
+def test_loggers_may_stand_beside_monthly_means():
+    daily, weather, _ = simulate_network(bores=1, every=1)
+    means = daily.groupby(pd.Grouper(key="date", freq="MS"))[["head"]].mean().reset_index()
+    heads = pd.concat([daily.assign(bore="logger"), means.assign(bore="means")])
+    both = fieldsteps.run(
+        "calibrate", [heads, weather], QUICK, bore_column="bore", head_is_mean=True
+    )
+    for name, own in heads.groupby("bore"):
+        alone = fieldsteps.calibrate([own, weather], QUICK | {"head_is_mean": name == "means"})
+        found = both.frame[both.frame["bore"] == name]
+        np.testing.assert_allclose(found["head_sim"], alone["head_sim"])
+
+
 def test_a_short_record_borrows_years_from_the_model():
     falling = np.linspace(20, 0, len(DATES))
     rank = rank_newest(JULYS[-3:], falling[np.isin(DATES, JULYS[-3:])], DATES, falling)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.calibration.inputs.layouts import TOTALS, pumped, short_name
-from fieldsteps.calibration.inputs.parts import Part
+from fieldsteps.calibration.inputs.parts import Part, head_times
 from fieldsteps.calibration.inputs.series import DAY
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
@@ -34,7 +34,7 @@ def with_pumps_apart(parts: list[Part], settings: CalibrationSettings) -> list[P
             if rates and _run_together(one, other, rates):
                 apart |= {(first, name), (second, name)}
             elif rates and not (settings.pumps or settings.model or settings.pumping_distance):
-                _require_one_bore(one, other, rates, _head_times(parts).max())
+                _require_one_bore(one, other, rates, head_times(parts).max())
     for number, name in apart:
         stem = parts[number].source.stem or f"{name} {number + 1}"
         parts[number] = _renamed(parts[number], name, stem)
@@ -122,9 +122,3 @@ def _require_one_bore(
             f"If they are two bores, set pumps to {','.join(stems)}. If they are one bore's "
             f"record, set pumps to {name}."
         )
-
-
-def _head_times(parts: list[Part]) -> pd.DatetimeIndex:
-    heads = [(part, part.source.layout.get("head")) for part in parts if part.copies == 1]
-    times = [p.times[p.source.column(head.columns[0]).notna()] for p, head in heads if head]
-    return pd.DatetimeIndex(np.concatenate([np.empty(0, "datetime64[us]"), *times]))

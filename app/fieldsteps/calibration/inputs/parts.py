@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from fieldsteps.arrays import Integers, Times
 from fieldsteps.calibration.inputs.roles import SERIES
@@ -149,3 +150,9 @@ def _members(source: Source, wide: Sequence[Choice]) -> list[str]:
             "different members. Give each series for every member, in one order."
         )
     return names(wide[0].columns)
+
+
+def head_times(parts: list[Part]) -> pd.DatetimeIndex:
+    heads = [(part, part.source.layout.get("head")) for part in parts if part.copies == 1]
+    times = [p.times[p.source.column(head.columns[0]).notna()] for p, head in heads if head]
+    return pd.DatetimeIndex(np.concatenate([np.empty(0, "datetime64[us]"), *times]))

@@ -15,6 +15,7 @@ from fieldsteps.calibration.engine.outlook import past_years
 from fieldsteps.calibration.engine.scenarios import changed_series
 from fieldsteps.calibration.inputs.bore import BoreRecord
 from fieldsteps.calibration.inputs.combine import BoreTable, read
+from fieldsteps.calibration.inputs.parts import head_times
 from fieldsteps.calibration.inputs.series import DAY, Daily, completed, daily_means
 from fieldsteps.calibration.network.neighbours import Hydrograph, hydrograph_of
 from fieldsteps.calibration.network.record import (
@@ -76,9 +77,7 @@ class BoreJob:
     def __call__(self) -> BoreRun:
         if not self.inputs:
             return BoreRun(saved=self.saved)
-        state, model = unpacked(self.saved.state) if self.saved else (None, None)
-        settings = self.settings.model_copy(update={"model": state and state.json})
-        table = read(self.inputs, settings)
+        table, settings, state, model = self._opened()
         run = attempt(partial(self._analyse, table, settings, state, model))
         run = BoreRun(str(run)) if isinstance(run, InputError) else run
         if self.time_column is not None:
@@ -87,10 +86,19 @@ class BoreJob:
 
     def check(self) -> Source:
         """Read all that a run would."""
+        table, settings, _, model = self._opened()
+        return record_of(own_table(table, model, self.column, []), settings, model).source
+
+    def _opened(self) -> tuple[BoreTable, CalibrationSettings, State | None, FittedModel | None]:
         state, model = unpacked(self.saved.state) if self.saved else (None, None)
         settings = self.settings.model_copy(update={"model": state and state.json})
-        table = own_table(read(self.inputs, settings), model, self.column, [])
-        return record_of(table, settings, model).source
+        table = read(self.inputs, settings)
+        # A network may have loggers beside monthly means. A saved bore knows which it is.
+        if settings.head_is_mean and (
+            state or head_times(table.parts).unique().to_period("M").has_duplicates
+        ):
+            settings = settings.model_copy(update={"head_is_mean": None})
+        return table, settings, state, model
 
     def _analyse(
         self,

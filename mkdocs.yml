@@ -12,6 +12,6 @@ nav:
   - Tutorials: [tutorials/avian.md, tutorials/divides.md, tutorials/calibration.md, tutorials/network.md]
   - Avian clustering: [avian.md, avian-input.md, avian-rules.md, avian-daily.md, avian-method.md, avian-accuracy.md]
   - Divide clustering: [divides.md, divides-input.md, divides-method.md, regionalization.md, regionalization-input.md, regionalization-method.md, ngen.md]
-  - Calibration: [calibration.md, calibration-forecasts.md, calibration-network.md, calibration-method.md]
+  - Calibration: [calibration.md, calibration-input.md, calibration-forecasts.md, calibration-models.md, calibration-network.md, calibration-method.md, calibration-search.md, calibration-accuracy.md]
   - Running: [files.md, formats.md, batch.md, containers.md, moveapps.md, moveapps-avian.md]
   - Reference: [api.md, performance.md, architecture.md]

@@ -10,6 +10,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from markupsafe import Markup
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogFormatterMathtext, NullFormatter
@@ -51,7 +52,10 @@ class Plot(Figure):
     """A figure that a notebook shows by itself, which a plain one does only after pyplot's use."""
 
     def _repr_png_(self) -> bytes:
-        return _saved(self, format="png", dpi=110)
+        image = io.BytesIO()
+        with _styled():
+            self.savefig(image, format="png", dpi=110)
+        return image.getvalue()
 
 
 @contextmanager
@@ -61,7 +65,7 @@ def plot(description: str, width: float = 9.0, height: float = 3.4) -> Iterator[
     A page holds it as SVG, so give ``rasterized=True`` to anything with thousands of marks. On a
     narrow screen a figure up to 5 inches wide fits, and a wider one scrolls.
     """
-    with _style_lock, matplotlib.rc_context(_STYLE):
+    with _styled():
         figure = Plot(figsize=(width, height), layout="constrained", label=description)
         yield figure
         _plain_log_ticks(figure)
@@ -73,11 +77,14 @@ def embedded(drawings: Drawings) -> dict[str, Markup]:
 
 
 def _as_html(figure: Figure) -> Markup:
-    image = _saved(figure, format="svg", dpi=150, metadata={"Date": None, "Creator": None})
+    image = io.BytesIO()
+    figure.set_dpi(150)
+    with _styled():  # savefig would draw everything twice
+        FigureCanvasSVG(figure).print_svg(image, metadata={"Date": None, "Creator": None})
     size = "wide" if figure.get_figwidth() > 5 else ""
     return Markup(
         '<div class="plot {}"><img alt="{}" src="data:image/svg+xml;base64,{}"></div>'
-    ).format(size, figure.get_label(), base64.b64encode(image).decode())
+    ).format(size, figure.get_label(), base64.b64encode(image.getvalue()).decode())
 
 
 def stretch_at(latitudes: Floats) -> float:
@@ -85,11 +92,10 @@ def stretch_at(latitudes: Floats) -> float:
     return 1 / max(np.cos(np.radians(np.median(latitudes))), 0.1)
 
 
-def _saved(figure: Figure, **options: Any) -> bytes:
-    image = io.BytesIO()
+@contextmanager
+def _styled() -> Iterator[None]:
     with _style_lock, matplotlib.rc_context(_STYLE):
-        figure.savefig(image, **options)
-    return image.getvalue()
+        yield
 
 
 def _plain_log_ticks(figure: Figure) -> None:

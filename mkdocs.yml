@@ -2,6 +2,7 @@ site_name: fieldsteps
 theme: {name: readthedocs, highlightjs: false}
 plugins:
   - search
+  - mkdocs-jupyter: {include: ["*.ipynb"], execute: true, allow_errors: false, cache: false, no_prompt: true}
   - mkdocstrings:
       handlers:
         python:
@@ -10,6 +11,10 @@ plugins:
 nav:
   - index.md
   - Tutorials: [tutorials/avian.md, tutorials/divides.md, tutorials/calibration.md, tutorials/network.md]
+  - Notebooks:
+      - Which sites to visit: notebooks/avian.ipynb
+      - Parameters for catchments: notebooks/divides.ipynb
+      - Weather or pumps: notebooks/calibration.ipynb
   - Avian clustering: [avian.md, avian-input.md, avian-rules.md, avian-daily.md, avian-method.md, avian-accuracy.md]
   - Divide clustering: [divides.md, divides-input.md, divides-method.md, regionalization.md, regionalization-input.md, regionalization-method.md, ngen.md]
   - Calibration: [calibration.md, calibration-input.md, calibration-forecasts.md, calibration-models.md, calibration-network.md, calibration-method.md, calibration-search.md, calibration-accuracy.md]

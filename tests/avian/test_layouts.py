@@ -201,3 +201,62 @@ def test_one_known_site_that_lost_its_sign():
     settings = {"behavsystem": False, "known_sites": known}
     outcome = run("avian", pd.read_csv(io.StringIO(CLEAN)), settings)
     assert "far beyond the tracks: dam." in " ".join(outcome.warnings)
+
+
+def one_after_another(column, values, pause_hours, shift):
+    """Two days of hourly fixes for each value of a column."""
+    hours = [hour + n * (48 + pause_hours) for n in range(len(values)) for hour in range(48)]
+    return pd.DataFrame(
+        {
+            column: [value for value in values for _ in range(48)],
+            "time": pd.Timestamp("2024-05-20") + pd.to_timedelta(hours, "h"),
+            "lon": [31.2 + shift * n for n in range(len(values)) for _ in range(48)],
+            "lat": -22.4,
+        }
+    )
+
+
+@pytest.mark.parametrize(("pause_hours", "shift"), [(0, 0.3), (100, 0)])
+def test_birds_in_an_unknown_column_that_follow_one_another(sites, pause_hours, shift):
+    table = one_after_another("Tier", ["Ada", "Bo"], pause_hours, shift)
+    files = {"a.csv": table.to_csv(index=False)}
+    found = sites(files, "--track-column", "Tier", after="Set track_column to 'Tier'")
+    assert found == sites({"a.csv": table.rename(columns={"Tier": "bird"}).to_csv(index=False)})
+    assert sites(files, "--track-column", "none")
+
+
+@pytest.mark.parametrize(("column", "pause_hours"), [("firmware", 0), ("month", 300)])
+def test_a_column_that_changes_along_one_track_is_no_bird(sites, column, pause_hours):
+    table = one_after_another(column, [5, 6], pause_hours, 0)
+    files = [{"a.csv": x.to_csv(index=False)} for x in (table, table.drop(columns=column))]
+    assert [site[1:] for site in sites(files[0])] == [site[1:] for site in sites(files[1])]
+
+
+def test_a_row_of_totals_is_no_known_site(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN)
+    (tmp_path / "k.csv").write_text(
+        "name,lon,lat\nSummit,31.2,-22.5\nPan,31.2,-22.3\nMean,31.2,-22.4"
+    )
+    outcome = run("avian", tmp_path / "a.csv", behavsystem=False, known_sites=tmp_path / "k.csv")
+    assert outcome.tables["clusters"]["known_site"].isna().all()
+    assert any("ends in 'Mean'" in warning for warning in outcome.warnings)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "time"),
+    [
+        ("time", "2024年5月20日 {h}時", 'column = "time", pattern = "%Y年%m月%d日 %H時"'),
+        ("date,time", "2024_141,0{h}:00", 'column = "date", pattern = "%Y_%j"'),
+        (
+            "date,time",
+            "2024-05-20,{h} Uhr",
+            'column = ["date", "time"], pattern = "%Y-%m-%d %H Uhr"',
+        ),
+        ("time", "20 im 05 2024 {h}+0000", 'column = "time", pattern = "%d im %m %Y %H%z"'),
+    ],
+)
+def test_times_in_a_declared_spelling(sites, tmp_path, header, cells, time):
+    (own := tmp_path / "own.toml").write_text(f"time = {{ {time} }}", "utf-8")
+    files = {"a.csv": rows(f"bird,{header},lon,lat", f"b1,{cells},31.2,-22.4")}
+    assert sites(files, "--format", str(own), after="time") == [SITE]
+    assert cells.format(h=4) in (tmp_path / "out.csv").read_text("utf-8")

@@ -45,9 +45,11 @@ def test_an_idle_declaration_stops_only_beside_a_file_with_its_column(record_of,
 
 
 @pytest.mark.parametrize("name", ["volume", "monthly_pumping", "pumping_total"])
-def test_a_name_can_say_that_values_are_totals(record_of, name):
-    table = MONTHLY.rename(name).rename_axis("date").reset_index()
-    pumping = record_of({"pumping.csv": table}).forcing.series["pumping"]
+def test_a_name_without_a_unit_does_not_say_what_totals_are_in(record_of, name):
+    tables = {"pumping.csv": (MONTHLY / 1000).rename(name).rename_axis("date").reset_index()}
+    with pytest.raises(InputError, match="Set pumping_unit to a volume"):
+        record_of(tables)
+    pumping = record_of(tables, pumping_unit="ML").forcing.series["pumping"]
     assert pumping.sum() == pytest.approx(NORTH.sum())
 
 
@@ -270,14 +272,6 @@ def test_short_units_at_the_end_of_a_pumps_name(record_of, unit, cubic_metres):
     np.testing.assert_allclose(pumping, NORTH * cubic_metres, rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["dipped", "", "date"])
-def test_tables_side_by_side_do_not_share_their_dates(tmp_path, name):
-    dips = daily(head=HEADS)[::14].reset_index(drop=True).rename(columns={"date": name})
-    table = pd.concat([daily(rain=RAIN, pet=2.0), dips], axis=1)
-    with pytest.raises(InputError, match="save each table as a file of its own"):
-        read_files(saved(tmp_path, {"a.csv": table}), time_column="date")
-
-
 def test_other_dates_among_the_series_of_one_table(tmp_path):
     same = daily(rain=RAIN, pet=2.0, dipped=DAYS, head=HEADS)
     np.testing.assert_allclose(heads_of(read_files(saved(tmp_path, {"a.csv": same}))), HEADS)
@@ -302,16 +296,6 @@ def test_a_bores_number_is_no_date_and_a_rate_no_name(record_of, names, column):
     with pytest.raises(InputError, match=f"one bore's record, set pumps to {column}"):
         record_of(files)
     np.testing.assert_allclose(record_of(files, pumps=column).forcing.series["pumping"], NORTH)
-
-
-def test_a_column_for_each_month_is_not_twelve_pumps(record_of):
-    months = MONTHLY.index
-    rows = pd.DataFrame({"year": months.year, "month": months.strftime("%b"), "m3": MONTHLY})
-    grid = rows.pivot(index="year", columns="month", values="m3").reset_index()
-    with pytest.raises(InputError, match="a row for each month"):
-        record_of({"pumping.csv": grid}, pumping_unit="m3")
-    pumping = record_of({"pumping.csv": rows}, pumping_unit="m3").forcing.series["pumping"]
-    assert pumping.sum() == pytest.approx(NORTH.sum())
 
 
 def test_a_unit_in_a_sheets_name(tmp_path):

@@ -9,8 +9,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fieldsteps.arrays import Flags
 from fieldsteps.errors import InputError
 from fieldsteps.files.missing import MISSING
+from fieldsteps.files.names import NAMES
 
 #: The type of every column read from text or a spreadsheet. Cells stay as they were typed (``007``,
 #: ``NA``), and an app converts only the columns that it needs.
@@ -66,10 +68,23 @@ def tidy(text: pa.Array) -> pa.Array:
 
 def sample(column: pd.Series, size: int = 200) -> pa.Array:
     """Some of a column's filled cells as text, spread over its length. Empty if none is filled."""
-    spread = tidy(as_arrow_text(column.iloc[:: len(column) // size + 1])).drop_null()
+    step = len(column) // size + 1
+    if column.dtype == TEXT:
+        spread = tidy(every_nth(pa.array(column.array), step)).drop_null()
+    else:
+        spread = tidy(as_arrow_text(column.iloc[::step])).drop_null()
     if 10 * len(spread) >= min(size, len(column)):
         return spread
     return tidy(as_arrow_text(column.dropna())).drop_null()[:size]
+
+
+def every_nth(cells: pa.Array | pa.ChunkedArray, step: int) -> pa.Array:
+    """Like ``cells[::step]``, which would first copy all the chunks into one."""
+    some, start = [pa.array([], cells.type)], 0
+    for chunk in cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]:
+        some.append(chunk.take(np.arange(-start % step, len(chunk), step)) if step > 1 else chunk)
+        start += len(chunk)
+    return pa.concat_arrays(some)
 
 
 def has_values(column: pd.Series) -> bool:
@@ -116,6 +131,13 @@ def agree(first: pd.Series, second: pd.Series, tolerance: float = 0) -> bool:
         is_close = np.isclose(x, y, rtol=1e-6, atol=tolerance)
         return bool(np.where(is_whole, is_equal, is_close).all())
     return False
+
+
+def are_summaries(labels: pa.Array, more: Sequence[str] = ()) -> Flags:
+    """Which labels are like ``Total``, ``Mean:`` or ``Total (n = 30)``, or like one of ``more``."""
+    words = "|".join([*NAMES["words"]["summaries"], *more])
+    pattern = rf"(?i)^\s*({words})[\s:.]*(\(.*\))?[\s:]*$"
+    return np.array(pc.match_substring_regex(labels, pattern).fill_null(False))
 
 
 def all_match(text: pa.Array, pattern: str) -> bool:

@@ -6,10 +6,18 @@ import tomllib
 from collections.abc import Collection, Hashable, Iterable
 from fnmatch import fnmatchcase
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from fieldsteps.errors import InputError, did_you_mean
 from fieldsteps.files.names import COORDINATES, matches, name_key
@@ -20,6 +28,7 @@ _DECLARATIONS = Path(__file__).with_name("declarations")
 FIELDS = ("tracks", "groundwater", "catchments")
 #: In place of a column's name, this leaves a role empty.
 NONE = "none"
+_NEEDED_IN_PATTERN = {"": ["%Y", "%y"], "%d": ["%m", "%b", "%B"], "%I": ["%p"]}
 
 
 def _as_list(value: Any) -> Any:
@@ -44,11 +53,16 @@ class Terms(_Part):
     unit: str | None = None
     zone: TimeZone = None
     order: DateOrder = None
+    #: The spellings of a time, as ``strptime`` takes them, and the file's twelve names of months.
+    pattern: Texts = ()
+    months: Texts = ()
     #: Whether the times follow summer time, although the header gives one offset.
     summer_time: bool | None = None
     crs: str | None = None
     depth: bool | None = None
     stamp: Literal["start", "end", "meter"] | None = None
+    #: What negative pumping is.
+    negative: Literal["extraction", "injection"] | None = None
     #: A pump's, a driver's or a bird's own name.
     name: str | None = None
     #: Cells that stand for a trace, and count as 0.
@@ -62,6 +76,18 @@ class Terms(_Part):
     #: The names count only beside one of these roles or columns, and apart from all of those.
     beside: Texts = ()
     apart: Texts = ()
+
+    @model_validator(mode="after")
+    def _check_spelling(self) -> Self:
+        if self.pattern and not self.column:
+            raise ValueError("a pattern needs its column")
+        # For a part that a pattern lacks, strptime would take 1900, January or the morning.
+        for pattern, (given, needed) in product(self.pattern, _NEEDED_IN_PATTERN.items()):
+            if given in pattern and not any(code in pattern for code in needed):
+                raise ValueError(f"the pattern {pattern!r} needs {' or '.join(needed)}")
+        if len(self.months) not in (0, 12):
+            raise ValueError("months takes twelve names, January first")
+        return self
 
 
 class Mark(_Part):
@@ -98,6 +124,8 @@ class Format(_Part):
     ends_before: str | None = None
     #: The names for a table without a header.
     columns: Texts = ()
+    #: The column of dates that starts each table, if several stand side by side.
+    side_by_side: Texts = ()
     decimal_mark: DecimalMark = None
     missing: Texts = ()
     #: Whether a bird's name also holds for the empty cells below it.

@@ -15,6 +15,7 @@ from fieldsteps.files.cells import (
     all_match,
     any_match,
     as_arrow_text,
+    every_nth,
     first_mismatch,
     has_values,
     mostly_match,
@@ -155,10 +156,7 @@ def _looks_grouped(cells: pa.Array, may_have_commas: bool) -> bool:
 def _spread(column: pa.Array) -> pa.Array:
     """Up to 2,000 of a column's filled cells, from all along it."""
     filled = column.drop_null() if 2 * column.null_count > len(column) else column
-    chunks = filled.chunks if isinstance(filled, pa.ChunkedArray) else [filled]
-    step = len(filled) // 2000 + 1
-    some = [chunk.take(np.arange(0, len(chunk), step)) if step > 1 else chunk for chunk in chunks]
-    return pa.concat_arrays([pa.array([], column.type), *some])
+    return every_nth(filled, len(filled) // 2000 + 1)
 
 
 def _has_byte(text: pa.Array, byte: bytes) -> bool:

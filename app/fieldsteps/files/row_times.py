@@ -28,6 +28,7 @@ from fieldsteps.files.time_columns import (
     refuse_unpaired_clock,
     stated_zone,
 )
+from fieldsteps.files.time_patterns import in_iso_spelling
 from fieldsteps.files.times import Clock, duration, read_clock
 from fieldsteps.files.zones import LOCAL, parse_zone
 from fieldsteps.files.zoning import to_local, to_utc
@@ -51,6 +52,10 @@ def read_times(source: Source, choice: Choice, clock: Literal["utc", "local"] = 
     user has given a zone.
     """
     choice.require_sound()
+    columns: list[Hashable] = []
+    if choice.terms.pattern:
+        columns += choice.columns
+        source, choice = in_iso_spelling(source, choice)
     zone = parse_zone(choice.terms.zone or "")
     is_users = choice.said_by.get("zone") in (SETTING, OWN_FORMAT)
 
@@ -70,7 +75,7 @@ def read_times(source: Source, choice: Choice, clock: Literal["utc", "local"] = 
     if clock == "utc" and not first.has_time_of_day and not choice.is_users:
         refuse_unpaired_clock(source, first)
     times, zone_name, warnings = read(first)
-    columns = list(first.columns.values())
+    columns += first.columns.values()
     step = len(source) // 1000 + 1
     for other in alternatives:
         # Tables that were merged leave gaps in each of their time columns.
@@ -90,6 +95,12 @@ def read_times(source: Source, choice: Choice, clock: Literal["utc", "local"] = 
             columns += other.columns.values()
     used = replace(choice, columns=tuple(dict.fromkeys(columns)), shown=zone_name)
     return RowTimes(times, used, warnings)
+
+
+def read_like(time: Choice, other: Choice) -> Choice:
+    """Another role's column of times, in the zone and order of ``time`` but its own spelling."""
+    choice = replace(time, columns=other.columns[:1], how=HEADER, problem="")
+    return choice.saying(other.how, pattern=other.terms.pattern, months=other.terms.months)
 
 
 def _read_way(source: Source, way: TimeColumns, choice: Choice, needs_clock: bool) -> Clock:
@@ -150,7 +161,11 @@ def _times_of_day(column: pd.Series) -> Clock:
     try:
         shown, offset = read_clock(pd.Series([*(f"1970-01-01 {cell}" for cell in cells), None]))
     except CellError as error:
-        problem = f"holds {cells[error.row]!r}, which is not a time of day like 14:30:00."
+        problem = (
+            f"holds {cells[error.row]!r}, which is not a time of day like 14:30:00. Correct it or, "
+            "in the setting format, give time the date's column and this one, and a pattern for "
+            'both, such as "%Y-%m-%d %Hh%M".'
+        )
         raise CellError(column, int((codes == error.row).argmax()), problem) from None
     return Clock(shown[codes], offset[codes] if isinstance(offset, np.ndarray) else offset)
 

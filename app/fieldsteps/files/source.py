@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import PurePath
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +15,7 @@ import pandas as pd
 from fieldsteps.arrays import Floats, Integers
 from fieldsteps.errors import InputError, did_you_mean, listing
 from fieldsteps.files.cells import TEXT, CellError, as_arrow_text, without_codes
+from fieldsteps.files.formats import Format
 from fieldsteps.files.geometry_text import with_shapes
 from fieldsteps.files.layout import Layout
 from fieldsteps.files.names import in_brackets, matches, name_key
@@ -51,6 +53,8 @@ class Source:
     #: The order of day and month that the whole file shows, if this is only a part of it.
     date_order: str | None = None
     missing_values: Sequence[str] = ()
+    #: For each column that was made from a grid of months, the file's columns that it holds.
+    unpivoted: Mapping[Hashable, Sequence[Hashable]] = field(default_factory=dict)
     #: How this table was read, or each that it was made from, and any side tables.
     layouts: Sequence[Layout] = ()
     warnings: Sequence[str] = ()
@@ -77,6 +81,13 @@ class Source:
         """The first file's name without its extensions; empty if there is no file."""
         name = self.files[0].name if self.files else ""
         return PurePath(re.sub(r"(?i)(\.[a-z]+)\.(gz|zip)$", r"\1", name)).stem
+
+    def fits(self, format: Format) -> bool:
+        return (
+            format.suits_file(self.files[0].name if self.files else "")
+            and format.suits_title(self.preamble)
+            and format.suits_header([*self.table.columns, *chain(*self.unpivoted.values())])
+        )
 
     def column(self, name: Hashable) -> pd.Series:
         """A column, with the codes for a missing value emptied."""

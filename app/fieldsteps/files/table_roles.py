@@ -56,14 +56,7 @@ class TableRoles:
     def __post_init__(self) -> None:
         source = self.source
         *makers, self.usual = self.formats
-        file = source.files[0].name if source.files else ""
-        fitting = [
-            format
-            for format in makers
-            if format.suits_file(file)
-            and format.suits_title(source.preamble)
-            and format.suits_header(source.table.columns)
-        ]
+        fitting = [format for format in makers if source.fits(format)]
         self.own = [format for format in fitting if format.is_own]
         self.recognised = [
             format
@@ -147,13 +140,17 @@ class TableRoles:
 
     def _take_time(self) -> None:
         how, named = USUAL_NAME, []
-        for step, terms in ((s, t) for s in self.steps for t in s.format.roles.get(TIME, ())):
+        stated = [(step, terms) for step in self.steps for terms in step.format.roles.get(TIME, ())]
+        for step, terms in stated:
             found = self._time_columns(terms.column)
             if found and (step.is_users or has_values(self.source.column(found[0]))):
                 how, named = step.how, found
                 break
+        has_pattern = any(t.pattern and self._time_columns(t.column) == named for _, t in stated)
         try:
-            choice = Choice(TIME, tuple(best_ways(self.source, named)[0].columns.values()), how)
+            if not (named and has_pattern):
+                named = [*best_ways(self.source, named)[0].columns.values()]
+            choice = Choice(TIME, tuple(named), how)
         except InputError as error:
             choice = Choice(TIME, (), how, problem=str(error))
         self.choices.append(choice)
@@ -336,7 +333,9 @@ class TableRoles:
 
     def _free_series(self, role: Role) -> list[Hashable]:
         """The free columns of a role's kind: those with one of its names, if any has."""
-        free = [n for n in self.source.table if n not in self.taken and not is_nameless(n)]
+        # The other columns of a grid, such as its yearly total, are no series.
+        names = self.source.unpivoted or self.source.table.columns
+        free = [n for n in names if n not in self.taken and not is_nameless(n)]
         free = [name for name in free if self._suits(role, name)]
         if len(free) > 1:
             free = [name for name in free if not describes(split_unit(name, role.quantity)[0])]

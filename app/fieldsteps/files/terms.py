@@ -41,7 +41,9 @@ from fieldsteps.files.units import (
 )
 from fieldsteps.files.zones import parse_zone
 
-_TERMS = ["unit", "zone", "order", "summer_time", "crs", "depth", "stamp", "name", "zero", "where"]
+#: These terms only say how to find a role's columns.
+_FINDING = {"column", "members", "first", "vague", "beside", "apart"}
+_TERMS = [term for term in Terms.model_fields if term not in _FINDING]
 #: A built-in format comes between the header and the saved model, which knew another file.
 _SAY = {SETTING: 0, OWN_FORMAT: 1, HEADER: 2, SAVED_MODEL: 4, USUAL_NAME: 5}
 

@@ -19,7 +19,7 @@ from fieldsteps.files.cells import (
 from fieldsteps.files.labels import text_labels
 from fieldsteps.files.names import MONTHS, NAMES, is_nameless, name_key
 from fieldsteps.files.source import Source
-from fieldsteps.files.times import MOMENT, MONTH, NUMBER, SHORT_MONTH, TIME_FIRST
+from fieldsteps.files.times import MOMENT, MONTH, NUMBER, SHORT_MONTH, TIME_FIRST, how_to_spell
 from fieldsteps.files.zones import (
     ABBREVIATION,
     LOCAL,
@@ -290,7 +290,7 @@ def refuse_unpaired_clock(source: Source, date: TimeColumns) -> None:
             raise InputError(
                 f"In {source.name}, {date.label} has no time of day, and {name!r} (such as "
                 f"{cells[0].as_py()!r}) may or may not belong to it. If it does, set time_column "
-                f"to '{alone},{name}', with times written like 14:30. If not, set it to '{alone}'."
+                f"to '{alone},{name}'. If not, set it to '{alone}'."
             )
 
 
@@ -303,8 +303,8 @@ def no_time(source: Source) -> InputError:
                 return InputError(f"Column {name!r} of {source.name} is empty. {advice}")
             return InputError(
                 f"Column {name!r} of {source.name} holds {cells[0].as_py()!r}, which is not a date "
-                "in a known spelling. Write it like 2024-01-31 14:00:00 or, if other columns give "
-                "the time, set time_column to them, with commas between."
+                f"in a known spelling. If these are the dates, {how_to_spell(name)}. If other "
+                "columns give the time, set time_column to them, with commas between."
             )
     usual = listing(NAMES["time"]["usual"][:4])
     return InputError(f"No column is named {usual} or the like: {source.outline}. {advice}")

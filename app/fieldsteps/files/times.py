@@ -1,6 +1,7 @@
 """Dates and times as people type them. One column has one date format."""
 
 import re
+from collections.abc import Hashable
 from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
@@ -202,8 +203,8 @@ def _days(
         raise CellError(
             column,
             row,
-            f"holds {column.iloc[row]!r}, whose century is unclear. "
-            "Save the dates with four-digit years.",
+            f"holds {column.iloc[row]!r}, whose century is unclear. Save the dates with four-digit "
+            f"years or, if they are from 1945 to 2044, {how_to_spell(column.name, '%d/%m/%y')}.",
         )
     return np.append(days, np.datetime64("NaT", "us"))[codes]
 
@@ -264,12 +265,20 @@ def duration(seconds: Floats | float) -> NDArray[np.timedelta64]:
     return np.round(np.asarray(seconds) * 1e6).astype("timedelta64[us]")
 
 
+def how_to_spell(name: Hashable, example: str = "%d/%m/%Y %H:%M") -> str:
+    return (
+        "give their spelling in the setting format, as in "
+        f'time = {{ column = "{name}", pattern = "{example}" }}'
+    )
+
+
 def _not_a_time(column: pd.Series, row: int, date_order: str | None = None) -> CellError:
     like = f"in the {date_order} order of date_order" if date_order else "written like the others"
     return CellError(
         column,
         row,
-        f"holds {str(column.iloc[row])!r}, which is not a date or time {like}. Use one spelling "
-        "throughout, such as 2024-01-31 14:00:00, with any time zone as an offset like +02:00. If "
-        "the cell means that there is no time, add it to missing_values.",
+        f"holds {str(column.iloc[row])!r}, which is not a date or time {like}. Write it like "
+        "2024-01-31 14:00:00, with any time zone as an offset like +02:00. If it means that there "
+        "is no time, add it to missing_values. If the dates are right, "
+        f"{how_to_spell(column.name)}.",
     )

@@ -17,7 +17,7 @@ from fieldsteps.runners.inspection import Inspection
 from fieldsteps.settings import Settings
 
 #: The keys that say how to open a file, and so would harm any other.
-_OPENING = ["table", "separator", "skip", "starts_after", "ends_before", "columns"]
+_OPENING = ["table", "separator", "skip", "starts_after", "ends_before", "columns", "side_by_side"]
 _RECOGNITION = ["recognised_by", "files", "title"]
 _OPENING_HINTS = '# skip = 0\n# separator = ","\n# ends_before = "..."\n# table = "..."\n'
 _PLACES = ("x", "easting", "longitude", "geometry")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fieldsteps.errors import InputError
-from fieldsteps.files.formats import Format
+from fieldsteps.files.formats import Format, stated_by
 from fieldsteps.files.header import NoHeaderError
 from fieldsteps.files.layout import Layout
 from fieldsteps.files.reading import as_source
@@ -36,6 +36,8 @@ class Inspection:
         first = self.tables[number].layout
         earlier = sum(table.layout.file == first.file for table in self.tables[:number])
         read = [x for x in (self.read.layouts if self.read else ()) if x.file == first.file]
+        if len(read) > 1 and stated_by(first.own, "side_by_side"):
+            return first.having(choice for table in read for choice in table.choices)
         return read[earlier] if earlier < len(read) else first
 
     @property

@@ -91,10 +91,9 @@ def read_fixes(table: Tracks, settings: AvianSettings) -> Fixes:
     usable, left_out = np.ones(len(source), bool), {}
     faults = {"without_position": ~(np.isfinite(x) & np.isfinite(y))}
     faults["without_time"] = np.isnat(times)
-    marks = Labels(MARKS, table.marks)
-    faults |= {mark: marks.among(mark) for mark in MARKS}
+    faults |= {mark: table.marks == code for code, mark in enumerate(MARKS)}
     for fault, chosen in faults.items():
-        left_out[fault] = int((usable & chosen).sum())
+        left_out[fault] = int(np.count_nonzero(usable & chosen))
         usable &= ~chosen
     told = [f"{n:,} {_LEFT_OUT[fault]}" for fault, n in left_out.items() if n]
     warnings = [f"Rows that stay unlabelled: {', '.join(told)}."] if told else []
@@ -132,7 +131,7 @@ def read_fixes(table: Tracks, settings: AvianSettings) -> Fixes:
             "No bird's name was found, so all fixes count as one bird. If a column has names, "
             "set track_column."
         )
-    is_withdrawn = marks.among("not_visible", "outlier") & ~usable
+    is_withdrawn = faults["not_visible"] | faults["outlier"]
     fixes = Fixes(
         rows,
         ticks[rows],

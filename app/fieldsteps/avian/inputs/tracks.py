@@ -17,9 +17,9 @@ from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.cells import sample
 from fieldsteps.files.labels import Labels, one_label, text_labels
-from fieldsteps.files.layout import HEADER, USUAL_NAME, Choice
+from fieldsteps.files.layout import USUAL_NAME, Choice
 from fieldsteps.files.names import name_key
-from fieldsteps.files.row_times import read_times
+from fieldsteps.files.row_times import read_like, read_times
 from fieldsteps.files.source import Source
 from fieldsteps.files.terms import rows_where
 from fieldsteps.files.values import marked_rows, read_numbers
@@ -186,7 +186,7 @@ def _undeployed(source: Source, time: Choice, times: Times, birds: Labels) -> Fl
     for limit in source.layout.every("deployed_from", "deployed_until"):
         name = limit.columns[0]
         alone = replace(source, frame=source.table[[name]])
-        limits = read_times(alone, replace(time, columns=(name,), how=HEADER)).times
+        limits = read_times(alone, read_like(time, limit)).times
         if limit.role == "deployed_from":
             undeployed |= times < limits
         elif any(":" in cell for cell in sample(source.column(name)).to_pylist()):

@@ -12,6 +12,7 @@ from fieldsteps.calibration.inputs.file_pumps import with_pumps_apart
 from fieldsteps.calibration.inputs.layouts import lay_out
 from fieldsteps.calibration.inputs.parts import Part, read_part
 from fieldsteps.calibration.inputs.roles import BORES
+from fieldsteps.calibration.inputs.side_by_side import tables_within
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.files.labels import Labels, stacked_labels
 from fieldsteps.files.names import name_key
@@ -40,7 +41,8 @@ def read(inputs: Sequence[object], settings: CalibrationSettings) -> BoreTable:
     Files that hold the same series are parts of one record, and go one under another. No row is
     lost: a time that comes twice in a record gets two rows.
     """
-    parts = with_pumps_apart([read_part(source) for source in lay_out(inputs, settings)], settings)
+    tables = [x for source in lay_out(inputs, settings) for x in tables_within(source, settings)]
+    parts = with_pumps_apart([read_part(table) for table in tables], settings)
     if len(parts) == 1 and parts[0].copies == 1:
         only = parts[0]
         return BoreTable(only.source, parts, only.times, only.members, only.scenarios)

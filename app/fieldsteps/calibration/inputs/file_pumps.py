@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from fieldsteps.calibration.inputs.layouts import TOTALS, pumped, short_name
+from fieldsteps.calibration.inputs.layouts import pumped, short_name
 from fieldsteps.calibration.inputs.parts import Part, head_times
 from fieldsteps.calibration.inputs.series import DAY
 from fieldsteps.calibration.settings import CalibrationSettings
@@ -21,7 +21,8 @@ _LONGEST_OVERLAP = 62 * DAY
 #: A year in a file's name, with any month and day after it.
 _DATES = re.compile(r"(?<!\d)((?:19|20)\d\d)(?:[-_]?(?:0\d|1[0-2])(?:[-_]?[0-3]\d)?)?(?!\d)")
 #: Words that a column of pumping may have without naming a bore.
-_NO_NAME = {*TOTALS, "daily", "weekly", "mean", "average", "rate", "flow", "discharge", "q"}
+_NO_NAME = {"daily", "weekly", "monthly", "quarterly", "annual", "yearly", "mean", "average"}
+_NO_NAME |= {"total", "volume", "rate", "flow", "discharge", "q"}
 
 
 def with_pumps_apart(parts: list[Part], settings: CalibrationSettings) -> list[Part]:

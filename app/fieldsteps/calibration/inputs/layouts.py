@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fieldsteps.arrays import Floats
+from fieldsteps.calibration.inputs.grids import with_row_for_each_month
 from fieldsteps.calibration.inputs.roles import BORES, SERIES, STATES, remembered
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
@@ -25,12 +26,11 @@ from fieldsteps.files.values import read_numbers
 MOST_ROWS = 10_000_000
 #: The columns that a calibration adds, which come back when an output is used as an input.
 _ADDED = ["head_sim", "head_lower", "head_upper", "residual", "head_filled", "outlier"]
-#: With one of these words and no unit, pumping is its period's total in m³.
-TOTALS = {"volume", "total", "monthly", "quarterly", "annual", "yearly"}
 
 
 def lay_out(inputs: Sequence[object], settings: CalibrationSettings) -> list[Source]:
-    sources = [BORES.open(given, settings) for given in inputs]
+    known = BORES.options(settings).formats
+    sources = [with_row_for_each_month(BORES.open(given, settings), known) for given in inputs]
     for source in sources:
         if not 0 < len(source) <= MOST_ROWS:
             raise InputError(
@@ -44,7 +44,10 @@ def lay_out(inputs: Sequence[object], settings: CalibrationSettings) -> list[Sou
     laid_out = resolve(BORES, sources, settings, *formats)
     pumps = set(map(name_key, settings.pumps or saved.names("pumping")))
     if pumps and any(stated := [_long_table(source, pumps) for source in laid_out]):
-        sources = [replace(s, stated=roles) for s, roles in zip(sources, stated, strict=True)]
+        sources = [
+            replace(source, stated={**source.stated, **roles})
+            for source, roles in zip(sources, stated, strict=True)
+        ]
         laid_out = resolve(BORES, sources, settings, *formats)
     return [_with_pumps(source) for source in laid_out]
 
@@ -107,9 +110,6 @@ def _named(choice: Choice) -> Choice:
     if choice.role in ("pumping", "driver") and not choice.terms.name:
         name = split_unit(column, "volume" if choice.role == "pumping" else None)[0]
         choice = choice.saying(USUAL_NAME, name=name or str(column))
-    said = set(words(column))
-    if choice.role == "pumping" and not choice.terms.unit and said & TOTALS and "rate" not in said:
-        choice = choice.saying(USUAL_NAME, unit="m3")
     return choice
 
 

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Integers, Times
+from fieldsteps.calibration.inputs.grids import HOW_TO_NAME_MONTHS
 from fieldsteps.calibration.inputs.roles import SERIES
 from fieldsteps.calibration.inputs.series import DAY
+from fieldsteps.calibration.inputs.side_by_side import refuse_second_table
 from fieldsteps.errors import InputError, listing
-from fieldsteps.files.cells import any_match, mostly_match, sample
+from fieldsteps.files.cells import any_match, sample
 from fieldsteps.files.labels import Labels, one_label, stacked_labels
-from fieldsteps.files.layout import OWN_FORMAT, Choice
+from fieldsteps.files.layout import FILE_NAME, Choice
 from fieldsteps.files.names import NAMES, name_key
-from fieldsteps.files.row_times import read_times
+from fieldsteps.files.row_times import read_like, read_times
 from fieldsteps.files.source import Source
-from fieldsteps.files.time_columns import MONTH_NAME, every_way
-from fieldsteps.files.times import MOMENT, read_clock
 from fieldsteps.files.values import read_labels
 
 
@@ -57,24 +57,23 @@ def read_part(source: Source) -> Part:
     # The bounds are whole times, or else times of day beside a date.
     are_clocks = start and any_match(sample(source.column(start.columns[0])), r"^\d\d?:")
     if start and end and bool(time.columns) == bool(are_clocks):
-        first, last = (
-            read_times(
-                source,
-                replace(time, columns=(*time.columns, x.columns[0]), how=x.role, problem=""),
-                "local",
-            )
+        bounds = [
+            replace(time, columns=(*time.columns, x.columns[0]), how=x.role)
+            if are_clocks
+            else read_like(time, x)
             for x in (start, end)
-        )
+        ]
+        refuse_second_table(source, bounds[0])
+        first, last = (read_times(source, bound, "local") for bound in bounds)
         times, warnings = first.times, first.warnings
         ends = np.where(bool(are_clocks) & (last.times < times), last.times + DAY, last.times)
         time = replace(time, problem="", shown=first.choice.shown)
     else:
-        times, time, warnings = read_times(source, time, "local")
         others = [choice for choice in others if choice.role not in ("start", "end")]
+        refuse_second_table(source.laid_out(layout.having([time, *others])), time)
+        times, time, warnings = read_times(source, time, "local")
     source = source.laid_out(layout.having([time, *others])).noting(*warnings)
-    _refuse_column_for_each_month(source)
-    if time.how != OWN_FORMAT:
-        _refuse_second_table(source, times)
+    _refuse_months_as_pumps(source)
     members = one_label(None, len(source))
     if wide := [choice for choice in layout.choices if choice.terms.members]:
         members = stacked_labels([one_label(name, len(source)) for name in _members(source, wide)])
@@ -88,52 +87,15 @@ def read_part(source: Source) -> Part:
     return Part(source, np.tile(times, copies), ends, members, scenarios, rows)
 
 
-def _refuse_column_for_each_month(source: Source) -> None:
-    """Beside a column of years, the months would pass for twelve pumps with yearly totals."""
-    months = [name for name in source.table if re.fullmatch(MONTH_NAME, name_key(name))]
+def _refuse_months_as_pumps(source: Source) -> None:
+    """Beside a column of years, months of unknown names would pass for pumps with yearly totals."""
+    pumps = [pump.columns[0] for pump in source.layout.every("pumping") if pump.how == FILE_NAME]
     has_years = source.layout.choices[0].columns == (*source.named(*NAMES["date_parts"]["year"]),)
-    if has_years and len({name_key(name)[:3] for name in months}) >= 6:
+    if has_years and len(pumps) in (12, 13):
         raise InputError(
-            f"{source.name} has a column for each month ({listing(months, 3)}). Save it with a "
-            "row for each month instead, in the columns year, month and the series."
+            f"{source.name} may have a column for each month ({listing(pumps, 3)}). If so, "
+            f"{HOW_TO_NAME_MONTHS}. If they are bores, list them in pumps."
         )
-
-
-def _refuse_second_table(source: Source, times: Times) -> None:
-    """Stop at tables that stand side by side, each with its own dates to the left of its series."""
-    layout = source.layout
-    series = {name for choice in layout.every(*SERIES) for name in choice.columns}
-    if len(series) < 2:
-        return
-    taken = {name for choice in layout.choices for name in choice.columns}
-    named = {name for way in every_way(source) for name in way.columns.values()}
-    dates: Hashable = None
-    first_series: dict[Hashable, Hashable] = {}
-    for name, column in source.table.items():
-        if name in series:
-            first_series.setdefault(dates, name)
-        elif name in layout.choices[0].columns:
-            dates = None
-        elif name not in taken and column.dtype.name != "geometry":
-            dates = name if name in named or mostly_match(sample(column), MOMENT) else dates
-    for dates, name in first_series.items():
-        if len(first_series) > 1 and dates is not None and _are_other_days(source, dates, times):
-            raise InputError(
-                f"In {source.name}, {name!r} may belong to the dates in {dates!r}, which are not "
-                f"those in {layout.choices[0].label}. If it does, save each table as a file of its "
-                "own. If all share one time, give that as time in the setting format."
-            )
-
-
-def _are_other_days(source: Source, name: Hashable, times: Times) -> bool:
-    """Dates that come again and again, such as each row's month, are no table's own."""
-    try:
-        days = read_clock(source.column(name), None, "day-first").shown
-    except InputError:
-        return False
-    days, times = days[is_known := ~np.isnat(days)], times[is_known]
-    are_near = abs(days - times) <= DAY
-    return bool(2 * are_near.sum() < len(days) < 2 * len(np.unique(days)))
 
 
 def _members(source: Source, wide: Sequence[Choice]) -> list[str]:

@@ -35,7 +35,6 @@ from fieldsteps.files.layout import (
     OWN_FORMAT,
     SAVED_MODEL,
     SETTING,
-    USUAL_NAME,
     VALUES,
     Choice,
 )
@@ -296,11 +295,12 @@ class SeriesReader:
             raise wrong_unit(
                 role, f"{readings.label} has decimals", f"{given}, as {said_by} has it"
             )
-        # Weather models count water that leaves the ground as negative, and so do some licences.
-        most_positive = {"evaporation": 0.1, "pumping": 0}.get(role, -1)
-        if values.mean() < 0 and (values > 0).mean() <= most_positive:
-            self.warnings.append(f"{readings.label} is negative, and its sign was turned round.")
+        if _is_counted_negative(choice, readings):
             readings = replace(readings, values=-values)
+            if role == "evaporation":
+                self.warnings.append(
+                    f"{readings.label} is negative, and its sign was turned round."
+                )
         unit = checked_unit(role, readings, given, is_set, self.settings.model is not None)
         if not given:
             is_converted = unit in ("m", "K") and role in (*SUMMED, *TEMPERATURES)
@@ -338,10 +338,26 @@ class SeriesReader:
         return pooled.in_order()
 
 
+def _is_counted_negative(choice: Choice, readings: Readings) -> bool:
+    """Weather models count water that leaves the ground as negative, and so do aquifer models."""
+    values, meaning = readings.values, choice.terms.negative
+    if choice.role == "evaporation":  # dew cannot fall all day on nearly every day
+        return bool(values.mean() < 0 and (values > 0).mean() <= 0.1)
+    if choice.role != "pumping":
+        return False
+    if meaning is None and values.mean() < 0:
+        raise InputError(
+            f"{readings.label} is mostly negative. If that is water taken out, put pumping = "
+            '{ negative = "extraction" } in the setting format. If it is water put in, give '
+            '"injection" instead.'
+        )
+    return meaning == "extraction" and bool((values < 0).any())
+
+
 def _refuse_hinted_unit(part: Part, choice: Choice, label: str) -> None:
     """A unit that is only assumed must not contradict one that the file mentions."""
     role, said_by = BORES.role(choice.role), choice.said_by.get("unit")
-    if role.quantity in (None, "temperature") or said_by not in (None, USUAL_NAME, SAVED_MODEL):
+    if role.quantity in (None, "temperature") or said_by not in (None, SAVED_MODEL):
         return
     assumed = choice.terms.unit or DEFAULT_UNITS[role.name]
     is_alone = len({series.role for series in part.series}) == 1

@@ -12,7 +12,6 @@ _NAMES = load_names(__file__)
 USUAL = built_in("catchments")[-1]
 ID_NAMES = USUAL.column_names("id")
 GAUGE_PREFIXES: list[str] = _NAMES["ids"]["gauge_prefixes"]
-SUMMARY_LABELS: list[str] = _NAMES["ids"]["summaries"]
 LAST_ROW_LABELS: list[str] = _NAMES["ids"]["last_rows"]
 AXES: list[list[str]] = _NAMES["positions"]["axes"]
 #: The columns that this app adds.

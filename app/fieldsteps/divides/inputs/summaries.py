@@ -12,7 +12,7 @@ from fieldsteps.arrays import Flags, Floats
 from fieldsteps.divides.inputs import names
 from fieldsteps.divides.inputs.roles import declaring, holds_shapes
 from fieldsteps.errors import InputError
-from fieldsteps.files.cells import as_arrow_text
+from fieldsteps.files.cells import are_summaries, as_arrow_text
 from fieldsteps.files.source import Source
 from fieldsteps.files.terms import rows_where
 from fieldsteps.files.values import marked_rows
@@ -67,13 +67,8 @@ def _labelled(frame: pd.DataFrame, ids: pa.Array) -> Flags:
     """Rows whose id, or else first cell, is like ``Total``, ``Mean:`` or ``Total (n = 30)``."""
     if ids.null_count and any(map(pd.api.types.is_string_dtype, frame.dtypes.iloc[:1])):
         ids = pc.coalesce(ids, as_arrow_text(frame.iloc[:, 0]))
-
-    def is_among(labels: list[str], cells: pa.Array) -> Flags:
-        pattern = rf"(?i)^\s*({'|'.join(labels)})[\s:.]*(\(.*\))?[\s:]*$"
-        return np.array(pc.match_substring_regex(cells, pattern).fill_null(False))
-
-    is_labelled = is_among(names.SUMMARY_LABELS, ids)
-    last = is_among(names.SUMMARY_LABELS + names.LAST_ROW_LABELS, ids[-10:])
+    is_labelled = are_summaries(ids)
+    last = are_summaries(ids[-10:], names.LAST_ROW_LABELS)
     is_labelled[len(ids) - len(last) :] |= np.logical_and.accumulate(last[::-1])[::-1]
     return is_labelled
 

@@ -1,0 +1,159 @@
+"""A grid with a row for each year and a column for each month, given a row for each month."""
+
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fieldsteps.errors import InputError, listing
+from fieldsteps.files.cells import TEXT, as_arrow_text, mostly_match, sample, tidy
+from fieldsteps.files.formats import Format, Terms
+from fieldsteps.files.names import MONTHS, NAMES, told_apart, words
+from fieldsteps.files.roles import TIME
+from fieldsteps.files.source import File, Source, concatenated
+from fieldsteps.files.time_columns import every_way
+from fieldsteps.files.units import is_some_unit
+
+_FULL_NAMES = [
+    *("january", "february", "march", "april", "may", "june", "july", "august"),
+    *("sept|september", "october", "november", "december"),
+]
+_ENGLISH = [f"{short}|{full}" for short, full in zip(MONTHS, _FULL_NAMES, strict=True)]
+#: 2019, or a year that runs into the next: 2019/20.
+_YEAR = r"(?P<first>\d{4})(?:\.0|(?P<next> ?[-/–] ?(?:\d\d){1,2}))?"
+#: With so many names of months, a table is a grid.
+_ENOUGH = 6
+HOW_TO_NAME_MONTHS = (
+    'give the twelve names in the setting format, as in time = { months = ["Jan", "Feb", ...] }'
+)
+
+#: The column for each month, counted from 0, in the order of the file.
+Months = dict[int, Hashable]
+
+
+def with_row_for_each_month(source: Source, formats: Sequence[Format]) -> Source:
+    """Any other table comes back as it is. The months' values are called ``value``."""
+    stated = [t for f in formats if f.is_own and source.fits(f) for t in f.roles.get(TIME, ())]
+    names = next((terms.months for terms in stated if terms.months), ())
+    series = _series(source, [*map(re.escape, names)] or _ENGLISH)
+    if not series or (year := _year_column(source, stated)) is None:
+        return source
+    # A table with whole dates is no grid, whatever its other columns are called.
+    if any([*way.columns] != ["year"] for way in every_way(source)):
+        return source
+    for months in series.values():
+        if len(months) < 12 and not names:
+            raise InputError(
+                f"{source.name} has a column for each month, but only {len(months)} are known "
+                f"({listing(months.values(), 3)}). Whether the others have other names or are "
+                f"absent, {HOW_TO_NAME_MONTHS}."
+            )
+    stamp = next((terms.stamp for terms in stated if terms.stamp), None)
+    dates = _dates(source, year, [*next(iter(series.values()))], stamp)
+    return _with_days(_unpivoted(source, series, year, dates), year)
+
+
+def _series(source: Source, spellings: Sequence[str]) -> dict[str, Months]:
+    """The months' columns, by the rest of their names: ``Jan (ML)`` and ``Jan flag`` differ."""
+    groups = "|".join(f"({spelling})" for spelling in spellings)
+    pattern = re.compile(rf"(?i)(?<![^\W_])(?:{groups})(?![^\W_])")
+    found: dict[str, Months] = {}
+    for name in source.table.columns:
+        if month := pattern.search(str(name)):
+            rest = pattern.sub("", str(name), count=1).strip(" ._-")
+            found.setdefault(rest, {}).setdefault((month.lastindex or 1) - 1, name)
+    return {rest: months for rest, months in found.items() if len(months) >= _ENOUGH}
+
+
+def _year_column(source: Source, stated: Sequence[Terms]) -> Hashable | None:
+    named = [name for terms in stated for name in terms.column]
+    named += [*NAMES["date_parts"]["year"], "*year"]
+    candidates = [*source.named(*named), source.table.columns[0]]
+    return next((x for x in candidates if mostly_match(sample(source.column(x)), _YEAR)), None)
+
+
+def _dates(source: Source, year: Hashable, order: list[int], stamp: str | None) -> pd.DataFrame:
+    """Each cell's month, like ``2019-07``, with a column for each month of the grid's year."""
+    cells = pd.Series(tidy(as_arrow_text(source.column(year))), dtype=TEXT).astype("string")
+    parts = cells.str.extract(f"^{_YEAR}$")
+    if (wrong := (parts["first"].isna() & cells.notna()).to_numpy()).any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"{source.place(year, row)} holds {cells[row]!r}, which is no year. Correct it, or "
+            "remove the row."
+        )
+    # A year of water or of accounts runs from, say, July to June.
+    is_in_turn = (np.diff((np.array(order) - order[0]) % 12) > 0).all()
+    start = order[0] if is_in_turn and order != sorted(order) else 0
+    is_single = parts["next"].isna() & cells.notna()
+    if start and is_single.any() and stamp not in ("start", "end"):
+        raise InputError(
+            f"In {source.name}, each row runs from {MONTHS[start].title()} into the next year. In "
+            f'the setting format, give time = {{ stamp = "start" }} if {year!r} is the year in '
+            'which the row starts, or "end" if it is the one in which it ends.'
+        )
+    if not start and parts["next"].notna().any():
+        raise InputError(
+            f"In {source.name}, each row of {year!r} spans two years, but the months do not show "
+            "where the second starts. Put their columns in order of time."
+        )
+    first = parts["first"].astype("Int64") - (is_single & bool(start and stamp == "end"))
+    return pd.DataFrame(
+        {
+            month: (first + (month < start)).astype("string") + f"-{month + 1:02}"
+            for month in sorted(order, key=lambda month: (month - start) % 12)
+        }
+    )
+
+
+def _unpivoted(
+    source: Source, series: dict[str, Months], year: Hashable, dates: pd.DataFrame
+) -> Source:
+    table, size = source.table.reset_index(drop=True), dates.shape[1]
+    kept = table.drop(columns=[name for months in series.values() for name in months.values()])
+    wanted = [_series_name(rest) for rest in series]
+    named = dict(zip(told_apart([*kept, *wanted])[kept.shape[1] :], series.values(), strict=True))
+    each_month = []
+    for month, cells in dates.items():
+        rows = kept.assign(**{name: table.get(months.get(month)) for name, months in named.items()})
+        rows[year] = cells
+        each_month.append(rows)
+    places = np.tile(np.arange(len(table)), size)
+    order = np.argsort(places, kind="stable")
+
+    def renamed(columns: Sequence[Hashable]) -> list[Hashable]:
+        return [*columns, *(n for n, months in named.items() if {*months.values()} & {*columns})]
+
+    units = {n: source.units[x] for n in named for x in named[n].values() if x in source.units}
+    return replace(
+        source,
+        frame=concatenated(each_month).take(order).reset_index(drop=True),
+        files=tuple(File(file.name, file.rows * size) for file in source.files),
+        rows=places[order] if source.rows is None else source.rows[places[order]],
+        stated={**source.stated, TIME: year},
+        units={**source.units, **units},
+        doubtful=renamed(source.doubtful),
+        unproven=renamed(source.unproven),
+        unpivoted={name: [*months.values()] for name, months in named.items()},
+    )
+
+
+def _series_name(rest: str) -> str:
+    """``rain`` for ``rain_jan``, and ``value (ML)`` for ``Jan (ML)``."""
+    return rest if words(rest) and not is_some_unit(rest, "volume") else f"value {rest}".strip()
+
+
+def _with_days(source: Source, month: Hashable) -> Source:
+    """A grid of daily values has a row for each day of the month, even for 30 February."""
+    if not (found := source.named(*NAMES["date_parts"]["day"])):
+        return source
+    assert source.rows is not None
+    days, starts = source.numbers(found[0]), pd.to_datetime(source.frame[month], format="%Y-%m")
+    rows = np.flatnonzero(~(days > starts.dt.days_in_month))
+    frame = source.frame.copy(deep=False)
+    frame[month] = (starts + pd.to_timedelta(days - 1, "D")).dt.strftime("%Y-%m-%d")
+    frame = frame.take(rows).reset_index(drop=True)
+    files = tuple(File(file.name, len(rows)) for file in source.files)
+    return replace(source, frame=frame, files=files, rows=source.rows[rows])

@@ -1,0 +1,213 @@
+"""Grids of months, tables side by side and unusual dates. Each test follows the stop's advice."""
+
+import calendar
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fieldsteps import InputError
+from fieldsteps.runners.command import main
+from tests.calibration.tables import assert_same, read_files, saved
+
+DAYS = pd.date_range("2010-01-01", "2013-12-31")
+RANDOM = np.random.default_rng(0)
+HEADS = pd.DataFrame({"date": DAYS, "head": (50 + np.sin(np.arange(len(DAYS)) / 60)).round(3)})
+DIPS = HEADS[400::14].reset_index(drop=True)
+WEATHER = pd.DataFrame({"date": DAYS, "rain": RANDOM.exponential(2.5, len(DAYS)).round(1)})
+WEATHER["pet"] = RANDOM.uniform(1, 3, len(DAYS)).round(1)
+MONTHS = pd.date_range("2009-07-01", "2014-06-01", freq="MS")
+VOLUMES = pd.Series(RANDOM.uniform(5, 30, len(MONTHS)).round(1), MONTHS)
+LONG = pd.DataFrame({"date": MONTHS, "pumping (ML)": VOLUMES.to_numpy()})
+ENGLISH = calendar.month_abbr[1:]
+GERMAN = ["Jan", "Feb", "Mrz", "Apr", "Mai", "Jun", "Jul", "Aug", "Sep", "Okt", "Nov", "Dez"]
+
+
+@pytest.fixture
+def record_of(tmp_path):
+    def read(tables, own=None, **settings):
+        files = {"heads.csv": DIPS, "weather.csv": WEATHER} | tables
+        if own is not None:
+            [settings["format"]] = saved(tmp_path, {"own.toml": own})
+        files = {name: table for name, table in files.items() if table is not None}
+        return read_files(saved(tmp_path, files), **settings)
+
+    return read
+
+
+def advice(read, *arguments, says, **settings):
+    """The part of a stop's message that ``says`` finds."""
+    with pytest.raises(InputError, match=says) as stop:
+        read(*arguments, **settings)
+    return re.search(says, str(stop.value))[0]
+
+
+def grid(names=ENGLISH, first=1):
+    """A row for each year that starts in the month ``first``, with that year's total."""
+    years = MONTHS.year - (MONTHS.month < first)
+    cells = pd.DataFrame({"Year": years, "month": MONTHS.month, "value": VOLUMES.to_numpy()})
+    table = cells.pivot(index="Year", columns="month", values="value")
+    table = table[np.roll(range(1, 13), 1 - first)].rename(columns=lambda n: names[n - 1])
+    return table.assign(Annual=table.sum(axis=1).round(1)).reset_index()
+
+
+@pytest.mark.parametrize(
+    ("table", "settings"),
+    [
+        (grid(), {"pumping_unit": "ML"}),
+        (grid().sort_index(axis=1), {"pumping_unit": "ML", "time_column": "Year"}),
+        (grid([f"{name} (ML)" for name in calendar.month_name[1:]]), {}),
+        (grid([f"{name.upper()}_ML" for name in ENGLISH]), {}),
+        (
+            grid(first=7).assign(Year=lambda x: [f"{y}/{y - 1999}" for y in x["Year"]]),
+            {"pumping_unit": "ML"},
+        ),
+    ],
+)
+def test_a_grid_of_years_by_months(record_of, table, settings):
+    assert_same(record_of({"pumping.csv": table}, **settings), record_of({"pumping.csv": LONG}))
+
+
+def test_a_grid_of_several_bores_whose_file_says_nothing(record_of):
+    table = pd.concat([grid().assign(bore="north"), grid().assign(bore="south")])
+    advice(record_of, {"returns.csv": table}, says=r"Year, Annual, bore, value.*pumping_column")
+    record = record_of({"returns.csv": table}, pumping_column="value", pumping_unit="ML")
+    expected = record_of({"pumping.csv": LONG}).forcing.series["pumping"]
+    np.testing.assert_allclose(
+        [record.forcing.series[x] for x in ["north", "south"]], [expected] * 2
+    )
+
+
+@pytest.mark.parametrize("names", [GERMAN, [f"M{n}" for n in range(1, 13)]])
+def test_a_grid_with_other_names_for_the_months(record_of, names):
+    tables = {"pumping.csv": grid(names)}
+    advice(record_of, tables, says=r"time = \{ months = ", pumping_unit="ML")
+    own = f'recognised_by = "{names[2]}"\ntime = {{ months = {json.dumps(names)} }}'
+    assert_same(record_of(tables, own, pumping_unit="ML"), record_of({"pumping.csv": LONG}))
+
+
+@pytest.mark.parametrize(("stamp", "later"), [("start", 0), ("end", 1)])
+def test_a_grid_of_years_that_start_in_july(record_of, stamp, later):
+    tables = {"pumping.csv": grid(first=7).assign(Year=lambda x: x["Year"] + later)}
+    advice(record_of, tables, says=r'from Jul .* stamp = "start".* or "end"', pumping_unit="ML")
+    own = f'time = {{ stamp = "{stamp}" }}'
+    assert_same(record_of(tables, own, pumping_unit="ML"), record_of({"pumping.csv": LONG}))
+
+
+def test_a_grid_of_days_by_months(record_of):
+    cells = WEATHER.assign(Year=DAYS.year, Day=DAYS.day, month=DAYS.strftime("%b"))
+    rain = cells.pivot(index=["Year", "Day"], columns="month", values="rain")[ENGLISH]
+    tables = {"weather.csv": WEATHER.drop(columns="rain"), "rain.csv": rain.reset_index()}
+    assert_same(record_of(tables), record_of({}))
+
+
+def test_a_bad_cell_in_a_grid_is_found_by_its_row(record_of):
+    table = grid().astype(object)
+    table.loc[2, "May"] = "lost"
+    advice(record_of, {"pumping.csv": table}, says="data row 3, holds 'lost'", pumping_unit="ML")
+
+
+def test_months_among_the_columns_of_a_dated_table_are_no_grid(record_of):
+    flags = {name: (DAYS.strftime("%b") == name).astype(int) for name in ENGLISH}
+    assert_same(record_of({"weather.csv": WEATHER.assign(year=DAYS.year, **flags)}), record_of({}))
+
+
+def beside(*tables):
+    return {"heads.csv": None, "weather.csv": None, "book.csv": pd.concat(tables, axis=1)}
+
+
+@pytest.mark.parametrize("name", ["dipped", "", "date"])
+@pytest.mark.parametrize("settings", [{}, {"time_column": "date"}])
+def test_tables_side_by_side(record_of, name, settings):
+    dips = DIPS.assign(date=DIPS["date"].dt.strftime("%d/%m/%Y")).rename(columns={"date": name})
+    tables = beside(WEATHER, dips, LONG)
+    own = advice(record_of, tables, says=r"side_by_side = \[.*\]", **settings)
+    assert_same(record_of(tables, own, **settings), record_of({"pumping.csv": LONG}))
+
+
+def test_tables_side_by_side_with_times_of_day_and_one_name(record_of):
+    dips = DIPS.assign(time="09:30")[["date", "time", "head"]].rename(columns={"head": "value"})
+    tables = beside(dips, WEATHER.rename(columns={"rain": "value"}))
+    own = 'head = "value"\nrain = "value (2)"\n'
+    own += advice(record_of, tables, own, says=r"side_by_side = \[.*\]")
+    assert_same(record_of(tables, own), record_of({}))
+
+
+def test_a_table_that_is_misspelt_or_not_listed_stops_the_run(record_of):
+    own = 'side_by_side = ["date", "date (2)"]'
+    advice(record_of, beside(WEATHER, DIPS, LONG), own, says=r"the dates in 'date \(3\)'")
+    advice(record_of, beside(WEATHER, DIPS), 'side_by_side = ["date", "dat"]', says="'dat'")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "months"),
+    [
+        ("%Y年%m月%d日", []),
+        ("%Y-%j", []),
+        ("day %d of %m/%y, %Hh", []),
+        ("%d. %b %Y", GERMAN),
+    ],
+)
+def test_dates_in_a_declared_spelling(record_of, pattern, months):
+    cells = DIPS["date"].dt.strftime(pattern)
+    cells = cells.replace(dict(zip(ENGLISH, months, strict=False)), regex=True)
+    tables = {"heads.csv": DIPS.assign(date=cells)}
+    advice(record_of, tables, says=r'time = \{ column = "date", pattern = ')
+    terms = f'column = "date", pattern = "{pattern}", months = {json.dumps(months)}'
+    own = f'files = "heads.csv"\ntime = {{ {terms} }}'
+    assert_same(record_of(tables, own), record_of({}))
+    assert_same(record_of(tables, own, time_column="date"), record_of({}))
+
+
+@pytest.mark.parametrize("pattern", ["%d/%m", "%Y-%M-%d", "%Y-%m-%d %I:%M"])
+def test_a_pattern_that_lacks_a_part_stops_the_run(record_of, pattern):
+    advice(record_of, {}, f'time = {{ column = "date", pattern = "{pattern}" }}', says="needs %")
+
+
+def test_two_spellings_and_last_centurys_years(record_of):
+    dates = DIPS["date"] - pd.DateOffset(years=52)
+    weather = {"weather.csv": WEATHER.assign(date=DAYS - pd.DateOffset(years=52))}
+    cells = dates.dt.strftime("%d/%m/%y")
+    advice(record_of, weather | {"heads.csv": DIPS.assign(date=cells)}, says="century.*pattern")
+    cells = cells.mask(cells.index % 3 == 0, dates.dt.strftime("%Y%m%d"))
+    own = 'files = "heads.csv"\ntime = { column = "date", pattern = "%d/%m/%y" }'
+    tables = weather | {"heads.csv": DIPS.assign(date=cells)}
+    advice(record_of, tables, own, says="data row 1, .* a list of patterns")
+    record = record_of(tables, own.replace('"%d/%m/%y"', '["%d/%m/%y", "%Y%m%d"]'))
+    assert_same(record, record_of(weather | {"heads.csv": DIPS.assign(date=dates)}))
+
+
+@pytest.mark.parametrize(("meaning", "sign"), [("extraction", 1), ("injection", -1)])
+def test_negative_pumping_may_be_taken_out_or_put_in(record_of, meaning, sign):
+    tables = {"pumping.csv": LONG.assign(**{"pumping (ML)": -VOLUMES.to_numpy()})}
+    own = advice(record_of, tables, says=r"pumping = \{.*\}").replace("extraction", meaning)
+    expected = record_of({"pumping.csv": LONG}).forcing.series["pumping"]
+    np.testing.assert_allclose(record_of(tables, own).forcing.series["pumping"], sign * expected)
+
+
+@pytest.mark.parametrize(
+    ("tables", "own"),
+    [
+        (beside(WEATHER, DIPS, LONG), 'side_by_side = ["date", "date (2)", "date (3)"]'),
+        (
+            {"pumping_ML.csv": grid(GERMAN, first=7)},
+            f'time = {{ stamp = "start", months = {json.dumps(GERMAN)} }}',
+        ),
+        (
+            {
+                "heads.csv": DIPS.assign(date=DIPS["date"].dt.strftime("%Y年%m月%d日")),
+                "pumping.csv": LONG,
+            },
+            'files = "heads.csv"\ntime = { column = "date", pattern = "%Y年%m月%d日" }',
+        ),
+    ],
+)
+def test_inspect_saves_these_declarations_again(record_of, tmp_path, tables, own):
+    files = {"heads.csv": DIPS, "weather.csv": WEATHER} | tables
+    files = {name: table for name, table in files.items() if table is not None}
+    *paths, first = map(str, saved(tmp_path, files | {"first.toml": own}))
+    second = tmp_path / "second.toml"
+    assert main(["inspect", "calibrate", *paths, "--format", first, "--save", str(second)]) == 0
+    assert_same(record_of(tables, second.read_text("utf-8")), record_of({"pumping.csv": LONG}))

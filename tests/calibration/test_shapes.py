@@ -57,6 +57,7 @@ def grid(names=ENGLISH, first=1):
     ("table", "settings"),
     [
         (grid(), {"pumping_unit": "ML"}),
+        (LONG.drop(columns="date").assign(year=MONTHS.year, month=MONTHS.strftime("%b")), {}),
         (grid().sort_index(axis=1), {"pumping_unit": "ML", "time_column": "Year"}),
         (grid([f"{name} (ML)" for name in calendar.month_name[1:]]), {}),
         (grid([f"{name.upper()}_ML" for name in ENGLISH]), {}),

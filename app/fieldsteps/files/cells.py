@@ -41,6 +41,11 @@ def as_arrow_text(column: pd.Series) -> pa.Array:
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 
 
+def text_in_chunks(column: pd.Series) -> pa.Array | pa.ChunkedArray:
+    """Like :func:`as_arrow_text`, but a file's column is not copied into one piece."""
+    return pa.array(column.array) if column.dtype == TEXT else as_arrow_text(column)
+
+
 def is_nested(column: pd.Series) -> bool:
     """Whether the cells are lists or mappings."""
     if isinstance(column.dtype, pd.ArrowDtype):
@@ -70,7 +75,7 @@ def sample(column: pd.Series, size: int = 200) -> pa.Array:
     """Some of a column's filled cells as text, spread over its length. Empty if none is filled."""
     step = len(column) // size + 1
     if column.dtype == TEXT:
-        spread = tidy(every_nth(pa.array(column.array), step)).drop_null()
+        spread = tidy(every_nth(text_in_chunks(column), step)).drop_null()
     else:
         spread = tidy(as_arrow_text(column.iloc[::step])).drop_null()
     if 10 * len(spread) >= min(size, len(column)):

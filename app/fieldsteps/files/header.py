@@ -1,6 +1,5 @@
 """Finding where a table starts and ends: its header below any title, its units, and any footer."""
 
-import calendar
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.formats import Format, stated_by
 from fieldsteps.files.missing import MISSING
-from fieldsteps.files.names import MONTHS, NAMES, name_key
+from fieldsteps.files.names import MONTH_NAMES, NAMES, name_key
 
 Row = Sequence[str]
 
@@ -28,7 +27,7 @@ _NO_UNIT = re.compile(
 #: A day or a month, in digits or with the month's name.
 _DATE = re.compile(
     r"(?i)\d{1,4}([-/.])\d\d?\1\d+.*|(19|20)\d\d[-/](0\d|1[0-2])|\d\d?/(19|20)\d\d"
-    rf"|(\d+[-/. ]*)?({'|'.join([*MONTHS, 'sept', *calendar.month_name[1:]])})[-/. ]+\d\d.*"
+    rf"|(\d+[-/. ]*)?({'|'.join(MONTH_NAMES)})[-/. ]+\d\d.*"
 )
 _TIME_NAMES = set(map(name_key, [*NAMES["time"]["usual"], *NAMES["date_parts"]["year"]]))
 #: A label, or a closing line such as ``(12 rows)``.

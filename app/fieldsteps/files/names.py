@@ -19,7 +19,10 @@ def load_names(module_file: str) -> dict[str, Any]:
 
 NAMES = load_names(__file__)
 COORDINATES: dict[str, list[str]] = NAMES["coordinates"]
-MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+#: A pattern for each month's English names, in lower case.
+MONTH_NAMES = ["jan(?:uary)?", "feb(?:ruary)?", "mar(?:ch)?", "apr(?:il)?", "may", "june?", "july?"]
+MONTH_NAMES += ["aug(?:ust)?", "sep(?:t|tember)?", "oct(?:ober)?", "nov(?:ember)?", "dec(?:ember)?"]
+MONTHS = [name[:3] for name in MONTH_NAMES]
 
 
 def without_brackets(name: Hashable) -> str:

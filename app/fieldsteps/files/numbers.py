@@ -14,12 +14,12 @@ from fieldsteps.files.cells import (
     CellError,
     all_match,
     any_match,
-    as_arrow_text,
     every_nth,
     first_mismatch,
     has_values,
     mostly_match,
     sample,
+    text_in_chunks,
     tidy,
 )
 
@@ -59,7 +59,7 @@ def as_numbers(column: pd.Series, mark: str | None = None, is_doubtful: bool = F
     """
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    text = as_arrow_text(column)
+    text = text_in_chunks(column)
     if not is_doubtful:
         with suppress(pa.ArrowInvalid):
             # A cast that fails is slow, so a few cells go first.

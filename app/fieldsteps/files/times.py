@@ -13,7 +13,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from fieldsteps.arrays import Flags, Floats, Times
-from fieldsteps.files.cells import CellError, all_match, as_arrow_text, first_mismatch, tidy
+from fieldsteps.files.cells import (
+    CellError,
+    all_match,
+    as_arrow_text,
+    first_mismatch,
+    text_in_chunks,
+    tidy,
+)
 from fieldsteps.files.numbers import as_numbers
 from fieldsteps.files.zones import ABBREVIATION
 
@@ -70,7 +77,7 @@ def read_clock(
         if moments.tz is None or str(moments.tz) == "UTC":
             return Clock(shown, np.nan if moments.tz is None else 0.0)
         return Clock(shown, (shown - moments.tz_convert(None).to_numpy()) / np.timedelta64(1, "s"))
-    text = as_arrow_text(column)
+    text = text_in_chunks(column)
     # A cast that fails is slow, so a few cells go first.
     with suppress(pa.ArrowInvalid):
         _iso(text[:100], None)
@@ -78,7 +85,7 @@ def read_clock(
     with suppress(pa.ArrowInvalid):
         _iso(text[:100], "UTC")
         return _iso_with_offsets(text)
-    text = tidy(text)
+    text = tidy(as_arrow_text(column))
     text = pc.if_else(pc.match_substring_regex(text, _ZERO_DATE), None, text)
     if text.null_count == len(text):
         return Clock(np.full(len(text), np.datetime64("NaT", "us")))

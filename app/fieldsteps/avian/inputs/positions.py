@@ -280,7 +280,8 @@ def _checked(source: Source, positions: Positions, remedies: Remedies) -> Positi
 
 def _failed_fixes(x: Floats, y: Floats, crs: CRS) -> Flags:
     """The rows that hold what loggers write when they get no fix."""
-    has_failed = (x == y) & np.isin(x, NO_DATA)
+    has_failed = x == y
+    has_failed[has_failed] = np.isin(x[has_failed], NO_DATA)
     if crs.is_geographic:
         wrong = np.flatnonzero((np.abs(y) >= 90) | (x < -180) | (x > 360))
         east, north = x[wrong], y[wrong]

@@ -10,17 +10,12 @@ import pandas as pd
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.cells import TEXT, as_arrow_text, mostly_match, sample, tidy
 from fieldsteps.files.formats import Format, Terms
-from fieldsteps.files.names import MONTHS, NAMES, told_apart, words
+from fieldsteps.files.names import MONTH_NAMES, MONTHS, NAMES, told_apart, words
 from fieldsteps.files.roles import TIME
 from fieldsteps.files.source import File, Source, concatenated
 from fieldsteps.files.time_columns import every_way
 from fieldsteps.files.units import is_some_unit
 
-_FULL_NAMES = [
-    *("january", "february", "march", "april", "may", "june", "july", "august"),
-    *("sept|september", "october", "november", "december"),
-]
-_ENGLISH = [f"{short}|{full}" for short, full in zip(MONTHS, _FULL_NAMES, strict=True)]
 #: 2019, or a year that runs into the next: 2019/20.
 _YEAR = r"(?P<first>\d{4})(?:\.0|(?P<next> ?[-/–] ?(?:\d\d){1,2}))?"
 #: With so many names of months, a table is a grid.
@@ -37,7 +32,7 @@ def with_row_for_each_month(source: Source, formats: Sequence[Format]) -> Source
     """Any other table comes back as it is. The months' values are called ``value``."""
     stated = [t for f in formats if f.is_own and source.fits(f) for t in f.roles.get(TIME, ())]
     names = next((terms.months for terms in stated if terms.months), ())
-    series = _series(source, [*map(re.escape, names)] or _ENGLISH)
+    series = _series(source, [*map(re.escape, names)] or MONTH_NAMES)
     if not series or (year := _year_column(source, stated)) is None:
         return source
     # A table with whole dates is no grid, whatever its other columns are called.

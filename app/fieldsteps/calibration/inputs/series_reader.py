@@ -94,6 +94,7 @@ class SeriesReader:
     used: dict[tuple[str, str | None], Series] = field(default_factory=dict)
     #: What a saved model must keep besides the columns, such as the latitude.
     to_remember: dict[str, str] = field(default_factory=dict)
+    _long_tables: dict[int, pd.Categorical] = field(default_factory=dict)
 
     def names(self, role: str) -> list[str]:
         """The pumps or the drivers that the files have."""
@@ -235,10 +236,6 @@ class SeriesReader:
             codes = np.append(pd.Index([*spelling]).get_indexer(keys), -1)[labels.codes]
             self._long_tables[id(part)] = pd.Categorical.from_codes(codes, [*spelling.values()])
         return self._long_tables[id(part)]
-
-    @cached_property
-    def _long_tables(self) -> dict[int, pd.Categorical]:
-        return {}
 
     def _share(self, part: Part, choice: Choice, name: str | None) -> Share:
         source, role = part.source, choice.role

@@ -181,7 +181,7 @@ def test_the_names_for_one_file_leave_another_file_alone(inspect):
 
 def test_pumps_that_share_a_column_of_a_long_table_stay_apart(inspect, repository):
     page = (repository / "docs/formats.md").read_text("utf-8")
-    Path("long.toml").write_text(re.search(r"(?s)```toml\n(.*?)```", page)[1])
+    Path("long.toml").write_text(re.search(r"(?s)### Several series.*?```toml\n(.*?)```", page)[1])
     bore = pd.read_csv("bore.csv")
     bore.drop(columns="head").to_csv("weather.csv", index=False)
     series = {"level": bore["head"], "flow north": bore.index % 17, "flow south": bore.index % 23}

@@ -239,7 +239,7 @@ def test_a_row_of_totals_is_no_known_site(tmp_path):
     )
     outcome = run("avian", tmp_path / "a.csv", behavsystem=False, known_sites=tmp_path / "k.csv")
     assert outcome.tables["clusters"]["known_site"].isna().all()
-    assert any("ends in 'Mean'" in warning for warning in outcome.warnings)
+    assert any("Left out 'Mean'" in warning for warning in outcome.warnings)
 
 
 @pytest.mark.parametrize(

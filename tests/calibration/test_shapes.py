@@ -73,7 +73,9 @@ def test_a_grid_of_years_by_months(record_of, table, settings):
 
 def test_a_grid_of_several_bores_whose_file_says_nothing(record_of):
     table = pd.concat([grid().assign(bore="north"), grid().assign(bore="south")])
-    advice(record_of, {"returns.csv": table}, says=r"Year, Annual, bore, value.*pumping_column")
+    table = pd.concat([table, table.drop(columns="Year").sum().to_frame().T.assign(bore="Total")])
+    table = table[["bore", *grid()]]
+    advice(record_of, {"returns.csv": table}, says=r"bore, Year, Annual, value.*pumping_column")
     record = record_of({"returns.csv": table}, pumping_column="value", pumping_unit="ML")
     expected = record_of({"pumping.csv": LONG}).forcing.series["pumping"]
     np.testing.assert_allclose(

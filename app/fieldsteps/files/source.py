@@ -14,7 +14,7 @@ import pandas as pd
 
 from fieldsteps.arrays import Floats, Integers
 from fieldsteps.errors import InputError, did_you_mean, listing
-from fieldsteps.files.cells import TEXT, CellError, as_arrow_text, without_codes
+from fieldsteps.files.cells import TEXT, CellError, are_summaries, as_arrow_text, without_codes
 from fieldsteps.files.formats import Format
 from fieldsteps.files.geometry_text import with_shapes
 from fieldsteps.files.layout import Layout
@@ -172,6 +172,20 @@ def not_there(said: str, wanted: str, sources: Sequence[Source]) -> InputError:
     advice = did_you_mean(wanted, columns, "Set it to one of those.")
     outlines = "; ".join(source.outline for source in sources[:3])
     return InputError(f"{said} {wanted!r}, but {outlines}. {advice}")
+
+
+def without_totals(source: Source, name: Hashable) -> Source:
+    """Leave out the last rows if this column labels them as totals or means."""
+    if source.table[name].dtype.name == "geometry":
+        return source
+    labels = as_arrow_text(source.table[name])
+    end = int(np.flatnonzero(~are_summaries(labels)).max(initial=-1)) + 1
+    if end in (0, len(source)):
+        return source
+    left_out = listing(map(repr, labels[end:].to_pylist()))
+    return replace(source, frame=source.table.iloc[:end]).noting(
+        f"Left out {left_out} at the end of {source.name}, as a summary of the other rows."
+    )
 
 
 def index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:

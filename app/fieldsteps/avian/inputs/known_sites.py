@@ -1,6 +1,5 @@
 """The user's own points: nests, feeding stations and the like."""
 
-from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
@@ -13,13 +12,12 @@ from fieldsteps.avian.inputs.roles import KNOWN_SITES
 from fieldsteps.avian.inputs.tracks import Tracks
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.errors import InputError, counted, listing
-from fieldsteps.files.cells import are_summaries, as_arrow_text
 from fieldsteps.files.formats import Format
 from fieldsteps.files.layout import Choice
 from fieldsteps.files.names import COORDINATES
 from fieldsteps.files.resolver import resolve
 from fieldsteps.files.roles import Reader
-from fieldsteps.files.source import Source
+from fieldsteps.files.source import Source, without_totals
 from fieldsteps.files.values import read_labels
 
 #: A site this many degrees beyond all the fixes can be near none.
@@ -47,7 +45,8 @@ def read_known_sites(settings: AvianSettings, tracks: Tracks) -> KnownSites | No
     if settings.known_sites is None:
         return None
     try:
-        source = _without_totals(open_places(KNOWN_SITES, settings.known_sites, settings))
+        source = open_places(KNOWN_SITES, settings.known_sites, settings)
+        source = without_totals(source, source.layout.column("site") or source.table.columns[0])
         longitude, latitude, choices = read_places(source, settings)
     except InputError as error:
         raise InputError(f"Setting known_sites: {error}") from None
@@ -67,21 +66,6 @@ def read_known_sites(settings: AvianSettings, tracks: Tracks) -> KnownSites | No
     names = [names[row] for row in placed]
     known = KnownSites(names, longitude[placed], latitude[placed], placed, source)
     return _near_the_tracks(known, tracks)
-
-
-def _without_totals(source: Source) -> Source:
-    """Leave out the last rows if they are labelled as totals or means."""
-    name = source.layout.column("site") or source.table.columns[0]
-    if source.table[name].dtype.name == "geometry":
-        return source
-    labels = as_arrow_text(source.table[name])
-    end = int(np.flatnonzero(~are_summaries(labels)).max(initial=-1)) + 1
-    if end in (0, len(source)):
-        return source
-    left_out = listing(map(repr, labels[end:].to_pylist()))
-    return replace(source, frame=source.table.iloc[:end]).noting(
-        f"Setting known_sites ends in {left_out}, which was left out as a summary of the rest."
-    )
 
 
 def open_places(reader: Reader, table: object, settings: AvianSettings) -> Source:

@@ -12,7 +12,7 @@ from fieldsteps.files.cells import TEXT, as_arrow_text, mostly_match, sample, ti
 from fieldsteps.files.formats import Format, Terms
 from fieldsteps.files.names import MONTH_NAMES, MONTHS, NAMES, told_apart, words
 from fieldsteps.files.roles import TIME
-from fieldsteps.files.source import File, Source, concatenated
+from fieldsteps.files.source import File, Source, concatenated, without_totals
 from fieldsteps.files.time_columns import every_way
 from fieldsteps.files.units import is_some_unit
 
@@ -45,6 +45,7 @@ def with_row_for_each_month(source: Source, formats: Sequence[Format]) -> Source
                 f"({listing(months.values(), 3)}). Whether the others have other names or are "
                 f"absent, {HOW_TO_NAME_MONTHS}."
             )
+    source = without_totals(without_totals(source, source.table.columns[0]), year)
     stamp = next((terms.stamp for terms in stated if terms.stamp), None)
     dates = _dates(source, year, [*next(iter(series.values()))], stamp)
     return _with_days(_unpivoted(source, series, year, dates), year)

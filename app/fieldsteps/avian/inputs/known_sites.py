@@ -17,7 +17,7 @@ from fieldsteps.files.layout import Choice
 from fieldsteps.files.names import COORDINATES
 from fieldsteps.files.resolver import resolve
 from fieldsteps.files.roles import Reader
-from fieldsteps.files.source import Source
+from fieldsteps.files.source import Source, without_totals
 from fieldsteps.files.values import read_labels
 
 #: A site this many degrees beyond all the fixes can be near none.
@@ -46,6 +46,7 @@ def read_known_sites(settings: AvianSettings, tracks: Tracks) -> KnownSites | No
         return None
     try:
         source = open_places(KNOWN_SITES, settings.known_sites, settings)
+        source = without_totals(source, source.layout.column("site") or source.table.columns[0])
         longitude, latitude, choices = read_places(source, settings)
     except InputError as error:
         raise InputError(f"Setting known_sites: {error}") from None

@@ -17,6 +17,7 @@ from fieldsteps.runners.batch import plan, tasks
 from fieldsteps.runners.batch.jobs import read_batch
 from fieldsteps.runners.batch.ledger import Ledger
 from fieldsteps.runners.command import main
+from tests.divides.test_ngen import NUMBERS, realization, write_fabric
 
 
 def alone(project, app, inputs, *flags, output="alone.csv"):
@@ -223,6 +224,26 @@ def test_too_many_groups_are_refused(project, run, capsys, monkeypatch):
     monkeypatch.setattr(plan, "MOST_JOBS", 4)
     assert run(project.job("out.csv", group_by="track_id")) == 2
     assert "5 groups of job 1, the batch is over the limit" in capsys.readouterr().err
+
+
+def test_a_rerun_notices_a_change_in_a_folder_or_beside_a_shapefile(project, run):
+    folder = project.folder
+    write_fabric(folder / "fabric.gpkg")
+    (folder / "calibrated").mkdir()
+
+    def redone(b, name):
+        for gauge in NUMBERS:
+            (folder / f"calibrated/{gauge}.json").write_text(realization("CFE", CFE={"b": b}))
+        points = geopandas.points_from_xy([13.81451], [-19.34302], crs=4326)
+        geopandas.GeoDataFrame({"name": [name]}, geometry=points).to_file(folder / "sites.shp")
+        divides = project.job("a.csv", "fabric.gpkg", "divides")
+        avian = project.job("b.csv", settings={"known_sites": "sites.shp"})
+        assert run(divides | {"settings": {"parameters": "calibrated"}}, avian) == 0
+        return [*project.statuses().values()]
+
+    assert redone(3.5, "cliff") == ["done", "done"]
+    assert redone(3.5, "cliff") == ["skipped", "skipped"]
+    assert redone(4.5, "roost") == ["done", "done"]
 
 
 def test_a_rerun_redoes_only_what_changed(project, run):

@@ -27,6 +27,8 @@ from fieldsteps.runners.batch.names import checksum, relative_path
 
 #: A job that has lost its worker this many times is taken to be the cause.
 MOST_ATTEMPTS = 3
+#: A shapefile keeps its shapes, columns, coordinate system and encoding in separate files.
+_SHAPEFILE = [".shp", ".dbf", ".prj", ".cpg"]
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,18 @@ class Ledger:
 
 
 def digest(path: Path) -> str | None:
-    """The checksum of a file's content, or None if it cannot be read."""
+    """The checksum of a file's or a folder's content, or None if it cannot be read."""
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises at a name that is too long)
+        parts = list(path.rglob("*"))
+    elif path.suffix.lower() == ".shp":
+        endings = [*_SHAPEFILE, *map(str.upper, _SHAPEFILE)]
+        parts = [path.with_suffix(ending) for ending in endings]
+    else:
+        return _digest(path)
+    return checksum(str([(relative_path(x, path), _digest(x)) for x in sorted(parts)]), 64)
+
+
+def _digest(path: Path) -> str | None:
     try:
         about = path.stat()
         if not path.is_file():

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
 from pathlib import Path
 
 DATA = Path(__file__).parent.parent / "data"
@@ -20,6 +21,7 @@ RUNS = {
         "data/tracks.csv --previous first/previous.parquet",
         "line.csv --no-behavsystem",
         "jump.csv --no-behavsystem",
+        "roost.csv --no-behavsystem",
     ],
     "divides": [
         "data/divides.gpkg --gauges data/gauges.csv --crosswalk data/crosswalk.csv",
@@ -34,12 +36,22 @@ RUNS = {
         "data/weather_ensemble.csv --model first/model.json",
     ],
 }
-#: A patch of fixes so long that it is linked by chains, which the sample never needs.
-LINE = "timestamp,lon,lat\n" + "".join(f"2024-05-01,{16 + n / 1000},-19\n" for n in range(3000))
-#: A track with one fix that no bird could have reached, which the sample lacks too.
-JUMP = "timestamp,lon,lat\n" + "".join(
-    f"2024-05-01 {hour:02}:00,{26 if hour == 12 else 16},-19\n" for hour in range(24)
-)
+#: Tracks that need kernels which the sample does not. Each fix is an hour and a longitude.
+TRACKS = {
+    # A patch so long that it is linked by chains.
+    "line.csv": [(0, 16 + n / 1000) for n in range(3000)],
+    # One fix that no bird could have reached.
+    "jump.csv": [(hour, 26 if hour == 12 else 16) for hour in range(24)],
+    # A site so old that its history is condensed.
+    "roost.csv": [(hour, 16 + hour % 7 / 10_000) for hour in range(24 * 150)],
+}
+
+
+def write_inputs(folder):
+    Path(folder, "data").symlink_to(DATA)
+    for name, fixes in TRACKS.items():
+        rows = [f"{datetime(2024, 5, 1) + timedelta(hours=hour)},{lon},-19" for hour, lon in fixes]
+        Path(folder, name).write_text("\n".join(["timestamp,lon,lat", *rows, ""]))
 
 
 def warm_up(app, processor):
@@ -52,9 +64,7 @@ def warm_up(app, processor):
         "FIELDSTEPS_THREADS": "1",
     }
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "data").symlink_to(DATA)
-        Path(folder, "line.csv").write_text(LINE)
-        Path(folder, "jump.csv").write_text(JUMP)
+        write_inputs(folder)
         for number, arguments in enumerate(RUNS[app]):
             outputs = ["-o", "out.parquet", *([] if number else ["--artifacts", "first"])]
             command = ["fieldsteps", app, *outputs, *arguments.split()]

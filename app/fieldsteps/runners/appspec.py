@@ -82,7 +82,10 @@ def accepts_null(app: App, name: str) -> bool:
 
 
 def _table_fields(app: App) -> dict[str, FieldInfo]:
-    first = "Required: a CSV, Excel, Parquet or GeoPackage file, or a zip that holds one."
+    first = (
+        "Required: a CSV, Excel, Parquet or GeoPackage file, or a zip that holds one table or "
+        "shapefile."
+    )
     more = f"Optional: a further file. The files are {app.several_inputs}."
     return {
         name: FieldInfo.from_annotated_attribute(

@@ -102,3 +102,11 @@ def test_names_stay_text(april, name):
         assert found == [x.replace("=", "'=") for x in NAMES]
     else:
         assert [x["properties"]["bore"] for x in json.loads(content)["features"]] == NAMES
+
+
+def test_a_failure_is_given_once_and_in_the_platforms_words(april):
+    reasons = {**april.result.reasons, "B09": "Set fill_gaps."}
+    outcome = replace(april, result=replace(april.result, reasons=reasons), reword=str.upper)
+    overview = outcome.artifacts.files["report.html"]().decode().partition("<template")[0]
+    assert overview.count("SET FILL_GAPS") == overview.upper().count("SET FILL_GAPS") == 1
+    assert any("SET FILL_GAPS" in warning for warning in outcome.warnings)

@@ -173,6 +173,17 @@ def test_locations_may_be_a_projected_layer(tmp_path):
     assert any("no position for '7'" in warning for warning in result.warnings)
 
 
+@pytest.mark.filterwarnings("ignore:.*(truncated|laundered)")
+def test_a_shapefile_keeps_its_distances_though_it_cuts_their_name_short(field, tmp_path):
+    geopandas = pytest.importorskip("geopandas")
+    bores = {"bore": ["B01"], "pumping_distance": [150]}
+    points = geopandas.points_from_xy([5], [52], crs=4326)
+    geopandas.GeoDataFrame(bores, geometry=points).to_file(tmp_path / "bores.shp")
+    inputs = [field.heads.query("bore == 'B01'"), field.weather]
+    result = run(inputs, structure="linear+theis", locations=tmp_path / "bores.shp")
+    assert result.tables["contributions"]["distance"].dropna().tolist() == [150]
+
+
 def test_formats_may_describe_the_heads_and_the_locations(tmp_path):
     (tmp_path / "own.toml").write_text(
         """

@@ -87,11 +87,16 @@ def read_heads(reader: SeriesReader) -> Heads:
     return Heads(readings, of_rows, scale, is_declared, times, bool(are_means), are_means is None)
 
 
+def one_a_month(times: Times) -> bool:
+    """Whether no month has two different times."""
+    return not pd.DatetimeIndex(times).unique().to_period("M").has_duplicates
+
+
 def _are_monthly_means(series: Series, reader: SeriesReader) -> bool | None:
     """None if they are dated as means often are, and nothing says what they are."""
     readings, said = series.readings, reader.settings.head_is_mean
     months = pd.unique(readings.times).astype("datetime64[M]")
-    is_monthly = len(pd.unique(months.view(np.int64))) == len(months)
+    is_monthly = one_a_month(readings.times)
     if said and not is_monthly:
         raise InputError(
             f"{readings.label} has several values in a month, so they are not monthly means. "

@@ -128,20 +128,25 @@ def _distance(series: Series) -> float | None:
     part, _, readings = series.shares[0]
     if (choice := part.source.layout.get("distance")) is None:
         return None
-    name, sizes = choice.columns[0], METRES | {"km": 1000.0}
+    name = choice.columns[0]
     unit_columns = part.source.named(f"{name}_unit", f"{name}_units")
     in_column = [x for n in unit_columns for x in text_labels(part.source.column(n)).names]
-    said = [choice.terms.unit, *part.source.stated_units(name), *words(name)[1:], *in_column, "m"]
-    unit = next(filter(None, said)).lower()
+    said = [choice.terms.unit, *part.source.stated_units(name), *words(name)[1:], *in_column]
+    size = metres_in(*said)
     stated = np.tile(read_numbers(part.source, choice), part.copies)
     stated = np.unique(stated[np.isin(part.rows, readings.rows) & ~np.isnan(stated)])
-    if len(stated) > 1 or (len(stated) and (unit not in sizes or stated[0] <= 0)):
+    if len(stated) > 1 or (len(stated) and (size is None or stated[0] <= 0)):
         raise InputError(
             f"Column {name!r} of {part.source.name} gives no one distance in m, km or ft for "
             f"{readings.label.removeprefix('The ')}. Give the distances in pumps, or put "
             'distance = "none" in the setting format.'
         )
-    return float(stated[0] * sizes[unit]) if len(stated) else None
+    return float(stated[0] * size) if len(stated) else None
+
+
+def metres_in(*units: str | None) -> float | None:
+    """The size of the first unit that is given for a distance, or None if it is no length."""
+    return (METRES | {"km": 1000.0}).get(name_key(next(filter(None, units), "m")))
 
 
 def _refuse_total(found: dict[str, Series], rates: list[Daily]) -> None:

@@ -15,6 +15,7 @@ from fieldsteps.calibration.engine.outlook import past_years
 from fieldsteps.calibration.engine.scenarios import changed_series
 from fieldsteps.calibration.inputs.bore import BoreRecord
 from fieldsteps.calibration.inputs.combine import BoreTable, read
+from fieldsteps.calibration.inputs.heads import one_a_month
 from fieldsteps.calibration.inputs.parts import head_times
 from fieldsteps.calibration.inputs.series import DAY, Daily, completed, daily_means
 from fieldsteps.calibration.network.neighbours import Hydrograph, hydrograph_of
@@ -94,9 +95,7 @@ class BoreJob:
         settings = self.settings.model_copy(update={"model": state and state.json})
         table = read(self.inputs, settings)
         # A network may have loggers beside monthly means. A saved bore knows which it is.
-        if settings.head_is_mean and (
-            state or head_times(table.parts).unique().to_period("M").has_duplicates
-        ):
+        if settings.head_is_mean and (state or not one_a_month(head_times(table.parts).to_numpy())):
             settings = settings.model_copy(update={"head_is_mean": None})
         return table, settings, state, model
 

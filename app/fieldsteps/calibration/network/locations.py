@@ -1,21 +1,22 @@
 """The setting ``locations``: where each bore is, and how far from each pump."""
 
+import re
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from fieldsteps.arrays import Floats
+from fieldsteps.calibration.inputs.pumps import metres_in
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.formats import Format
 from fieldsteps.files.groups import group_names
 from fieldsteps.files.layout import HEADER, Choice, Layout
-from fieldsteps.files.names import name_key, words
+from fieldsteps.files.names import words
 from fieldsteps.files.resolver import resolve
 from fieldsteps.files.roles import Reader, Role
 from fieldsteps.files.source import Source
-from fieldsteps.files.units import METRES
 
 LOCATIONS = Reader(
     "groundwater",
@@ -24,9 +25,10 @@ LOCATIONS = Reader(
 )
 #: A longitude and a latitude.
 Place = tuple[float, float]
-_SIZES = METRES | {"km": 1000.0}
+#: A shapefile cuts pumping_distance short, to pumping_di.
+_DISTANCE = re.compile(r"\b(distance|dist|pumping di)\b")
 #: These say nothing of which pump is meant.
-_PLAIN_WORDS = {"distance", "dist", "to", "from", "pumping", "pump", "m", "km", "ft"}
+_PLAIN_WORDS = {"to", "from", "pumping", "pump", "m", "km", "ft"}
 
 
 @dataclass
@@ -53,7 +55,8 @@ class Locations:
 
 def pump_key(name: Hashable) -> str:
     """``north`` for ``pumping_north`` and ``distance to North (km)``. A lone pump needs none."""
-    return "".join(word for word in words(name) if word not in _PLAIN_WORDS)
+    rest = _DISTANCE.sub("", " ".join(words(name))).split()
+    return "".join(word for word in rest if word not in _PLAIN_WORDS)
 
 
 def open_locations(settings: CalibrationSettings, column: str | None = None) -> Source:
@@ -75,7 +78,7 @@ def _read(source: Source) -> Locations:
     if (site := source.layout.column("site")) is None:
         raise InputError(f"no column names the bores: {source.outline}. Call that one bore.")
     found, names = Locations(), group_names(source.table[site])
-    stated = [name for name in source.layout.left_over if {"distance", "dist"} & set(words(name))]
+    stated = [name for name in source.layout.left_over if _DISTANCE.search(" ".join(words(name)))]
     positions = _positions(source, found.warnings)
     if positions is None and not stated:
         raise InputError(f"{source.outline}, but neither lon and lat nor a distance.")
@@ -87,8 +90,8 @@ def _read(source: Source) -> Locations:
             if found.places.setdefault(name, place) != place:
                 found.warnings.append(f"Setting locations has {name!r} twice. The first counts.")
     for column in stated:
-        units = [*source.stated_units(column), *(x for x in words(column)[-1:] if x in _SIZES), "m"]
-        if (size := _SIZES.get(name_key(units[0]))) is None:
+        endings = filter(metres_in, words(column)[-1:])
+        if (size := metres_in(*source.stated_units(column), *endings)) is None:
             raise InputError(f"column {column!r} must be in m, km or ft.")
         for name, metres in zip(names, _numbers(source, column, found.warnings), strict=True):
             if metres > 0:

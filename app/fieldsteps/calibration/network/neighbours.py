@@ -208,8 +208,11 @@ def _candidates(residuals: Floats, places: Floats) -> list[Integers]:
     found = list(KDTree(scores).query(scores, _CANDIDATES, eps=1)[1])
     placed = np.flatnonzero(np.isfinite(places).all(axis=1))
     if len(placed) > 1:
-        east, north = np.radians(places[placed].T)
-        points = np.array([np.cos(east), np.sin(east), np.tan(north)]).T * np.cos(north)[:, None]
+        from pyproj import Transformer
+
+        to_earth_centred = Transformer.from_crs(4979, 4978, always_xy=True)
+        east, north = places[placed].T
+        points = np.column_stack(to_earth_centred.transform(east, north, np.zeros(len(placed))))
         nearest = KDTree(points).query(points, min(_CANDIDATES, len(placed)))[1]
         for number, near in zip(placed, nearest, strict=True):
             found[number] = np.union1d(found[number], placed[near])

@@ -20,6 +20,8 @@ def make_report(outcome: Outcome[NetworkResult]) -> bytes:
 
         drawdown = embedded({"drawdown": outcome.artifacts.drawings()["drawdown"]})["drawdown"]
     has_map = any(bore.place for bore in result.bores)
+    # The page gives each failure among the bores that need attention.
+    failures = {*map(outcome.reword, result.failures)}
     return render_page(
         "calibration/network/report.html",
         scripts=[leaflet().script] * has_map + [own_file("calibration/network/report.js")],
@@ -29,6 +31,7 @@ def make_report(outcome: Outcome[NetworkResult]) -> bytes:
         outcome=outcome,
         result=result,
         concerns={kind: [x for x in result.attention if kind in x.concerns] for kind in CONCERNS},
+        notes=[warning for warning in outcome.warnings if warning not in failures],
         unfolded=_UNFOLDED,
         colours=COLOURS,
         tallies={

@@ -209,8 +209,8 @@ class NetworkResult:
         return f"{counted(len(self.bores), 'bore')} on {self.day}: {', '.join(tally)}. {attention}."
 
     @property
-    def warnings(self) -> list[str]:
-        """The failures, and what holds for the whole network. Each bore has its own notes."""
+    def failures(self) -> list[str]:
+        """A sentence for each reason why bores failed."""
         failed: dict[str, list[str]] = {}
         for name, reason in self.reasons.items():
             failed.setdefault(reason, []).append(repr(name))
@@ -218,6 +218,12 @@ class NetworkResult:
         found = [f"{listing(names, 4)} failed. {reason}" for reason, names in failed.items()]
         if len(found) > 5:
             found[5:] = ["bores.csv gives the other failed bores' reasons."]
+        return found
+
+    @property
+    def warnings(self) -> list[str]:
+        """The failures, and what holds for the whole network. Each bore has its own notes."""
+        found = self.failures
         summaries = [bore.summary for bore in self.bores if bore.summary and not bore.reason]
         shared = Counter(note for summary in summaries for note in dict.fromkeys(summary.notes))
         found += [note for note, count in shared.items() if count == len(summaries)]

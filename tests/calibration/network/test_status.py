@@ -80,6 +80,14 @@ def test_loggers_may_stand_beside_monthly_means():
         np.testing.assert_allclose(found["head_sim"], alone["head_sim"])
 
 
+def test_a_status_across_a_step_says_so(field):
+    heads = field.heads.query("bore <= 'B02'")
+    surveyed = heads["head"] - 2 * heads.eval("bore == 'B02' and date >= '2020-01-01'")
+    inputs = [heads.assign(head=surveyed), field.weather]
+    bores = fieldsteps.run("calibrate", inputs, bore_column="bore", max_evaluations=1000)
+    assert ["have a step" in notes for notes in bores.tables["bores"]["notes"]] == [False, True]
+
+
 def test_a_short_record_borrows_years_from_the_model():
     falling = np.linspace(20, 0, len(DATES))
     rank = rank_newest(JULYS[-3:], falling[np.isin(DATES, JULYS[-3:])], DATES, falling)

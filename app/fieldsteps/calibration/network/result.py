@@ -104,12 +104,19 @@ class Bore(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        notes = [] if self.reason or not self.summary else self.summary.notes
-        if not (rank := self.rank) or rank.years - rank.borrowed_years >= AMPLE_YEARS:
-            return notes
-        short = f"The record is short, so its normal range rests on {rank.years} other years"
-        borrowed = f", and borrows {rank.borrowed_years} of them from the model"
-        return [f"{short}{borrowed * bool(rank.borrowed_years)}.", *notes]
+        if self.reason or not self.summary:
+            return []
+        notes, rank = [], self.rank
+        if rank and rank.years - rank.borrowed_years < AMPLE_YEARS:
+            short = f"The record is short, so its normal range rests on {rank.years} other years"
+            borrowed = f", and borrows {rank.borrowed_years} of them from the model"
+            notes.append(f"{short}{borrowed * bool(rank.borrowed_years)}.")
+        if rank and any(check.check == "Step" for check in self.summary.fitted.checks):
+            notes.append(
+                "The heads have a step, and the status compares readings from either side of it. "
+                "If the bore was surveyed again, correct the earlier ones."
+            )
+        return [*notes, *self.summary.notes]
 
 
 @dataclass(frozen=True)

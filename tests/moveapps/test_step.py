@@ -166,6 +166,13 @@ def test_a_misspelt_column_stops_a_step_whose_tracks_state_their_own(collection,
         run_step("avian", collection, {setting: "nowhere"}, platform)
 
 
+def test_a_shapefile_uploaded_alone_asks_for_a_zip(collection, platform, tmp_path):
+    platform.uploads["patrol_area"] = str(tmp_path / "park.shp")
+    (tmp_path / "park.shp").touch()
+    with pytest.raises(InputError, match=r"Patrol area.*Zip them all"):
+        run_step("avian", collection, {}, platform)
+
+
 def test_a_log_and_an_area_are_uploads(collection, platform, tmp_path):
     log, area = tmp_path / "log.csv", tmp_path / "area.csv"
     log.write_text("date,bird,finding\n2024-04-05,sim05,dead\n")

@@ -33,6 +33,8 @@ _KML_LOOKS = ["tessellate", "extrude", "visibility", "altitudeMode", "drawOrder"
 def read_layer(path: Path, options: Options) -> Source:
     """The named layer, or else the only one, or else the one that is named after the file."""
     kind = path.suffix.lower()
+    if kind == ".shp" and not any(path.with_suffix(end).exists() for end in [".shx", ".SHX"]):
+        raise InputError("a shapefile has several files, and its .shx is missing. Zip them all")
     with _readable(path) as plain:
         layers = [name for name, _ in pyogrio.list_layers(plain) if name != STYLES]
         named = options.chosen_tables(layers)

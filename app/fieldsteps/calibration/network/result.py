@@ -104,12 +104,19 @@ class Bore(NamedTuple):
 
     @property
     def notes(self) -> list[str]:
-        notes = [] if self.reason or not self.summary else self.summary.notes
-        if not (rank := self.rank) or rank.years - rank.borrowed_years >= AMPLE_YEARS:
-            return notes
-        short = f"The record is short, so its normal range rests on {rank.years} other years"
-        borrowed = f", and borrows {rank.borrowed_years} of them from the model"
-        return [f"{short}{borrowed * bool(rank.borrowed_years)}.", *notes]
+        if self.reason or not self.summary:
+            return []
+        notes, rank = [], self.rank
+        if rank and rank.years - rank.borrowed_years < AMPLE_YEARS:
+            short = f"The record is short, so its normal range rests on {rank.years} other years"
+            borrowed = f", and borrows {rank.borrowed_years} of them from the model"
+            notes.append(f"{short}{borrowed * bool(rank.borrowed_years)}.")
+        if rank and any(check.check == "Step" for check in self.summary.fitted.checks):
+            notes.append(
+                "The heads have a step, and the status compares readings from either side of it. "
+                "If the bore was surveyed again, correct the earlier ones."
+            )
+        return [*notes, *self.summary.notes]
 
 
 @dataclass(frozen=True)
@@ -209,8 +216,8 @@ class NetworkResult:
         return f"{counted(len(self.bores), 'bore')} on {self.day}: {', '.join(tally)}. {attention}."
 
     @property
-    def warnings(self) -> list[str]:
-        """The failures, and what holds for the whole network. Each bore has its own notes."""
+    def failures(self) -> list[str]:
+        """A sentence for each reason why bores failed."""
         failed: dict[str, list[str]] = {}
         for name, reason in self.reasons.items():
             failed.setdefault(reason, []).append(repr(name))
@@ -218,6 +225,12 @@ class NetworkResult:
         found = [f"{listing(names, 4)} failed. {reason}" for reason, names in failed.items()]
         if len(found) > 5:
             found[5:] = ["bores.csv gives the other failed bores' reasons."]
+        return found
+
+    @property
+    def warnings(self) -> list[str]:
+        """The failures, and what holds for the whole network. Each bore has its own notes."""
+        found = self.failures
         summaries = [bore.summary for bore in self.bores if bore.summary and not bore.reason]
         shared = Counter(note for summary in summaries for note in dict.fromkeys(summary.notes))
         found += [note for note, count in shared.items() if count == len(summaries)]

@@ -9,8 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import lsq_linear, nnls
-from scipy.spatial import KDTree
+import scipy  # It loads each part on first use, so a single bore does not wait for these.
 
 from fieldsteps.arrays import Flags, Floats, Integers
 from fieldsteps.calibration.engine.datum import Datum
@@ -188,7 +187,7 @@ def _trust(bore: Hydrograph, own: _Weekly, predictors: Floats, kind: _Kind) -> F
         misses.append(series[:, ~is_read] - told)
     errors, *corrections = np.hstack(misses)
     design, bounds = np.transpose(corrections), (0, kind.most_trust)
-    return lsq_linear(design, _BOLDNESS * errors, bounds, method="bvls").x
+    return scipy.optimize.lsq_linear(design, _BOLDNESS * errors, bounds, method="bvls").x
 
 
 def _is_near(weeks: Integers, read: Integers) -> Flags:
@@ -205,7 +204,7 @@ def _candidates(residuals: Floats, places: Floats) -> list[Integers]:
     scores = moves @ np.linalg.eigh(moves.T @ moves)[1][:, -_COMPONENTS:]
     scores /= np.linalg.norm(scores, axis=1, keepdims=True) + 1e-12
     # An approximate search keeps the cost in step with the number of bores.
-    found = list(KDTree(scores).query(scores, _CANDIDATES, eps=1)[1])
+    found = list(scipy.spatial.KDTree(scores).query(scores, _CANDIDATES, eps=1)[1])
     placed = np.flatnonzero(np.isfinite(places).all(axis=1))
     if len(placed) > 1:
         from pyproj import Transformer
@@ -213,7 +212,7 @@ def _candidates(residuals: Floats, places: Floats) -> list[Integers]:
         to_earth_centred = Transformer.from_crs(4979, 4978, always_xy=True)
         east, north = places[placed].T
         points = np.column_stack(to_earth_centred.transform(east, north, np.zeros(len(placed))))
-        nearest = KDTree(points).query(points, min(_CANDIDATES, len(placed)))[1]
+        nearest = scipy.spatial.KDTree(points).query(points, min(_CANDIDATES, len(placed)))[1]
         for number, near in zip(placed, nearest, strict=True):
             found[number] = np.union1d(found[number], placed[near])
     return found
@@ -231,5 +230,5 @@ def _weights(predictors: Floats, residuals: Floats, weeks: Integers) -> Floats:
         products = design @ design.T
         products += np.diag(_PRIOR_WEEKS / len(weeks) * products.diagonal() + 1e-12)
         root = np.linalg.cholesky(products)
-        found.append(nnls(root.T, np.linalg.solve(root, design @ news))[0])
+        found.append(scipy.optimize.nnls(root.T, np.linalg.solve(root, design @ news))[0])
     return np.column_stack(found)

@@ -7,7 +7,7 @@ the model that is then fitted.
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from fieldsteps.arrays import Flags, Floats, Integers
+from fieldsteps.arrays import Flags, Floats, Integers, Times
 from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.compiled import kernel
 
@@ -25,10 +25,13 @@ _DELAYS = np.array([0.01, 10.0, 30.0])
 FEWEST_READINGS = 20
 #: A floor holds at least so many readings, and this share of them all.
 _FEWEST_DRY, _DRY_SHARE = 8, 0.02
-#: The widths that noise or silt may give a floor, as shares of the heads' range.
-_FLOOR_WIDTHS = np.array([0, 0.01, 0.02, 0.03])
+#: The widths that noise may give a floor, and its rises from silt, as shares of the heads' range.
+_FLOOR_WIDTHS, _SILTING = np.array([0, 0.01, 0.02, 0.03]), np.linspace(0, 0.4, 81)
+#: A floor holds so many times the readings of any level just above it. A coarse gauge's levels are
+#: each met in many years, so their counts are steadier. python -m benchmarks.calibration_records
+_PILE, _COARSE_PILE = 3, 1.4
 #: A gauge with so few levels cannot show a pile.
-_FEWEST_LEVELS = 10
+_FEWEST_LEVELS = 6
 
 
 def spikes(forcing: Forcing, days: Integers, heads: Floats) -> Flags:
@@ -66,29 +69,52 @@ def logger_spikes(heads: Floats) -> Flags:
     return (size > _DEVIATIONS_WHEN_WET * _usual_change(heads)) & (size > least)
 
 
-def on_floor(heads: Floats) -> Flags:
-    """Of readings in order of time, those of a dry bore, which pile up at its lowest level.
+def on_floor(heads: Floats, times: Times) -> Flags:
+    """Of readings at rising times, those of a dry bore, which pile up at its lowest level.
 
-    A tape repeats that level exactly and a logger within its noise, and a few may slip below it.
-    A coarse gauge repeats values too, but the next ones up as often as the lowest.
+    That level may rise steadily with silt, and may jump when a logger is hung anew.
     """
-    levels, is_dry = np.sort(heads), np.zeros(len(heads), bool)
-    if len(distinct := np.unique(levels)) <= _FEWEST_LEVELS:
-        return is_dry
-    reach = np.ptp(np.percentile(levels, [1, 99]))
-    for width in _FLOOR_WIDTHS * reach:
-        counts = np.searchsorted(levels, levels + width, "right") - np.arange(len(levels))
-        first = counts[: int(_DRY_SHARE * len(levels)) + 1].argmax()
+    if len(np.unique(heads)) <= _FEWEST_LEVELS:
+        return np.zeros(len(heads), bool)
+    reach, click = np.ptp(np.percentile(heads, [1, 99])), _resolution(heads)
+    widths = _FLOOR_WIDTHS * reach
+    is_coarse = click > widths[-1]
+    is_dry = _in_pile(heads, widths, reach, is_coarse)
+    # A gauge's rounding scatters a sloping floor over one click.
+    widths, elapsed = widths[1:].clip(0.99 * click), (times - times[0]) / np.ptp(times)
+    rise = max(_SILTING * reach, key=lambda x: _lowest_count(heads - x * elapsed, widths[0]))
+    if rise:
+        is_dry = max(is_dry, _in_pile(heads - rise * elapsed, widths, reach, is_coarse), key=np.sum)
+    if is_dry.any():
+        start, end = np.flatnonzero(is_dry)[[0, -1]]
+        for rest in [slice(start), slice(end + 1, None)]:
+            is_dry[rest] = on_floor(heads[rest], times[rest])
+    return is_dry
+
+
+def _lowest_count(heads: Floats, width: float) -> int:
+    counts, first = _lowest_pile(np.sort(heads[:: len(heads) // 2000 + 1]), width)
+    return int(counts[first])
+
+
+def _lowest_pile(levels: Floats, width: float) -> tuple[Integers, int]:
+    """The readings within a width above each sorted one, and which of the lowest has the most."""
+    counts = np.searchsorted(levels, levels + width, "right") - np.arange(len(levels))
+    return counts, int(counts[: int(_DRY_SHARE * len(levels)) + 1].argmax())
+
+
+def _in_pile(heads: Floats, widths: Floats, reach: float, is_coarse: bool) -> Flags:
+    """A tape repeats a floor exactly and a logger within its noise, and a few may slip below it."""
+    levels, distinct = np.sort(heads), np.unique(heads)
+    for width in widths:
+        counts, first = _lowest_pile(levels, width)
         top = levels[first] + 1.5 * width
         near = top + reach / 4 if width else distinct[distinct > top][:5].max(initial=top)
         rival = counts[(levels > top) & (levels <= near)].max(initial=0)
-        if counts[first] >= max(_FEWEST_DRY, _DRY_SHARE * len(levels), 3 * rival, 10 * first):
-            is_dry = heads <= top
-            # The floor may have lain higher before or since, as when a logger is hung anew.
-            start, end = np.flatnonzero(is_dry)[[0, -1]]
-            is_dry[:start], is_dry[end + 1 :] = on_floor(heads[:start]), on_floor(heads[end + 1 :])
-            break
-    return is_dry
+        least = _COARSE_PILE * rival + _FEWEST_DRY if is_coarse else _PILE * rival
+        if counts[first] >= max(_FEWEST_DRY, _DRY_SHARE * len(levels), least, 10 * first):
+            return heads <= top
+    return np.zeros(len(heads), bool)
 
 
 def looks_upside_down(forcing: Forcing, days: Integers, heads: Floats) -> bool:

@@ -55,7 +55,7 @@ def positions(dates: Times, simulated: Times) -> tuple[Integers, Flags]:
 def screen(record: BoreRecord, settings: CalibrationSettings, warnings: list[str]) -> Screened:
     """Find the spikes and the dry readings."""
     readings, is_kept = record.heads.readings, settings.keep_outliers
-    is_dry = screening.on_floor(readings.values)
+    is_dry = screening.on_floor(readings.values, readings.times)
     is_spike = np.zeros(len(readings), bool)
     is_spike[~is_dry] = _spikes(readings[~is_dry], record.forcing, settings)
     # Only a later reading can show that the level came back.

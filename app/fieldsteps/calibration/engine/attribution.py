@@ -145,8 +145,8 @@ def _moments(fit: Linearised, errors: ParameterErrors, noise: Noise) -> dict[str
 def _datum_moments(
     fit: Linearised, noise: Noise, errors: Floats, measures: Floats
 ) -> dict[str, Moments]:
-    task, datum, found = fit.task, fit.task.datum, {}
-    dates, sizes = task.forcing.dates[_grid(fit)], task.datum_sizes(fit.unexplained[None])[0]
+    task, datum, grid, found = fit.task, fit.task.datum, _grid(fit), {}
+    dates, sizes = task.forcing.dates[grid], task.datum_sizes(fit.unexplained[None])[0]
     shapes = datum.shapes(dates)
     for term, name in enumerate(datum.names[1:], 1):
         measured, variance = shapes[term] @ measures, errors[term, term]
@@ -164,6 +164,12 @@ def _datum_moments(
     moved, terms = whole(fit.slopes), len(datum.names)
     variance = np.sum(moved * (errors[terms:, terms:] @ moved), axis=0)
     variance += np.mean(whole(noise._replace(slow=0).draws(task.days)) ** 2, axis=0)
+    # The drift is a smooth curve, and so misses a part of any slow wandering.
+    days = np.union1d(task.days, grid)
+    slow = noise._replace(reading=0, quick=0).draws(days)
+    true = slow[:, np.searchsorted(days, grid)]
+    missed = whole(slow[:, np.searchsorted(days, task.days)]) - (true - true[:, :1]) @ measures
+    variance += np.mean(missed**2, axis=0)
     return found | {UNEXPLAINED: Moments(whole(fit.unexplained[None])[0], _OPTIMISM**2 * variance)}
 
 

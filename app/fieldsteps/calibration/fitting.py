@@ -4,7 +4,6 @@ import numpy as np
 
 from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.fit import Fit
-from fieldsteps.calibration.engine.linearised import Linearised
 from fieldsteps.calibration.engine.model.bounds import ParameterSpace
 from fieldsteps.calibration.engine.objective import Misfit, Task
 from fieldsteps.calibration.engine.posterior import sample_posterior
@@ -52,9 +51,8 @@ def fit_structure(
         search = _run_scheme(misfit, point, settings, seed)
         if not np.array_equal(search.x, point):
             point, objective = _polish(misfit, np.array([point, search.x]))
-    linearised = Linearised.about(point, task.thinned(), misfit.structure, space)
     gain = max(1 - objective / max(descended, 1e-300), 0)
-    return Fit(misfit.task, linearised, objective, gain, search, start_objectives=starts)
+    return Fit(misfit.task, misfit.structure, space, point, objective, gain, search, starts)
 
 
 def _run_scheme(

@@ -185,7 +185,8 @@ class CalibrationResult:
         order = np.argsort([fit.objective for fit in tried], kind="stable")
         fits = [tried[number] for number in order]
         names = pd.Series([structure_name(fit.structure) for fit in fits])
-        linear = [fit.linearised for fit in fits]
+        with one_blas_thread():
+            linear = [fit.linearised for fit in fits]
         return pd.DataFrame(
             {
                 "structure": names,
@@ -204,7 +205,8 @@ class CalibrationResult:
         forcing = replace(self.model.history, series=forcing.series, last=forcing.last)
         starts = np.unique(forcing.dates.astype("datetime64[Y]"), return_index=True)[1]
         with one_blas_thread():
-            return recharge_ranges([x.linearised for x in self.calibration.fits], forcing, starts)
+            fits = [x.linearised for x in self.calibration.fits]
+            return recharge_ranges(fits, self.calibration.attribution, forcing, starts)
 
     @cached_property
     def forecast_tables(self) -> dict[str, pd.DataFrame]:

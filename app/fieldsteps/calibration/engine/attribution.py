@@ -20,6 +20,7 @@ from fieldsteps.calibration.engine.model.fluxes import Means
 from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.model.kalman import Noise
 from fieldsteps.calibration.engine.model.simulation import Simulator, lane_groups, pick
+from fieldsteps.calibration.engine.objective import Task
 from fieldsteps.calibration.engine.search.levenberg_marquardt import nudges
 
 UNEXPLAINED = "unexplained"
@@ -60,8 +61,15 @@ class Attribution:
 def attribute(fits: Sequence[Linearised]) -> Attribution:
     """Pool the structures, which share one task. The first is the best."""
     task, noise = fits[0].task, fits[0].regress().noise
-    errors = [_parameter_errors(fit, noise) for fit in fits]
-    found = [_moments(fit, own, noise) for fit, own in zip(fits, errors, strict=True)]
+    from_noise, errors, found = _noise_variances(task, noise), [], []
+    for fit in fits:
+        squares = _mean_square_errors(fit, noise)
+        errors.append(_parameter_errors(fit, squares))
+        moments = _moments(fit, errors[-1]) | _datum_moments(fit, squares)
+        for name, more in from_noise.items():
+            value, variance = moments[name]
+            moments[name] = Moments(value, _OPTIMISM**2 * (variance + more))
+        found.append(moments)
     absent = Moments(np.zeros(2), np.zeros(2))
     pooled = {
         name: Estimate.of(*pool([one.get(name, absent) for one in found]))
@@ -93,12 +101,11 @@ def _may_be_chance(unexplained: Estimate, datum: Datum) -> bool:
 
 
 def recharge_ranges(
-    fits: Sequence[Linearised], forcing: Forcing, starts: Integers
+    fits: Sequence[Linearised], attribution: Attribution, forcing: Forcing, starts: Integers
 ) -> tuple[Estimate, Estimate]:
     """Recharge in mm on each day of the forcing, and in the periods that begin on some days."""
-    noise, daily, summed = fits[0].regress().noise, [], []
-    for fit in fits:
-        errors = _parameter_errors(fit, noise)
+    daily, summed = [], []
+    for fit, errors in zip(fits, attribution.parameter_errors, strict=True):
         # The soil starts from the calibration period's weather, as in the simulation.
         start = {name: fit.task.forcing.series[name].mean() for name in ["rain", "evaporation"]}
         fluxes, rows = Simulator(fit.structure, forcing).fluxes, []
@@ -111,9 +118,9 @@ def recharge_ranges(
     return _pool_recharge(daily, fits), _pool_recharge(summed, fits)
 
 
-def _moments(fit: Linearised, errors: ParameterErrors, noise: Noise) -> dict[str, Moments]:
-    """One structure's mean and change of each effect, its datum's sizes and its mean recharge."""
-    task, grid = fit.task, _grid(fit)
+def _moments(fit: Linearised, errors: ParameterErrors) -> dict[str, Moments]:
+    """One structure's mean and change of each effect, and its mean recharge."""
+    task, grid = fit.task, _grid(fit.task)
     days = np.union1d(grid, task.spans.days)
     simulator, sampled = Simulator(fit.structure, task.forcing, days), np.searchsorted(days, grid)
     lasting, fluctuating = _measures(grid)
@@ -134,47 +141,49 @@ def _moments(fit: Linearised, errors: ParameterErrors, noise: Noise) -> dict[str
     for total in [CLIMATE, PUMPING]:
         if parts := [x for name, x in rows.items() if totals.get(name) == total]:
             rows[total] = np.sum(parts, axis=0)
-    found = {name: errors.propagate(x) for name, x in rows.items()}
-    # What the model misses of the weather's effect is among the residuals, and may have a slope.
-    missed = noise._replace(slow=0).draws(grid) @ fluctuating
-    value, variance = found[CLIMATE]
-    found[CLIMATE] = Moments(value, _OPTIMISM**2 * (variance + np.mean(missed**2, axis=0)))
-    return found | _datum_moments(fit, noise, _mean_square_errors(fit, noise), lasting)
+    return {name: errors.propagate(x) for name, x in rows.items()}
 
 
-def _datum_moments(
-    fit: Linearised, noise: Noise, errors: Floats, measures: Floats
-) -> dict[str, Moments]:
-    task, datum, grid, found = fit.task, fit.task.datum, _grid(fit), {}
-    dates, sizes = task.forcing.dates[grid], task.datum_sizes(fit.unexplained[None])[0]
-    shapes = datum.shapes(dates)
+def _datum_moments(fit: Linearised, errors: Floats) -> dict[str, Moments]:
+    """The same for the datum's terms and their sizes, and for the unexplained change as a whole."""
+    task, datum, grid, found = fit.task, fit.task.datum, _grid(fit.task), {}
+    sizes = task.datum_sizes(fit.unexplained[None])[0]
+    measured = datum.shapes(task.forcing.dates[grid]) @ _measures(grid)[0]
     for term, name in enumerate(datum.names[1:], 1):
-        measured, variance = shapes[term] @ measures, errors[term, term]
-        found[name] = Moments(sizes[term] * measured, variance * measured**2)
+        variance = errors[term, term]
+        found[name] = Moments(sizes[term] * measured[term], variance * measured[term] ** 2)
         found[f"size of {name}"] = Moments(sizes[term], variance)
-
-    def whole(rows: Floats) -> Floats:
-        """The mean and change of datum and drift together, for rows of unexplained heads."""
-        terms = task.datum_sizes(rows)
-        level = terms @ shapes
-        level += datum.drift(rows - terms @ datum.shapes(task.dates), task.dates, dates)
-        return (level - level[:, :1]) @ measures
-
-    # Add parameter error and short-term noise to the variance of the unexplained change.
-    moved, terms = whole(fit.slopes), len(datum.names)
+    moved, terms = _unexplained(task, fit.slopes), len(datum.names)
     variance = np.sum(moved * (errors[terms:, terms:] @ moved), axis=0)
-    variance += np.mean(whole(noise._replace(slow=0).draws(task.days)) ** 2, axis=0)
-    # The drift is a smooth curve, and so misses a part of any slow wandering.
+    return found | {UNEXPLAINED: Moments(_unexplained(task, fit.unexplained[None])[0], variance)}
+
+
+def _unexplained(task: Task, rows: Floats) -> Floats:
+    """The mean and change of datum and drift together, for rows of unexplained heads."""
+    datum, grid, terms = task.datum, _grid(task), task.datum_sizes(rows)
+    dates = task.forcing.dates[grid]
+    level = terms @ datum.shapes(dates)
+    level += datum.drift(rows - terms @ datum.shapes(task.dates), task.dates, dates)
+    return (level - level[:, :1]) @ _measures(grid)[0]
+
+
+def _noise_variances(task: Task, noise: Noise) -> dict[str, Floats]:
+    """What the residuals' own variation adds to the errors of two totals."""
+    grid, quick = _grid(task), noise._replace(slow=0)
+    lasting, fluctuating = _measures(grid)
+    # What the model misses of the weather's effect is among the residuals, and may have a slope.
+    climate = (quick.draws(grid) @ fluctuating) ** 2
+    # The drift takes up a part of the quick noise and, being smooth, misses a part of the slow.
     days = np.union1d(task.days, grid)
     slow = noise._replace(reading=0, quick=0).draws(days)
-    true = slow[:, np.searchsorted(days, grid)]
-    missed = whole(slow[:, np.searchsorted(days, task.days)]) - (true - true[:, :1]) @ measures
-    variance += np.mean(missed**2, axis=0)
-    return found | {UNEXPLAINED: Moments(whole(fit.unexplained[None])[0], _OPTIMISM**2 * variance)}
+    read, true = (slow[:, np.searchsorted(days, some)] for some in [task.days, grid])
+    missed = _unexplained(task, read) - (true - true[:, :1]) @ lasting
+    unexplained = _unexplained(task, quick.draws(task.days)) ** 2 + missed**2
+    return {CLIMATE: climate.mean(axis=0), UNEXPLAINED: unexplained.mean(axis=0)}
 
 
-def _grid(fit: Linearised) -> Integers:
-    return np.arange(fit.task.days[0], fit.task.days[-1] + 1, _SAMPLING)
+def _grid(task: Task) -> Integers:
+    return np.arange(task.days[0], task.days[-1] + 1, _SAMPLING)
 
 
 def _measures(grid: Integers) -> tuple[Floats, Floats]:
@@ -191,10 +200,10 @@ def _measures(grid: Integers) -> tuple[Floats, Floats]:
     return lasting, np.column_stack([np.zeros(len(grid)), line / (line @ line)])
 
 
-def _parameter_errors(fit: Linearised, noise: Noise) -> ParameterErrors:
+def _parameter_errors(fit: Linearised, errors: Floats) -> ParameterErrors:
     sizes, points = nudges(fit.point[None], fit.space.physical[:, 1], fit.space.width)
     terms = len(fit.task.datum.names)
-    products = _mean_square_errors(fit, noise)[terms:, terms:] / np.outer(sizes, sizes)
+    products = errors[terms:, terms:] / np.outer(sizes, sizes)
     return ParameterErrors(fit.space.values(np.vstack([fit.point, points[0]])), products)
 
 

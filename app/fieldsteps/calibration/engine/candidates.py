@@ -7,7 +7,6 @@ import numpy as np
 
 from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.fit import Fit
-from fieldsteps.calibration.engine.linearised import Linearised
 from fieldsteps.calibration.engine.model.bounds import parameters_of
 from fieldsteps.calibration.engine.model.parameters import PARAMETERS, kind_of
 from fieldsteps.calibration.engine.model.structure import Structure, parse_structure
@@ -112,7 +111,7 @@ def try_out(
         tolerance=2e-3,
         known=np.array([space.middle] if start is None else [start, space.middle]),
     )
-    return Fit(task, Linearised.about(points[0], task, structure, space), float(costs[0]))
+    return Fit(task, structure, space, points[0], float(costs[0]))
 
 
 def look_like_means(task: Task) -> bool:
@@ -133,7 +132,7 @@ def follow(task: Task, fit: Fit) -> Fit:
     space = misfit.space
     start = np.clip(fit.point, *space.physical.T)[None]
     points, costs = descend(misfit.terms, start, space.physical, space.width, 3, 1e-2)
-    return Fit(task, Linearised.about(points[0], task, fit.structure, space), float(costs[0]))
+    return Fit(task, fit.structure, space, points[0], float(costs[0]))
 
 
 def best_of(fits: list[Fit]) -> Fit:

@@ -1,6 +1,7 @@
 """One structure's fit to the heads."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,29 +22,23 @@ _DRAWS = 192
 class Fit:
     #: The heads that it was fitted to. They are thinned for a candidate, and under ``auto``.
     task: Task
-    #: The structure about its optimum, always on thinned heads.
-    linearised: Linearised
+    structure: Structure
+    space: ParameterSpace
+    point: Floats
     objective: float
     #: The share by which the scheme lowered the objective that the local descents had reached.
     scheme_gain: float = 0.0
     #: What the scheme reported, if it ran.
     search: Minimum | Posterior | None = None
-    #: The objective of every repeat, of which this fit is the best.
-    repeat_objectives: tuple[float, ...] = ()
     #: What each independent set of local descents reached, before the scheme.
     start_objectives: tuple[float, ...] = ()
+    #: The objective of every repeat, of which this fit is the best.
+    repeat_objectives: tuple[float, ...] = ()
 
-    @property
-    def structure(self) -> Structure:
-        return self.linearised.structure
-
-    @property
-    def space(self) -> ParameterSpace:
-        return self.linearised.space
-
-    @property
-    def point(self) -> Floats:
-        return self.linearised.point
+    @cached_property
+    def linearised(self) -> Linearised:
+        """The structure about its optimum, always on thinned heads."""
+        return Linearised.about(self.point, self.task.thinned(), self.structure, self.space)
 
     @property
     def size(self) -> int:

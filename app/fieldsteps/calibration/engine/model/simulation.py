@@ -199,7 +199,8 @@ def _distinct(values: Values, names: Sequence[str]) -> tuple[Integers, Integers]
     """One set of each kind that differs in some parameters, and the kind of every set."""
     kinds: dict[bytes, int] = {}
     rows = np.array([values[name] for name in names]).T.copy()
-    firsts = [kinds.setdefault(row.tobytes(), number) for number, row in enumerate(rows)]
+    keys = rows.view(f"V{rows[0].nbytes}").ravel().tolist()
+    firsts = list(map(kinds.setdefault, keys, range(len(keys))))
     distinct = np.array(list(kinds.values()))
     return distinct, np.searchsorted(distinct, firsts)
 

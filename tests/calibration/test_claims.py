@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.calibration_data import fit, read_wells
 from benchmarks.simulated_bores import simulate_bore as planted_bore
-from data.simulate_bore import respond, simulate_bore, simulate_well_field
+from data.simulate_bore import TRUTH, respond, simulate_bore, simulate_well_field
 from fieldsteps import InputError, run
 from fieldsteps.calibration.engine.screening import on_floor
 
@@ -88,7 +88,7 @@ def test_a_floor_need_not_repeat_exactly(kind):
         "a tape's error": (read + np.random.default_rng(0).normal(0, 0.01, len(read))).round(2),
         "one slip": read - 0.03 * (np.arange(len(read)) == is_dry.argmax()),
     }[kind]
-    found = on_floor(read)
+    found = on_floor(read, np.arange(len(read)))
     margin = 0.06 if kind == "a tape's error" else 0.03
     assert found[is_dry].all() and heads[found].max() < heads[is_dry].max() + margin
 
@@ -97,12 +97,58 @@ def test_a_floor_need_not_repeat_exactly(kind):
 def test_a_floor_may_move_when_a_logger_is_hung_anew(order):
     heads = simulate_bore(years=10)["head"].dropna().to_numpy()[::order]
     floors = np.quantile(heads, 0.3) - 0.08 * (np.arange(len(heads)) < len(heads) / 2)
-    found = on_floor(heads.clip(floors))
+    found = on_floor(heads.clip(floors), np.arange(len(heads)))
     assert found[heads <= floors].all() and heads[found].max() < floors.max() + 0.06
 
 
-def test_no_reference_well_is_taken_for_dry(reference):
-    assert not any(on_floor(x.frame["head"].dropna().values).any() for x in read_wells(reference))
+@pytest.mark.parametrize(("silt", "decimals"), [(0.1, 3), (0, 1), (0.1, 1)])
+def test_a_floor_may_silt_up_or_be_read_coarsely(silt, decimals):
+    bore = simulate_bore(seed=1)
+    floor = bore["head"].quantile(0.3) + np.linspace(0, silt, len(bore))
+    read = bore["head"].clip(lower=floor).round(decimals).where(bore["head"].notna())
+    dry = run("calibrate", bore.assign(head=read), **QUICK).frame.assign(truth=bore["head"])
+    dry = dry[dry["truth"] <= floor]
+    assert dry["outlier"].all()
+    assert dry["truth"].between(dry["head_lower"], dry["head_upper"]).mean() > 0.9
+
+
+@pytest.mark.parametrize("decimals", [3, 1])
+def test_no_reference_well_is_taken_for_dry(reference, decimals):
+    for well in read_wells(reference):
+        heads = well.frame["head"].dropna().round(decimals)
+        assert not on_floor(heads.to_numpy(), heads.index.to_numpy()).any(), well.name
+
+
+def test_no_recharge_is_given_by_a_soil_that_makes_water(bore):
+    tiny = {"soil_capacity": 10, "soil_conductivity": 10_000, "drainage_exponent": 1}
+    found = run("calibrate", bore, parameters=tiny, **QUICK)
+    assert found.result.simulation.recharge.mean() > bore["rain"].mean()
+    assert found.result.results["recharge"] is None and found.tables["recharge"].empty
+    assert any("no recharge is given" in warning for warning in found.result.warnings)
+    for result in [found, run("calibrate", bore, model=found)]:
+        assert "recharge" not in result.tables["simulation"]
+
+
+def test_a_saved_model_stops_at_a_pump_that_it_lacks():
+    bore, totals, _ = simulate_well_field()
+    settings = QUICK | {"structure": "soil+hantush"}
+    model = run("calibrate", [bore, totals[totals["bore"] == "north"]], **settings)
+    with pytest.raises(InputError, match=r"no drawdown for 'south'.*other bores in pumps"):
+        run("calibrate", [bore, totals], model=model)
+    told = run("calibrate", [bore, totals], pumps="north", **settings)
+    for again in [{"model": model, "pumps": "north"}, {"model": told}]:
+        found = run("calibrate", [bore, totals], **again).frame.dropna(subset="head")
+        np.testing.assert_allclose(found["head_sim"], model.frame.dropna(subset="head")["head_sim"])
+
+
+@pytest.mark.parametrize(("before", "after"), [({}, 500), ({"pumping": 500}, 0)])
+def test_a_model_without_pumps_stops_unless_their_rates_stay(bore, before, after):
+    bore = bore[:1800].assign(**before)
+    model = run("calibrate", bore, max_evaluations=1000)
+    run("calibrate", bore, model=model)
+    with pytest.raises(InputError, match="set pumping_column to none"):
+        run("calibrate", bore.assign(pumping=after), model=model)
+    run("calibrate", bore.assign(pumping=after), model=model, pumping_column="none")
 
 
 @pytest.fixture(scope="module")
@@ -140,6 +186,15 @@ def test_monthly_means_are_known_by_their_name_and_their_course_only_stops_a_run
     assert not are_means(firsts) and not are_means(means, head_is_mean=False)
     with pytest.raises(InputError, match="upside down"):
         are_means(50 - means)
+
+
+def test_a_quick_bores_means_stop_a_run_though_dated_mid_month():
+    bore = simulate_bore(every=1, truth=TRUTH | {"recharge_time": 10}).set_index("date")
+    heads = bore.pop("head")["2014-02":"2021-11"]
+    means = heads.resample("MS").mean().shift(14, "D")
+    with pytest.raises(InputError, match="Set head_is_mean"):
+        run("calibrate", bore.assign(head=means).reset_index(), **QUICK)
+    run("calibrate", bore.assign(head=heads[means.index]).reset_index(), **QUICK)
 
 
 def test_a_saved_model_tests_a_new_mean_against_its_whole_month(logged):

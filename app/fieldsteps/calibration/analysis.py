@@ -121,7 +121,7 @@ def record_of(
 def _require_readings(
     record: BoreRecord, settings: CalibrationSettings, warnings: list[str]
 ) -> None:
-    """Stop at monthly heads that are dated on the first or last day, but behave as means."""
+    """Stop at monthly heads that are dated as means often are, and behave as means."""
     label, dates, heads = daily_means(record.heads.readings)
     forcing = record.forcing
     days, is_used = positions(dates, forcing.dates)

@@ -77,12 +77,21 @@ class CalibrationResult:
         return found
 
     @cached_property
+    def has_recharge(self) -> bool:
+        """Whether the model's recharge is one that its climate could give."""
+        model = self.model
+        recharge = (self.simulation if self.calibration else model.simulate(model.history)).recharge
+        return recharge is not None and bool(recharge.mean() <= model.most_recharge)
+
+    @cached_property
     def checks(self) -> list[checks.Check]:
         found = list(checks.calibration_checks(self.calibration)) if self.calibration else []
         if (new := self.head_sets.get("evaluation")) is not None:
             found[1:1] = checks.evaluation_checks(self.scores["evaluation"], int(np.ptp(new.days)))
         if self.calibration:
             found += checks.unknown_pumps(self.calibration, self.record.rates)
+        if self.calibration and not self.has_recharge:
+            found.append(checks.NO_WATER_BALANCE)
         assumed = self.record.assumed_pumping
         return found + [
             checks.Check("Assumed pumping", checks.CAUTION, checks.CAUSES, x) for x in assumed
@@ -155,7 +164,7 @@ class CalibrationResult:
         for name, found in self.scores.items():
             results |= {f"{score}_{name}": found[score] for score in ["nse", "rmse", "coverage"]}
         if (calibration := self.calibration) is not None:
-            results |= summarise_causes(calibration) | {
+            results |= summarise_causes(calibration, self.has_recharge) | {
                 "nse_cross_validated": calibration.cross_validated_nse,
                 "objective": float(np.mean([fit.objective for fit in calibration.fits])),
                 "evaluations": sum(fit.search.nfev for fit in calibration.fits if fit.search),

@@ -63,8 +63,7 @@ def make_plans(
         name: [member.forcing.after(model.history) for member in members.values()]
         for name, members in record.plans.items()
     }
-    if settings.cuts or len(plans) > 1:
-        _require_known_pumps(record, model)
+    _require_known_pumps(record, model, compares=bool(settings.cuts) or len(plans) > 1)
     if settings.cuts and not model.history.pumps:
         raise InputError(
             "Setting cuts needs a model with pumping. Calibrate with it, or clear cuts."
@@ -93,15 +92,19 @@ def _end(plans: Plans) -> np.datetime64:
     return next(iter(plans.values()))[0].last
 
 
-def _require_known_pumps(record: BoreRecord, model: FittedModel) -> None:
-    """A plan for a pump that the model lacks would seem to make no difference."""
-    left_out = [name for name in record.forcing.pumps if name not in model.history.pumps]
+def _require_known_pumps(record: BoreRecord, model: FittedModel, compares: bool) -> None:
+    """A pump that the model lacks would seem to make no difference."""
+    left_out = [x for x in record.forcing.pumps if compares and x not in model.history.pumps]
     if unknown := record.unread_pumps + [name for name in left_out if record.rates(name).any()]:
-        others = "list only the other bores in pumps" if model.history.pumps else "leave it out"
+        others = (
+            "list only the other bores in pumps"
+            if model.history.pumps
+            else "set pumping_column to none"
+        )
         raise InputError(
-            f"The model has no drawdown for {listing(map(repr, unknown))}, so it cannot say what a "
-            "plan for that would do. Calibrate with rates that vary, or with the distance in pumps "
-            f"beside that of a bore whose rates do. To compare the plans without it, {others}."
+            f"The model has no drawdown for {listing(map(repr, unknown))}, so it cannot say what "
+            "that pumping would do. Calibrate with rates that vary, or with the distance in pumps "
+            f"beside that of a bore whose rates do. To go on without it, {others}."
         )
 
 

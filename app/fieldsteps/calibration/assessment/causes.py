@@ -11,8 +11,10 @@ from fieldsteps.calibration.engine.model.components import CLIMATE, PUMPING
 from fieldsteps.calibration.engine.model.simulation import Simulator
 from fieldsteps.calibration.method import Calibration
 
+_UNKNOWN = Estimate(*np.full(3, np.nan))
 
-def summarise_causes(calibration: Calibration) -> dict[str, Any]:
+
+def summarise_causes(calibration: Calibration, has_recharge: bool) -> dict[str, Any]:
     """What a batch lists for each bore. A drawdown that is not determined has only a range."""
     effects = _effects(calibration)
     found: dict[str, Any] = {}
@@ -24,7 +26,7 @@ def summarise_causes(calibration: Calibration) -> dict[str, Any]:
         Simulator(fit.structure, fit.task.forcing).response_times(fit.best_values)["recharge"]
         for fit in calibration.fits
     ]
-    found |= _with_range("recharge", calibration.attribution.recharge)
+    found |= _with_range("recharge", calibration.attribution.recharge if has_recharge else _UNKNOWN)
     return found | {
         "response_time": round(float(np.median(times))),
         "steps": _steps(calibration).to_dict("records"),
@@ -33,14 +35,14 @@ def summarise_causes(calibration: Calibration) -> dict[str, Any]:
 
 def _effects(calibration: Calibration) -> dict[str, Effect]:
     """The attribution, with rows for the pumps that were left out and for every total."""
-    effects, unknown = dict(calibration.attribution.effects), Estimate(*np.full(3, np.nan))
+    effects, unknown = dict(calibration.attribution.effects), Effect(_UNKNOWN, _UNKNOWN, False)
     # The totals come last.
     totals = {name: effects.pop(name, None) for name in [CLIMATE, PUMPING, UNEXPLAINED]}
     unused = [x for x in calibration.asked.forcing.pumps if x not in calibration.series]
-    effects |= dict.fromkeys(unused, Effect(unknown, unknown, False))
+    effects |= dict.fromkeys(unused, unknown)
     if unused:
         totals[PUMPING] = None
-    return effects | {name: x or Effect(unknown, unknown, False) for name, x in totals.items()}
+    return effects | {name: x or unknown for name, x in totals.items()}
 
 
 def contributions(calibration: Calibration) -> pd.DataFrame:

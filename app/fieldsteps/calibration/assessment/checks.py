@@ -39,6 +39,16 @@ class Check(NamedTuple):
     finding: str
 
 
+NO_WATER_BALANCE = Check(
+    "Water balance",
+    CAUTION,
+    CAUSES,
+    "The model lets nearly all the rain through, or even more, and evaporates too little for this "
+    "climate. So no recharge is given. To hold a soil to a likely balance, name a structure with "
+    "budyko.",
+)
+
+
 def verdict(checks: list[Check]) -> Verdict:
     """A word, and a sentence that says what to expect and why."""
 

@@ -12,7 +12,7 @@ from fieldsteps.calibration.engine.band import Z95, Band
 from fieldsteps.calibration.engine.datum import Datum
 from fieldsteps.calibration.engine.estimates import Moments, ParameterErrors, pool
 from fieldsteps.calibration.engine.model.components import Values, components
-from fieldsteps.calibration.engine.model.fluxes import Means
+from fieldsteps.calibration.engine.model.fluxes import Means, usual_evaporation
 from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.model.kalman import FORECAST
 from fieldsteps.calibration.engine.model.simulation import Simulator, lane_groups, pick
@@ -142,6 +142,19 @@ class FittedModel:
     def parameter_errors(self) -> list[tuple[Structure, ParameterErrors]]:
         """Empty for a model that an earlier release saved."""
         return [(x.structure, x.errors) for x in self.members if x.errors is not None]
+
+    @property
+    def most_recharge(self) -> float:
+        """The most in mm/d that the climate allows: it leaves half the least usual evaporation."""
+        series = self.history.series
+        water = series["rain"].mean(keepdims=True)
+        if "temperature" in series:
+            factors = [
+                member.values.get("snow_factor", np.ones(1)).mean() for member in self.members
+            ]
+            water += (np.mean(factors) - 1) * np.mean(series["rain"] * (series["temperature"] < 0))
+        least = usual_evaporation(water, series["evaporation"].mean())[0]
+        return float((water * (1 - least / 2))[0])
 
     def has_seen(self, dates: Times) -> Flags:
         """The dates of the calibration period. The oldest files know only when it was over."""

@@ -16,7 +16,7 @@ from fieldsteps.calibration.inputs.forcing import aligned, days_after
 from fieldsteps.calibration.inputs.heads import Heads, read_heads
 from fieldsteps.calibration.inputs.members import SHARED, Members
 from fieldsteps.calibration.inputs.plausible import require_possible
-from fieldsteps.calibration.inputs.pumps import Distances, read_pumps, unread_pumps
+from fieldsteps.calibration.inputs.pumps import Distances, read_pumps, unread_pumps, unused_pumps
 from fieldsteps.calibration.inputs.roles import AIR_PRESSURE, remembered
 from fieldsteps.calibration.inputs.series import Daily, daily_means
 from fieldsteps.calibration.inputs.series_reader import Finder, SeriesReader
@@ -62,7 +62,7 @@ class BoreRecord:
     #: The days in gaps of the forcing, summed over its series.
     days_filled: int
     assumed_pumping: list[str]
-    #: If plans are compared, the pumps that run in the table but were not read.
+    #: The pumps that were not read, though a saved model or a comparison of plans needs them.
     unread_pumps: list[str]
 
     @property
@@ -132,7 +132,7 @@ def read_record(
         units | {"head": heads.scale.unit},
         sum(reader.days_filled.values()),
         list(dict.fromkeys(reader.assumed_pumping)),
-        unread_pumps(reader) if settings.cuts or len(plans) > 1 else [],
+        unread_pumps(reader, compares=bool(settings.cuts) or len(plans) > 1),
     )
 
 
@@ -217,4 +217,4 @@ def _to_remember(reader: SeriesReader) -> tuple[dict[str, str], dict[str, str]]:
             reader.warnings.append(
                 f"The {role} is from {own[0]!r}; the saved model's was from {earlier!r}."
             )
-    return columns | reader.to_remember, units
+    return columns | reader.to_remember | unused_pumps(reader), units

@@ -105,13 +105,15 @@ def _are_monthly_means(series: Series, reader: SeriesReader) -> bool | None:
         said = all(re.search(_MEAN, name) for name in names) and readings.step < 32
         if said:
             reader.warnings.append(f"{readings.label} is taken as monthly means, by its name.")
-        elif any(np.isin(readings.dates, x).all() for x in _ends_of(months)):
+        elif _are_dated_as_means(readings.dates):
             return None
     return bool(said)
 
 
-def _ends_of(months: Times) -> tuple[Times, Times]:
-    return months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]") - 1
+def _are_dated_as_means(dates: Times) -> bool:
+    """Whether all are on the first day of their months, all in the middle, or all on the last."""
+    days = pd.DatetimeIndex(dates)
+    return any(x.all() for x in [days.day == 1, days.day.isin([14, 15, 16]), days.is_month_end])
 
 
 def _are_depths(series: Series) -> bool:

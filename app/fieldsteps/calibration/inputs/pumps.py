@@ -75,18 +75,34 @@ def read_pumps(
     return _with_idle_days(pumps, rain, reader.warnings), distances
 
 
-def unread_pumps(reader: SeriesReader) -> list[str]:
-    """The bores that run, but that were neither read nor left out by the setting ``pumps``."""
+def unused_pumps(reader: SeriesReader) -> dict[str, str]:
+    """For a saved model: the rate of each steady bore, and ``any`` for each that was left out."""
+    found = {}
+    for name in reader.names("pumping"):
+        if (series := reader.used.get(("pumping", name))) is None:
+            found[f"unused_pump:{name}"] = "any"
+        elif not np.ptp(rates := series.readings.values):
+            found[f"unused_pump:{name}"] = str(rates[0])
+    return found
+
+
+def unread_pumps(reader: SeriesReader, compares: bool) -> list[str]:
+    """The bores that were neither read nor left out by the setting ``pumps``, and that matter.
+
+    If plans are compared, that is any that runs. Otherwise it is any that a saved model's
+    calibration did not meet at this rate.
+    """
     listed = {short_name(name) for name in reader.settings.pumps}
-    aside = replace(reader, used={}, warnings=[])
-    return [
-        name
-        for name in reader.names("pumping")
-        if ("pumping", name) not in reader.used
-        and (not listed or short_name(name) in listed)
-        and (series := aside.read("pumping", name))
-        and series.readings.values.any()
-    ]
+    aside, found = replace(reader, used={}, warnings=[]), []
+    for name in reader.names("pumping") if compares or reader.settings.model else []:
+        known = "0.0" if compares else reader.remembered.columns.get(f"unused_pump:{name}", "0.0")
+        is_left_out = known == "any" or (listed and short_name(name) not in listed)
+        if is_left_out or ("pumping", name) in reader.used:
+            continue
+        series = aside.read("pumping", name)
+        if series and set(map(str, np.unique(series.readings.values) + 0.0)) != {known}:
+            found.append(name)
+    return found
 
 
 def _chosen(reader: SeriesReader, saved: Distances | None) -> dict[str, str]:

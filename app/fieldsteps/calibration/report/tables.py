@@ -39,6 +39,8 @@ def daily(result: CalibrationResult) -> pd.DataFrame:
         _, lower, upper = result.recharge_ranges[0]
         columns["recharge_lower"] = np.minimum(lower, simulation.recharge)
         columns["recharge_upper"] = np.maximum(upper, simulation.recharge)
+    if not result.has_recharge:
+        columns = {name: x for name, x in columns.items() if not name.startswith("recharge")}
     table = pd.DataFrame({"date": simulation.dates} | {n: x.round(5) for n, x in columns.items()})
     return table.dropna(axis=1, how="all")
 
@@ -92,7 +94,8 @@ def recharge_by_year(result: CalibrationResult) -> pd.DataFrame:
     _, yearly = result.recharge_ranges
     table = pd.DataFrame({"year": years.unique(), "rain": rain.sum().to_numpy()})
     table["recharge"], table["recharge_lower"], table["recharge_upper"] = yearly
-    return table[rain.size().to_numpy() >= 365].round(1).reset_index(drop=True)
+    is_given = (rain.size().to_numpy() >= 365) & result.has_recharge
+    return table[is_given].round(1).reset_index(drop=True)
 
 
 def posterior_samples(fit: Fit) -> pd.DataFrame:

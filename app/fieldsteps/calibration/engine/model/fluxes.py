@@ -85,15 +85,11 @@ class Fluxes:
         return (recharge - (share + values.get("uptake_share", 0)) * unmet).T
 
     def obey_budyko(self, values: Values, means: Means) -> Flags:
-        """Whether the last call's soil evaporation is within the middle 80% of like catchments.
-
-        The distribution of Fu's ω is that of Greve et al. (2015), as in HydroSight.
-        """
+        """Whether the last call's soil evaporation is usual for the climate."""
         rain, potential = means["rain"], means["evaporation"]
         unmet = _column_means(self.buffer("unmet", len(rain)))
         share = (potential * values["evaporation_factor"] - unmet) / rain
-        omega = 1 + 0.37 * gammaincinv(4.54, np.array([[0.1], [0.9]]))
-        least, most = 1 + potential / rain - (1 + (potential / rain) ** omega) ** (1 / omega)
+        least, most = usual_evaporation(rain, potential)
         return (least <= share) & (share <= most)
 
     def buffer(self, name: str, lanes: int, kind: Any = np.float32) -> NDArray[Any]:
@@ -103,6 +99,15 @@ class Fluxes:
             block = np.empty(size + 16, kind)
             self._memory[name] = block[-block.ctypes.data % 64 // block.itemsize :]
         return self._memory[name][:size].reshape(-1, lanes)
+
+
+def usual_evaporation(rain: Floats, potential: Floats) -> Floats:
+    """Rows of the least and most share of the rain that evaporates, in 80% of like catchments.
+
+    The distribution of Fu's ω is that of Greve et al. (2015), as in HydroSight.
+    """
+    omega = 1 + 0.37 * gammaincinv(4.54, np.array([[0.1], [0.9]]))
+    return 1 + potential / rain - (1 + (potential / rain) ** omega) ** (1 / omega)
 
 
 def level(name: str, flux: Singles, means: Means) -> Floats:

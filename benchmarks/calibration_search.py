@@ -129,6 +129,32 @@ def densities(_):
     )
 
 
+def needles(_):
+    """Two peaks of equal mass, anywhere in the box, are seldom as far apart as Vrugt's."""
+
+    def verdict(size, width, seed):
+        wide, narrow = np.random.default_rng([seed, 1]).uniform(-7, 7, (2, size))
+
+        def log_density(x):
+            tall = -0.5 * (((x - narrow) / width) ** 2).sum(axis=1) - size * np.log(width)
+            return np.logaddexp(-0.5 * ((x - wide) ** 2).sum(axis=1), tall)
+
+        found = sample(log_density, [(-10, 10)] * size, seed, vectorized=True)
+        share = (np.linalg.norm(found.samples - narrow, axis=1) < 3 * width * size**0.5).mean()
+        return "partial" if found.verdict != "success" else "right" if share > 0.4 else "lost"
+
+    def row(size, width):
+        verdicts = [verdict(size, width, seed) for seed in range(10)]
+        return size, width, *map(verdicts.count, ["right", "partial", "lost"])
+
+    cases = [(2, 0.01), (5, 0.2), (5, 0.1), (10, 0.5), (10, 0.3), (10, 0.2)]
+    print_table(
+        "A narrow peak beside one of width 1, both placed at random in a box 20 wide; 10 runs",
+        ["Dimensions", "Width", "Success, with both", "No success", "Success, with one lost"],
+        (row(*case) for case in cases),
+    )
+
+
 def functions(_):
     def row(scheme, function, reach):
         def solve(seed):
@@ -260,4 +286,6 @@ def emulator(reference):
 
 
 if __name__ == "__main__":
-    run_sections([functions, densities, seeds, dream, structures, emulator], reference_folder())
+    run_sections(
+        [functions, densities, needles, seeds, dream, structures, emulator], reference_folder()
+    )

@@ -5,7 +5,7 @@ scouts first climb alone. A jump then carries a point from one peak to the like 
 which weighs the peaks rightly whatever their widths (Pompe, Holmes and Łatuszyński 2020).
 
 A narrow peak has few points on its slopes. So many more points are tested, for whether they slope
-away from the known peaks, and scouts climb from those that do.
+away from the known peaks or unlike the others, and scouts climb from those that do.
 """
 
 from collections.abc import Callable
@@ -21,6 +21,8 @@ _STEPS_PER_PARAMETER = 30
 _MOST_PEAKS = 32
 #: The scouts of a round, and the points that are tested for them, for each parameter.
 _SCOUTS, _PROBES = 32, 10_000
+#: The gentlest and the steepest slopes of each batch of points get so many scouts each.
+_ODDEST = 2
 #: Beyond so many parameters, those numbers grow no further.
 _LARGE = 10
 #: The search goes on until a round finds no new peak.
@@ -53,7 +55,7 @@ class PeakGuide:
     ) -> None:
         self._problem, self._random, self._peaks = problem, random, list[Peak]()
         scale = min(problem.size, _LARGE)
-        points, costs = _climb(problem, draw(_SCOUTS * scale), random)
+        points, costs = _climb(problem, draw(_SCOUTS * scale), random, 0.05)
         for _ in range(_MOST_ROUNDS):
             tops = _separate(problem, points, costs)
             self._has_all = len(tops) == len(self._peaks) < _MOST_PEAKS
@@ -62,9 +64,9 @@ class PeakGuide:
                 break
             probes = chain((draw(_PROBES) for _ in range(scale)), [self._crossed(draw(_PROBES))])
             strays = np.vstack([self._strays(some) for some in probes])
-            if len(strays):
-                more, their_costs = _climb(problem, strays[: _SCOUTS * scale], random)
-                points, costs = np.vstack([points, more]), np.append(costs, their_costs)
+            # Short first steps keep a scout from leaving a narrow peak for a wide one's slope.
+            more, their_costs = _climb(problem, strays[: _SCOUTS * scale], random, 0.002)
+            points, costs = np.vstack([points, more]), np.append(costs, their_costs)
 
     def _crossed(self, points: Floats) -> Floats:
         """The points, with most coordinates from a known peak: peaks often differ in only a few."""
@@ -73,9 +75,15 @@ class PeakGuide:
         return np.where(self._random.random((count, size)) < 2 / size, points, centres)
 
     def _strays(self, points: Floats) -> Floats:
-        """The points from which a short step towards the likeliest peak leads downhill."""
-        centres = np.array([peak.centre for peak in self._peaks])[self._peak_of(points)]
-        return points[self._problem(points + 0.01 * (centres - points)) > self._problem(points)]
+        """The points that slope away from the likeliest peak, and those of the oddest slopes."""
+        likeliest = self._peak_of(points)
+        centres = np.array([peak.centre for peak in self._peaks])[likeliest]
+        tops = np.array([peak.cost for peak in self._peaks])[likeliest]
+        costs, nearer = self._problem(points), self._problem(points + 0.01 * (centres - points))
+        with np.errstate(invalid="ignore", divide="ignore"):
+            slopes = np.nan_to_num((costs - nearer) / (costs - tops))
+        oddest = slopes.argsort()[np.r_[:_ODDEST, -_ODDEST:0]]
+        return points[np.union1d(np.flatnonzero(nearer > costs), oddest)]
 
     def learn(self, archive: Floats) -> bool:
         return len(self._peaks) > 1
@@ -112,10 +120,12 @@ class PeakGuide:
         return np.argmin(costs, axis=0)
 
 
-def _climb(problem: Problem, points: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
+def _climb(
+    problem: Problem, points: Floats, random: np.random.Generator, step: float
+) -> tuple[Floats, Floats]:
     """Each point climbs by random steps, which grow or shrink so that a fifth succeed."""
     points, costs = points.copy(), problem(points)
-    steps = np.full(len(points), 0.05 / np.sqrt(problem.size))
+    steps = np.full(len(points), step / np.sqrt(problem.size))
     for _ in range(_STEPS_PER_PARAMETER * (problem.size + 1)):
         trial = points + steps[:, None] * problem.span * random.standard_normal(points.shape)
         is_better = (tried := problem(trial)) < costs

@@ -9,13 +9,15 @@ import pandas as pd
 from benchmarks.timing import print_table, reference_folder, run_sections, time_call
 from data.simulate_bore import simulate_bore, simulate_ensemble
 from fieldsteps import CalibrationSettings, calibrate
-from fieldsteps.calibration.engine.screening import looks_upside_down, spikes
+from fieldsteps.calibration.engine.screening import looks_upside_down, on_floor, spikes
 from fieldsteps.calibration.inputs.bore import read_record
 from fieldsteps.calibration.inputs.combine import read
 from fieldsteps.calibration.inputs.series import daily_means
 
 #: In standard deviations of a well's heads.
 SPIKE_SIZES = [1, 2, 4, 8]
+#: The rise of a dry bore's floor in metres, and the decimals that are read.
+FLOORS = {"level": (0, 3), "silting": (0.1, 2), "read to 0.1 m": (0, 1), "both": (0.1, 1)}
 GAP_DAYS = [30, 180]
 
 
@@ -47,6 +49,24 @@ def screening():
         counts.append(count)
     totals = pd.DataFrame(counts).sum()
     print_table("Screening real wells", ["", "Count"], [(n, int(x)) for n, x in totals.items()])
+
+
+def floors():
+    """Weekly heads are cut off at a floor, which counts as found if 80% of its readings are."""
+    counts = []
+    for well in real_wells():
+        heads = well.set_index("date")["head"].dropna().astype(float)
+        heads = heads.groupby(heads.index.to_period("W")).head(1)
+        times, count = heads.index.to_numpy(), {}
+        for kind, (silt, decimals) in FLOORS.items():
+            count[kind, "none"] = on_floor(heads.round(decimals).to_numpy(), times).any()
+            for share in [0.1, 0.3]:
+                floor = heads.quantile(share) + silt * ((times - times[0]) / np.ptp(times) - 0.5)
+                found = on_floor(heads.clip(floor).round(decimals).to_numpy(), times)
+                count[kind, f"{share:.0%}"] = found[heads <= floor].mean() > 0.8
+        counts.append(count)
+    rows = [(*case, int(x)) for case, x in pd.DataFrame(counts).sum().items()]
+    print_table("Floors planted in real wells", ["Floor", "Dry readings", "Wells found dry"], rows)
 
 
 def filling():
@@ -105,4 +125,4 @@ def ensemble():
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
-    run_sections([screening, filling, ensemble])
+    run_sections([screening, floors, filling, ensemble])

@@ -129,6 +129,16 @@ def test_no_recharge_is_given_by_a_soil_that_makes_water(bore):
         assert "recharge" not in result.tables["simulation"]
 
 
+def test_the_band_allows_for_an_unknown_start_after_a_gap():
+    bore = simulate_bore(years=24, truth=TRUTH | {"recharge_time": 200})
+    model = run("calibrate", bore[:3650], **QUICK)
+    runs = [run("calibrate", bore[x : x + 180], model=model) for x in range(3700, 8500, 400)]
+    assert np.mean([x.frame["outside_band"].mean() for x in runs]) < 0.1
+    warm, cold = (run("calibrate", bore[x:], model=model).frame for x in [3650, 3700])
+    widths = [(x["head_upper"] - x["head_lower"]).iloc[-1] for x in [warm, cold]]
+    assert widths[1] == pytest.approx(widths[0], rel=0.05)
+
+
 def test_a_saved_model_stops_at_a_pump_that_it_lacks():
     bore, totals, _ = simulate_well_field()
     settings = QUICK | {"structure": "soil+hantush"}

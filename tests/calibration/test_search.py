@@ -176,7 +176,9 @@ def test_a_long_tail_succeeds_once_its_spread_is_known():
 
 
 @pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize(("share", "width"), [(2 / 3, 1), (0.5, 0.5), (0.5, 0.3), (0.5, 0.2), (0.2, 1.5)])
+@pytest.mark.parametrize(
+    ("share", "width"), [(2 / 3, 1), (0.5, 0.5), (0.5, 0.3), (0.5, 0.2), (0.2, 1.5)]
+)
 def test_dream_weighs_two_distant_peaks(share, width, seed):
     found = two_modes(share=share, width=width).sample(seed)
     assert found.verdict == "success"

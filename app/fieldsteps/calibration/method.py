@@ -44,10 +44,6 @@ class Calibration:
     attribution: Attribution
 
     @property
-    def cross_validated_nse(self) -> float:
-        return self.forward.nse
-
-    @property
     def repeat_objectives(self) -> Floats:
         """Each repeat's objective, averaged over the chosen structures."""
         return np.mean([fit.repeat_objectives for fit in self.fits], axis=0)

@@ -165,7 +165,7 @@ class CalibrationResult:
             results |= {f"{score}_{name}": found[score] for score in ["nse", "rmse", "coverage"]}
         if (calibration := self.calibration) is not None:
             results |= summarise_causes(calibration, self.has_recharge) | {
-                "nse_cross_validated": calibration.cross_validated_nse,
+                "nse_cross_validated": calibration.forward.nse,
                 "objective": float(np.mean([fit.objective for fit in calibration.fits])),
                 "evaluations": sum(fit.search.nfev for fit in calibration.fits if fit.search),
                 "scheme_gain": calibration.fits[0].scheme_gain,
@@ -330,7 +330,7 @@ class CalibrationResult:
         assert calibration is not None
         figures = [
             f"NSE {scores['calibration']['nse']:.2f} in calibration",
-            f"{calibration.cross_validated_nse:.2f} cross-validated",
+            f"{calibration.forward.nse:.2f} cross-validated",
         ]
         if np.isfinite(nse := scores.get("evaluation", {}).get("nse", np.nan)):
             figures.append(f"{nse:.2f} in evaluation")

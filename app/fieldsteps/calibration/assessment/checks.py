@@ -81,7 +81,7 @@ def evaluation_checks(scores: Mapping[str, float], days: int) -> Iterator[Check]
 
 
 def calibration_checks(calibration: Calibration) -> Iterator[Check]:
-    nse, days = calibration.cross_validated_nse, calibration.task.days
+    nse, days = calibration.forward.nse, calibration.task.days
     finding = f"NSE is {nse:.2f} for forecasts of later calibration heads from earlier ones."
     if nse < _GOOD_FORWARD_NSE and (unknown := calibration.forward.unknown_pumps):
         finding += f" Some were made before the pumping ({listing(unknown)}) first changed."

@@ -16,6 +16,7 @@ from fieldsteps.calibration.engine.model.fluxes import Means, usual_evaporation
 from fieldsteps.calibration.engine.model.forcing import Forcing
 from fieldsteps.calibration.engine.model.kalman import FORECAST
 from fieldsteps.calibration.engine.model.simulation import Simulator, lane_groups, pick
+from fieldsteps.calibration.engine.model.stores import VECTOR
 from fieldsteps.calibration.engine.model.structure import Structure, drivers_of
 from fieldsteps.calibration.engine.objective import Task
 from fieldsteps.calibration.engine.short_range import Residuals, ShortRange
@@ -173,7 +174,7 @@ class FittedModel:
         for name, part in (item for run in runs for item in run[1].items()):
             contributions[name] = contributions.get(name, 0) + part / len(runs)
         simulation, carried = self._summarise(
-            heads, forcing.dates, observed, self._untested_drawdown(forcing)
+            heads, forcing.dates, observed, self._untested(forcing)
         )
         if self.drifts:
             # The unexplained change is measured from the first head.
@@ -191,7 +192,7 @@ class FittedModel:
         simulations, untested = [], dict[bytes, Floats]()
         keys = [b"".join(x.series[name].tobytes() for name in self.history.pumps) for x in forcings]
         for key, one in dict(zip(keys, forcings, strict=True)).items():
-            untested[key] = self._untested_drawdown(one)
+            untested[key] = self._untested(one)
         for lanes, count in lane_groups(len(forcings)):
             series = {
                 name: np.column_stack([forcings[lane].series[name] for lane in lanes])
@@ -256,12 +257,35 @@ class FittedModel:
         spans = Spans.of((read[new] - dates[0]).astype(int), dates, self.reads_means)
         return Residuals(read[new], heads[new] - spans.pick(head))
 
+    def _untested(self, forcing: Forcing) -> Floats:
+        """Each day's standard deviation of the errors that the calibration heads never met."""
+        if not self.parameter_errors:
+            return np.zeros(forcing.days)
+        return np.hypot(self._untested_drawdown(forcing), self._unknown_start(forcing))
+
+    def _unknown_start(self, forcing: Forcing) -> Floats:
+        """After a gap, the error of starting from average conditions, as tried on the history."""
+        past, best = self.history, self.members[0]
+        if forcing.dates[0] <= past.last:
+            return np.zeros(forcing.days)
+        days = min(forcing.days, past.days // 2)
+        starts = np.linspace(past.days // 4, past.days - days, VECTOR).astype(int)
+        spells = starts + np.arange(days)[:, None]
+
+        def heads(forcing: Forcing, lanes: int) -> Floats:
+            values, means = (pick(x, np.zeros(lanes, int)) for x in [best.values, best.means])
+            return Simulator(best.structure, forcing).effects(values, means)[0]
+
+        cut = replace(past, series={n: x[-past.days :][spells] for n, x in past.series.items()})
+        errors = heads(cut, VECTOR).T - heads(past, 1)[0][spells]
+        return np.pad(np.sqrt(np.mean(errors**2, axis=1)), (0, forcing.days - days), "edge")
+
     def _untested_drawdown(self, forcing: Forcing) -> Floats:
         """Each day's standard deviation of the drawdown, beyond any that the calibration met.
 
         The datum makes up for an error in the mean drawdown only while the pumps run as they did.
         """
-        if not self.history.pumps or not self.parameter_errors:
+        if not self.history.pumps:
             return np.zeros(forcing.days)
         means, largest = self._calibrated_drawdown
         variance = self._about(self._drawdowns(forcing), means).variance

@@ -22,7 +22,7 @@ _UPSIDE_DOWN_T = 4.0
 _SPELLS = (10, 30, 90)
 #: The delays to try between rain and recharge, in days.
 _DELAYS = np.array([0.01, 10.0, 30.0])
-FEWEST_READINGS = 20
+FEWEST_HEADS = 20
 #: A floor holds at least so many readings, and this share of them all.
 _FEWEST_DRY, _DRY_SHARE = 8, 0.02
 #: The widths that noise may give a floor, and its rises from silt, as shares of the heads' range.
@@ -42,7 +42,7 @@ def spikes(forcing: Forcing, days: Integers, heads: Floats) -> Flags:
     be far larger to count. ``days`` are positions in the forcing's dates. The newest heads are
     marked if they leave the others, though nothing shows that they came back.
     """
-    if len(heads) < FEWEST_READINGS:
+    if len(heads) < FEWEST_HEADS:
         return np.zeros(len(heads), bool)
     calm = _running_median(heads)
     spread = np.subtract(*np.percentile(calm, [84, 16])) / 2
@@ -61,7 +61,7 @@ def spikes(forcing: Forcing, days: Integers, heads: Floats) -> Flags:
 
 def logger_spikes(heads: Floats) -> Flags:
     """Spikes among readings that are hours apart, which a day's mean would only dilute."""
-    if len(heads) < FEWEST_READINGS:
+    if len(heads) < FEWEST_HEADS:
         return np.zeros(len(heads), bool)
     size = abs(_excursions(heads))
     spread = np.subtract(*np.percentile(heads, [84, 16])) / 2
@@ -129,7 +129,7 @@ def _rise_with_rain(forcing: Forcing, days: Integers, heads: Floats, span: int) 
     There is one for each delay with which the rain may arrive.
     """
     ends = np.unique(days // span, return_index=True)[1]
-    if len(ends) < FEWEST_READINGS:
+    if len(ends) < FEWEST_HEADS:
         return np.zeros(len(_DELAYS))
     days, heads = days[ends], heads[ends]
     # Remove the seasons and the pumping first, so that only the response to rain is left.

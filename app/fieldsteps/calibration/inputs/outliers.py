@@ -8,12 +8,11 @@ from fieldsteps.arrays import Flags, Floats, Integers, Times
 from fieldsteps.calibration.engine import screening
 from fieldsteps.calibration.engine.ensemble import Simulation
 from fieldsteps.calibration.engine.model.forcing import Forcing
+from fieldsteps.calibration.engine.screening import FEWEST_HEADS
 from fieldsteps.calibration.inputs.bore import BoreRecord
 from fieldsteps.calibration.inputs.series import DAY, Daily, Readings, completed, daily_means, when
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, counted, listing
-
-FEWEST_HEADS = 20
 
 
 class Screened(NamedTuple):

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import numpy as np
+
 from fieldsteps.arrays import Floats
 from fieldsteps.calibration.engine.datum import Datum
 from fieldsteps.calibration.engine.ensemble import (
@@ -71,6 +73,10 @@ class _Model(FittedModel):
             return replace(forcing, series={**forcing.series, **weather})
 
         return super().simulate_ensemble([*map(shortened, forcings)], observed)
+
+    def _unknown_start(self, forcing: Forcing) -> Floats:
+        """A shortened forcing follows no gap, since the long run has the years before it."""
+        return np.zeros(forcing.days)
 
 
 def _fields(instance: Any) -> dict[str, Any]:

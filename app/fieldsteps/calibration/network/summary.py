@@ -111,7 +111,7 @@ def what_was_fitted(result: CalibrationResult) -> Fitted:
         Cause(**row, distance=pumps.get(row["driver"]))
         for row in rows.where(rows.notna(), None).to_dict("records")
     ]
-    scores = result.scores["calibration"]["nse"], result.calibration.cross_validated_nse
+    scores = result.scores["calibration"]["nse"], result.calibration.forward.nse
     every = parameters(result.calibration)
     free = every[(every["structure"] == result.structures[0]) & (every["status"] != "fixed")]
     return Fitted(

@@ -78,7 +78,7 @@ def sample(
     Scouts first climb from points all over the plausible ranges, and the chains jump between the
     peaks that those find. Then 10,000 points for each parameter, up to ten, and 10,000 in line
     with those peaks, are tested for slopes that lead elsewhere. A peak so narrow that none of them
-    lands on its slopes is missed.
+    lands on its slopes is missed, so ``success`` speaks only for the peaks that were found.
 
     Parameters
     ----------

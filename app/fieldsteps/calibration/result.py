@@ -77,12 +77,21 @@ class CalibrationResult:
         return found
 
     @cached_property
+    def has_recharge(self) -> bool:
+        """Whether the model's recharge is one that its climate could give."""
+        model = self.model
+        recharge = (self.simulation if self.calibration else model.simulate(model.history)).recharge
+        return recharge is not None and bool(recharge.mean() <= model.most_recharge)
+
+    @cached_property
     def checks(self) -> list[checks.Check]:
         found = list(checks.calibration_checks(self.calibration)) if self.calibration else []
         if (new := self.head_sets.get("evaluation")) is not None:
             found[1:1] = checks.evaluation_checks(self.scores["evaluation"], int(np.ptp(new.days)))
         if self.calibration:
             found += checks.unknown_pumps(self.calibration, self.record.rates)
+        if self.calibration and not self.has_recharge:
+            found.append(checks.NO_WATER_BALANCE)
         assumed = self.record.assumed_pumping
         return found + [
             checks.Check("Assumed pumping", checks.CAUTION, checks.CAUSES, x) for x in assumed
@@ -155,8 +164,8 @@ class CalibrationResult:
         for name, found in self.scores.items():
             results |= {f"{score}_{name}": found[score] for score in ["nse", "rmse", "coverage"]}
         if (calibration := self.calibration) is not None:
-            results |= summarise_causes(calibration) | {
-                "nse_cross_validated": calibration.cross_validated_nse,
+            results |= summarise_causes(calibration, self.has_recharge) | {
+                "nse_cross_validated": calibration.forward.nse,
                 "objective": float(np.mean([fit.objective for fit in calibration.fits])),
                 "evaluations": sum(fit.search.nfev for fit in calibration.fits if fit.search),
                 "scheme_gain": calibration.fits[0].scheme_gain,
@@ -185,7 +194,8 @@ class CalibrationResult:
         order = np.argsort([fit.objective for fit in tried], kind="stable")
         fits = [tried[number] for number in order]
         names = pd.Series([structure_name(fit.structure) for fit in fits])
-        linear = [fit.linearised for fit in fits]
+        with one_blas_thread():
+            linear = [fit.linearised for fit in fits]
         return pd.DataFrame(
             {
                 "structure": names,
@@ -204,7 +214,8 @@ class CalibrationResult:
         forcing = replace(self.model.history, series=forcing.series, last=forcing.last)
         starts = np.unique(forcing.dates.astype("datetime64[Y]"), return_index=True)[1]
         with one_blas_thread():
-            return recharge_ranges([x.linearised for x in self.calibration.fits], forcing, starts)
+            fits = [x.linearised for x in self.calibration.fits]
+            return recharge_ranges(fits, self.calibration.attribution, forcing, starts)
 
     @cached_property
     def forecast_tables(self) -> dict[str, pd.DataFrame]:
@@ -319,7 +330,7 @@ class CalibrationResult:
         assert calibration is not None
         figures = [
             f"NSE {scores['calibration']['nse']:.2f} in calibration",
-            f"{calibration.cross_validated_nse:.2f} cross-validated",
+            f"{calibration.forward.nse:.2f} cross-validated",
         ]
         if np.isfinite(nse := scores.get("evaluation", {}).get("nse", np.nan)):
             figures.append(f"{nse:.2f} in evaluation")

@@ -39,6 +39,16 @@ class Check(NamedTuple):
     finding: str
 
 
+NO_WATER_BALANCE = Check(
+    "Water balance",
+    CAUTION,
+    CAUSES,
+    "The model lets nearly all the rain through, or even more, and evaporates too little for this "
+    "climate. So no recharge is given. To hold a soil to a likely balance, name a structure with "
+    "budyko.",
+)
+
+
 def verdict(checks: list[Check]) -> Verdict:
     """A word, and a sentence that says what to expect and why."""
 
@@ -71,7 +81,7 @@ def evaluation_checks(scores: Mapping[str, float], days: int) -> Iterator[Check]
 
 
 def calibration_checks(calibration: Calibration) -> Iterator[Check]:
-    nse, days = calibration.cross_validated_nse, calibration.task.days
+    nse, days = calibration.forward.nse, calibration.task.days
     finding = f"NSE is {nse:.2f} for forecasts of later calibration heads from earlier ones."
     if nse < _GOOD_FORWARD_NSE and (unknown := calibration.forward.unknown_pumps):
         finding += f" Some were made before the pumping ({listing(unknown)}) first changed."

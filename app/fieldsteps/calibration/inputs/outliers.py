@@ -8,12 +8,11 @@ from fieldsteps.arrays import Flags, Floats, Integers, Times
 from fieldsteps.calibration.engine import screening
 from fieldsteps.calibration.engine.ensemble import Simulation
 from fieldsteps.calibration.engine.model.forcing import Forcing
+from fieldsteps.calibration.engine.screening import FEWEST_HEADS
 from fieldsteps.calibration.inputs.bore import BoreRecord
 from fieldsteps.calibration.inputs.series import DAY, Daily, Readings, completed, daily_means, when
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError, counted, listing
-
-FEWEST_HEADS = 20
 
 
 class Screened(NamedTuple):
@@ -55,7 +54,7 @@ def positions(dates: Times, simulated: Times) -> tuple[Integers, Flags]:
 def screen(record: BoreRecord, settings: CalibrationSettings, warnings: list[str]) -> Screened:
     """Find the spikes and the dry readings."""
     readings, is_kept = record.heads.readings, settings.keep_outliers
-    is_dry = screening.on_floor(readings.values)
+    is_dry = screening.on_floor(readings.values, readings.times)
     is_spike = np.zeros(len(readings), bool)
     is_spike[~is_dry] = _spikes(readings[~is_dry], record.forcing, settings)
     # Only a later reading can show that the level came back.

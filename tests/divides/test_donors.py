@@ -77,8 +77,9 @@ def test_another_runs_score_does_not_displace_the_calibrations_own():
     ("name", "others", "message"),
     [
         ("kge_after", {"kge_before": 0.3}, "could each be the score of X1"),
-        ("Guete", {}, "'Guete' .* looks like a score"),
-        ("Guete", {"formulation": "gr4j"}, "'Guete' .* looks like a score"),
+        ("Guete", {}, "what these hold: 'Guete'. .* set score_column to it"),
+        ("Guete", {"formulation": "gr4j"}, "what these hold: 'Guete'. "),
+        ("Guete", {"q_mean": 1.5}, "what these hold: 'Guete'. "),
     ],
 )
 def test_the_run_asks_for_a_score_that_it_cannot_tell(name, others, message):
@@ -87,6 +88,20 @@ def test_the_run_asks_for_a_score_that_it_cannot_tell(name, others, message):
         estimate(gauges)
     found = estimate(gauges, score_column=name, score_kind="efficiency").frame
     assert found.X1_upper.max() <= GAUGES.X1[~IS_BAD].max()
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+@pytest.mark.parametrize(("bad", "good"), [(0.1, 0.7), (85, 12), (-3, -1)])
+def test_the_run_asks_about_an_unknown_column_whatever_its_values(bad, good, is_long):
+    gauges = SPOILT.assign(Guete=np.where(IS_BAD, bad, good))
+    if is_long:
+        gauges = gauges.melt(["gauge_id", "Guete"], var_name="parameter")
+    with pytest.raises(InputError, match=r"what these hold: 'Guete'.* set score_column to none"):
+        estimate(gauges)
+    assert estimate(gauges, score_column="none").frame.X1_upper.max() == 2900.5
+    if bad == 0.1:
+        found = estimate(gauges, score_column="Guete", score_kind="efficiency").frame
+        assert found.X1_upper.max() <= GAUGES.X1[~IS_BAD].max()
 
 
 def test_parameters_that_are_named_like_a_score_or_a_signature_are_handed_on():
@@ -269,3 +284,22 @@ def test_the_stated_skill_is_low_where_the_ungauged_divides_differ_little():
     gauges = truth[:80].assign(gage_id=np.arange(80), kge=0.7)
     found = compare(divides, truth, np.arange(80), gauges=gauges)
     assert found.true < 0.1 and found.stated < 0.2
+
+
+def test_whole_percentages_keep_their_sum_though_failed_calibrations_break_it():
+    shares = 10 * np.random.default_rng(1).multinomial(10, [0.5, 0.3, 0.2], 12)
+    shares[IS_BAD, 0] = 90
+    gauges = GAUGES.assign(kge=np.where(IS_BAD, -9999, 0.7), routing=[1, 3] * 6)
+    outcome = estimate(gauges.join(pd.DataFrame(shares, columns=["A1", "A2", "A3"])))
+    for table in outcome.frame.filter(regex="A._est"), outcome.tables["formulation_assignment"]:
+        assert table.filter(regex="^A").sum(axis=1).to_numpy() == pytest.approx(100)
+    assert {*outcome.frame.routing_estimate} == {1, 3}
+    again = fieldsteps.run("divides", BASINS, model=outcome).frame
+    assert again.A1_estimate.equals(outcome.frame.A1_estimate)
+
+
+@pytest.mark.parametrize("prefix", ["is_", "way_"])
+def test_of_switches_that_exclude_each_other_one_is_on(prefix):
+    switches = pd.DataFrame(np.eye(3)[np.arange(12) % 3]).add_prefix(prefix)
+    found = estimate(GAUGES.join(switches)).frame.filter(regex=f"{prefix}._est").astype(float)
+    assert (np.sort(found) == [0, 0, 1]).all()

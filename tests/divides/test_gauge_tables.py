@@ -89,7 +89,8 @@ def test_scores_and_parameters_may_be_two_tables(read):
 @pytest.mark.parametrize(
     ("header", "score_column", "formulations"),
     [
-        ("hbv,mine", None, ["hbv", "mine"]),
+        ("hbv,my_model", None, ["hbv", "my_model"]),
+        ("hbv,mine", "hbv,mine", ["hbv", "mine"]),
         ("KGE_one,KGE_two", None, ["one", "two"]),
         ("kge_calibration,kge_validation", None, [""]),
         ("kge,kge_alpha", None, [""]),
@@ -114,8 +115,37 @@ def test_models_and_signatures_may_share_a_table(read):
     assert list(gauged.signatures) == ["runoff_ratio"]
 
 
-def test_columns_that_could_be_scores_are_pointed_out(read):
-    assert "score_column" in said(read(gauges="gage_id,one,two\n01,.5,.6\n02,.7,.4"))
+@pytest.mark.parametrize(
+    ("header", "passing", "parameters", "signatures"),
+    [
+        ("one,two", "none", [], ["one", "two"]),
+        ("one,two", "one,two", [], []),
+        ("one,two", "one", ["two"], []),
+        ("hbv,mine", "hbv,mine", [], []),
+        ("q_mean,mine", "None", [], ["q_mean", "mine"]),
+        ("X1,mine", "none", ["X1", "mine"], []),
+        ("rmse,X1", "none", ["X1"], []),
+        ("kge_hbv,kge_gr4j,mine", "kge_hbv,kge_gr4j", [], ["mine"]),
+    ],
+)
+def test_unknown_columns_stop_the_run_until_a_setting_sorts_them(
+    read, header, passing, parameters, signatures
+):
+    cells = ",.5" * len(header.split(","))
+    table = f"gage_id,{header}\n01{cells}\n02{cells}"
+    with pytest.raises(InputError, match="score_column"):
+        read(gauges=table)
+    gauged = read(gauges=table, score_column=passing)
+    assert (list(gauged.parameters), list(gauged.signatures)) == (parameters, signatures)
+
+
+def test_parameters_need_no_score_if_their_names_or_a_setting_say_what_they_are(read):
+    assert list(read(gauges="gage_id,X1,tt,smcmax\n01,.5,.6,.7").parameters) == [
+        "X1",
+        "tt",
+        "smcmax",
+    ]
+    assert list(read(parameters="gage_id,one,two\n01,.5,.6").parameters) == ["one", "two"]
 
 
 @pytest.mark.parametrize(("column", "efficiency"), [("nnse", 0.0), ("rmse", 0.3)])
@@ -161,7 +191,7 @@ def test_gauges_that_are_left_out_are_named(read):
         ({"gauges": "gage_id,kge\n"}, "gauges.csv has no rows"),
         ({"gauges": "place,b\n01,4.5"}, "No column names the gauge"),
         ({"gauges": "gage_id,gauge_name\n01,A"}, "no scores, parameters or signatures"),
-        ({"gauges": "gage_id,b\n01,4.5", "crosswalk": None}, "Set crosswalk"),
+        ({"gauges": "gage_id,X1\n01,4.5", "crosswalk": None}, "Set crosswalk"),
         (
             {"crosswalk": "gage_id,divide_id\n01,wb-1"},
             "ids like wb-1, and the input ids like cat-1",

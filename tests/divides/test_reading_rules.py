@@ -271,7 +271,7 @@ def test_a_format_chooses_among_a_gauges_rows(basins, gauges, save):
     runs = save("g.csv", pd.concat([gauges.assign(X1=1, run="old"), gauges.assign(run="new")]))
     assert "leave_out" in stop(gauged, basins, gauges=runs)
     own = save("own.toml", 'files = "g.csv"\nleave_out = { column = "run", values = "old" }')
-    assert gauged(basins, gauges=runs, format=own).signatures.X1.tolist() == [*gauges.X1]
+    assert gauged(basins, gauges=runs, format=own).parameters.X1.tolist() == [*gauges.X1]
 
 
 def test_a_crosswalks_faulty_areas_give_way_to_the_inputs(basins, save, advised):

@@ -239,7 +239,7 @@ def test_many_estimates_join_a_table_that_keeps_its_index_and_geometry(run):
     table = geopandas.GeoDataFrame(TABLE, geometry=points)[:30].set_axis([7] * 30)
     values = np.random.default_rng(0).uniform(1, 2, (4, 40))
     gauges = pd.DataFrame(values).add_prefix("p").assign(divide_id=TABLE.divide_id[:4])
-    found = run(table, gauges=gauges).frame
+    found = run(table, gauges=gauges, score_column="none").frame
     assert found.crs == table.crs
     assert found.index.equals(table.index)
     assert found.p39_estimate.tolist()[:4] == values[:, 39].tolist()

@@ -148,7 +148,7 @@ class DivideSettings(Settings):
         default=None,
         title="Score column",
         description="The gauges' score, or each model's; * stands for any text. If empty, KGE, "
-        "NSE or NNSE.",
+        "NSE or NNSE. Give none if the gauges have no score.",
     )
     score_kind: Literal["efficiency", "1-efficiency", "error"] | None = Field(
         default=None,

@@ -11,7 +11,7 @@ from fieldsteps.divides.engine.constraints import Constraints
 from fieldsteps.divides.engine.forest import Forest, Trees
 from fieldsteps.divides.engine.inverse import Inverse
 from fieldsteps.divides.engine.kriging import Covariance, Kriging, Locations
-from fieldsteps.divides.engine.scales import Kind, NumberScale, fit_scale
+from fieldsteps.divides.engine.scales import ClassScale, Kind, NumberScale, fit_scale
 
 #: The share of values that a range should hold.
 COVERAGE = 0.9
@@ -81,6 +81,8 @@ class Estimator:
         self.values, self.kinds, self.families, self.seed = values, kinds, families, seed
         self.constraints = Constraints.find(values, np.flatnonzero([k != "class" for k in kinds]))
         self.scales = [fit_scale(*pair) for pair in zip(values.T, kinds, strict=True)]
+        is_switch = [isinstance(s, ClassScale) and [*s.codes] == [0, 1] for s in self.scales]
+        self._exclusive = Constraints.find(values, np.flatnonzero(is_switch)).sums
         parts = [scale.forward(v) for scale, v in zip(self.scales, values.T, strict=True)]
         self._starts = np.cumsum([part.shape[1] for part in parts])[:-1]
         given = np.hstack(parts)
@@ -153,6 +155,11 @@ class Estimator:
     def _values(self, parts: list[Floats]) -> Floats:
         values = np.array([s.back(part) for s, part in zip(self.scales, parts, strict=True)]).T
         self.constraints.impose(values)
+        # Where the same number of switches is on at every gauge, the likeliest ones are.
+        for columns, total in self._exclusive:
+            chances = np.column_stack([parts[n][:, 1] / 2 for n in columns])
+            chances += np.nanmean(self.values[:, columns], axis=0)
+            values[:, columns] = (-chances).argsort().argsort() < total
         return values
 
     def _positions(

@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
+from fieldsteps.divides.inputs.modules import MODULES, module_named, spellings
 from fieldsteps.divides.inputs.realizations import Realization, modules_in
 from fieldsteps.divides.regionalization.donors import of_formulation
 from fieldsteps.divides.regionalization.groups import formulation_groups
-from fieldsteps.divides.regionalization.modules import MODULES, module_named, spellings
 from fieldsteps.divides.regionalization.transfer import Transfer
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.names import name_key

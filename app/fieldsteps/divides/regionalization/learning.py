@@ -1,7 +1,7 @@
 """From the gauges' tables to donors that have been tested."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,7 @@ from fieldsteps.divides.regionalization.formulations import (
 )
 from fieldsteps.divides.regionalization.screening import Screening, scores_of, screen
 from fieldsteps.divides.regionalization.skill import TrainingSet, Validation
+from fieldsteps.divides.regionalization.switches import with_switches
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError
 
@@ -61,6 +62,12 @@ def learn(gauged: Gauged, basins: Basins, settings: DivideSettings) -> Learnt:
             f"{screenings[names[0]].least_score:g} or more. Set min_score lower to use them all "
             "the same."
         )
+    calibrations = [[(gauge, name) for gauge in screenings[name].donors] for name in lending]
+    gauged = replace(
+        gauged,
+        parameters=with_switches(gauged.parameters, calibrations),
+        signatures=with_switches(gauged.signatures, [list(gauged.signatures.index)]),
+    )
     choice = choose_formulations(gauged, validation, lending) if names else None
     compared = choice.names if choice else []
     names = compared + [name for name in names if name not in compared]

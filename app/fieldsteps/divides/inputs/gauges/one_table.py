@@ -1,6 +1,5 @@
 """One table of gauges: which of its columns are scores, parameters and signatures."""
 
-import json
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from fieldsteps.divides.inputs.summaries import rows_left_out
 from fieldsteps.divides.settings import DivideSettings
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.cells import has_values, mostly_match, sample
+from fieldsteps.files.formats import NONE
 from fieldsteps.files.layout import OWN_FORMAT, SETTING, USUAL_NAME, Choice
 from fieldsteps.files.missing import MAYBE_NO_DATA, NO_DATA
 from fieldsteps.files.names import COORDINATES, name_key
@@ -38,6 +38,7 @@ _FAILURES = (*NO_DATA, *MAYBE_NO_DATA, *(float(f"1e{power}") for power in range(
 _DESCRIBING = set(
     map(name_key, USUAL.column_names("gauge", "divide", "area") + NAMES["describing"])
 )
+_KINDS = "score_kind to efficiency (like KGE), 1-efficiency (like 1 − KGE) or error (like RMSE)"
 _COORDINATES = {name_key(name) for names in COORDINATES.values() for name in names}
 
 
@@ -51,25 +52,45 @@ class GaugeTable(NamedTuple):
     efficiencies: pd.DataFrame
     parameters: pd.DataFrame
     signatures: pd.DataFrame
-    #: Scores that are used only when named. If there is no other, the run asks.
-    other_scores: list[Hashable]
+    #: What the run asks if no table has a score: empty unless a column here could be one.
+    question: str
 
 
 def read_gauge_table(source: Source, settings: DivideSettings, has_parameters: bool) -> GaugeTable:
-    """Read a table that has its layout. Without scores, it has signatures unless told otherwise."""
+    """Read a table that has its layout. ``has_parameters`` if it was given as ``parameters``."""
     layout = source.layout
+    if declines_scores(settings):
+        choices = [choice for choice in layout.choices if choice.role != "score"]
+        layout = layout.having([*choices, Choice("score", (), SETTING)])
+        source, settings = (
+            source.laid_out(layout),
+            settings.model_copy(update={"score_column": None}),
+        )
     if not (layout.get("parameter") and layout.get("value")):
         source = source.laid_out(layout.having(c for c in layout.choices if c.role not in _LONG))
         return _read_wide(source, settings, has_parameters)
-    table = _read_wide(_widened(source), settings, True)
+    table = _read_wide(_widened(source, settings.score_column), settings, has_parameters, True)
     choices = [c for c in table.source.layout.choices if {*c.columns} <= {*layout.header}]
     choices += layout.every(*_LONG)
-    return table._replace(
-        source=source.laid_out(layout.having(choices)).noting(*table.source.warnings)
-    )
+    source = source.laid_out(layout.having(choices)).noting(*table.source.warnings)
+    return table._replace(source=source, question=table.question or _about_extra_columns(source))
 
 
-def _widened(source: Source) -> Source:
+def declines_scores(settings: DivideSettings) -> bool:
+    return name_key(settings.score_column or "") == NONE
+
+
+def _about_extra_columns(source: Source) -> str:
+    """The numbers beside a long table's parameter and value may be its score."""
+    unknown = [
+        name
+        for name in source.layout.left_over
+        if _can_be_estimated(source, name, False) and _is_amounts(source.column(name))
+    ]
+    return "" if source.layout.is_declined("score") else _about_unknown(source, unknown, True)
+
+
+def _widened(source: Source, score_column: str | None) -> Source:
     """A table with a row for each parameter of a calibration, as one with a column for each."""
     layout, (name, value) = source.layout, map(source.layout.column, _LONG)
     source = emptied(
@@ -77,6 +98,8 @@ def _widened(source: Source) -> Source:
     )
     scored = [c for c in source.table if scores.is_score(c) or name_key(c) in NAMES["failures"]]
     declared = [column for choice in layout.every("score") for column in choice.columns]
+    if score_column:
+        declared += scores.chosen_scores(layout.left_over, score_column)
     keys = [c.columns[0] for c in layout.every(*_KEYS)]
     keys = list(dict.fromkeys([*keys, *scored, *declared]))
     long = pd.DataFrame({c: as_text(source.column(c)).to_pylist() for c in [*keys, name]})
@@ -97,8 +120,10 @@ def _widened(source: Source) -> Source:
     return replace(source, frame=wide.rename_axis(columns=None), files=(), layouts=(wide_layout,))
 
 
-def _read_wide(source: Source, settings: DivideSettings, has_parameters: bool) -> GaugeTable:
-    score_column, is_of_parameters = settings.score_column, has_parameters
+def _read_wide(
+    source: Source, settings: DivideSettings, has_parameters: bool, was_long: bool = False
+) -> GaugeTable:
+    score_column, is_of_parameters = settings.score_column, has_parameters or was_long
     layout, gauge = source.layout, side_column(source, "gauge")
     formulation, period = layout.column("formulation"), layout.column("period")
     source = emptied(source, rows_left_out(source, as_text(source.column(gauge))))
@@ -113,59 +138,57 @@ def _read_wide(source: Source, settings: DivideSettings, has_parameters: bool) -
     listed = declared.get("parameters", []) + declared.get("signatures", [])
     choices = layout.every(*_KEYS, *_PLACING)
     others = [name for name in source.table if all(name not in c.columns for c in choices)]
-    is_wide = formulation is None and not has_parameters
+    is_wide = formulation is None and not is_of_parameters
     named = {*listed, *declared.get("score", [])}
     usable = [name for name in others if name in named or _can_be_estimated(source, name, is_wide)]
     cells, errors = _read_cells(source, usable, declared.get("score", []))
     found = scores.find_scores(
         source, cells.drop(columns=listed), score_column, settings.score_kind, is_wide
     )
-    compared, screening, measure, rest, doubtful = found
+    compared, screening, measure, rest = found
     if formulation is not None and len(compared) > 1:
         raise InputError(
             f"Columns {listing(map(repr, compared))} of {source.name} could each be the score. "
             "Set score_column to one of them."
         )
     if settings.score_kind is None and (unsaid := [*filter(scores.is_unclear, compared)]):
-        raise ask_for_score(source, unsaid[0])
+        raise InputError(_about_score(source, unsaid[0]))
     for name in filter(scores.is_unclear, compared if measure == "error" else []):
         if cells[name].median() < 0:
             raise InputError(
                 f"Column {name!r} of {source.name} is mostly negative, but an error is 0 at best. "
                 "If it is minus a KGE or NSE, change its sign and set score_kind to efficiency."
             )
+    # One score for each gauge is that of a calibration, whose parameters the other columns are.
+    is_calibration = not is_wide or len(compared) == 1 or "parameters" in declared
+    is_calibration |= not compared and any(map(scores.is_parameter, rest))
+    question = ""
     # Measured signatures need no score.
-    needs_none = layout.is_declined("score") or (rest and all(map(scores.is_signature, rest)))
-    numbers = (
-        [] if needs_none else [n for n in cells.drop(columns=listed) if cells[n].dtype == float]
-    )
-    other_scores = [*filter(scores.is_score, numbers)]
-    if not is_wide or any(map(scores.is_parameter, rest)):
-        other_scores += [name for name in numbers if scores.is_like_efficiency(name, cells[name])]
+    if not (layout.is_declined("score") or (rest and all(map(scores.is_signature, rest)))):
+        numbers = [name for name in cells.drop(columns=listed) if cells[name].dtype == float]
+        unknown = [name for name in numbers if not scores.is_known(name, is_calibration)]
+        if other_scores := [*filter(scores.is_score, numbers)]:
+            question = _about_score(source, other_scores[0])
+        elif not has_parameters and (is_calibration or not listed):
+            question = _about_unknown(source, unknown, is_calibration)
 
     rows = keys.index
     choices = [c if c.is_users else replace(c, how=USUAL_NAME) for c in choices]
+    choices += [c for c in layout.choices if c.role == "score" and not c.columns]
     if period is not None:
         rows, varying, used = _fairest_period(source, period, keys.assign(gauge=ids), cells[rest])
         rest = [name for name in rest if formulation is None or name not in varying]
         choices = [replace(c, shown=used) if c.role == "period" else c for c in choices]
-    # One score for each gauge is that of a calibration, whose parameters the other columns are.
-    has_parameters = not is_wide or len(compared) == 1
     read = {"score": compared, "parameters": [], "signatures": []}
     if "parameters" in declared or "signatures" in declared:
         read |= {role: declared.get(role, []) for role in ["parameters", "signatures"]}
     else:
         for name in rest:
-            is_parameter = has_parameters and (is_of_parameters or not _is_signature(name, is_wide))
+            is_parameter = is_calibration and (is_of_parameters or not _is_signature(name, is_wide))
             read["parameters" if is_parameter else "signatures"].append(name)
         if len(compared) > 1 and not score_column and "score" not in declared:
-            _require_models(source, compared, rest)
-        if doubtful:
-            source = source.noting(
-                f"Estimated {listing(doubtful)} as signatures. If they are the scores of models, "
-                "set score_column to * to choose among them."
-            )
-    if not any(read.values()) and not score_column and not other_scores:
+            _require_signatures(source, compared, rest)
+    if not any(read.values()) and not score_column and not question:
         raise InputError(
             f"There are no scores, parameters or signatures to use: {source.outline}. To compare "
             "formulations by another score than KGE or NSE, set score_column."
@@ -206,32 +229,46 @@ def _read_wide(source: Source, settings: DivideSettings, has_parameters: bool) -
         _efficiency_rows(source, keys, cells[screening], measure),
         parameters,
         signatures.assign(formulation=""),
-        other_scores,
+        question,
     )
 
 
-def ask_for_score(source: Source, name: Hashable) -> InputError:
-    advice = declaring(source, 'score = "none"')
+def _about_score(source: Source, name: Hashable) -> str:
     what = f"is a score, but not a plain KGE or NSE. To judge by it, set score_column to {name}"
-    if scores.is_unclear(name) or not scores.is_score(name):
+    if scores.is_unclear(name):
         what = (
             "looks like a score, but its name does not say which way is better. Set score_column "
-            f"to {name}, and score_kind to efficiency (like KGE), 1-efficiency (like 1 − KGE) or "
-            "error (like RMSE)"
+            f"to {name}, and {_KINDS}"
         )
-    return InputError(f"Column {name!r} of {source.name} {what}. To use no score, {advice}.")
+    return f"Column {name!r} of {source.name} {what}. To use no score, set score_column to none."
 
 
-def _require_models(source: Source, compared: list[Hashable], rest: list[Hashable]) -> None:
+def _about_unknown(source: Source, names: list[Hashable], is_calibration: bool) -> str:
+    """The question about columns that could be anything, if there are any."""
+    if not names:
+        return ""
+    otherwise = (
+        "If the columns are each a model's score, list them in score_column. If they are "
+        "signatures, set score_column to none. If they are parameters without a score, give the "
+        "table as parameters in place of gauges."
+    )
+    if is_calibration:
+        otherwise = "If there is no score, set score_column to none. Every calibration then lends."
+    return (
+        f"No column of {source.name} is named as a score, and it is not known what these hold: "
+        f"{listing(map(repr, names))}. If one is the calibrations' score, set score_column to it, "
+        f"and {_KINDS}. {otherwise}"
+    )
+
+
+def _require_signatures(source: Source, compared: list[Hashable], rest: list[Hashable]) -> None:
     """Several scores make the rest signatures, which nothing screens. They may be one model's."""
-    unknown = [name for name in rest if not scores.is_signature(name)]
-    are_models = any(scores.names_a_model(scores.ScoreName.of(name).model) for name in compared)
-    if unknown and (not are_models or any(map(scores.is_parameter, rest))):
-        advice = declaring(source, f"signatures = {json.dumps(rest, ensure_ascii=False)}")
+    if unknown := [name for name in rest if not scores.is_signature(name)]:
         raise InputError(
             f"Columns {listing(compared)} of {source.name} could each be the score of "
-            f"{listing(unknown)}. Set score_column to the one that is. If they are the scores of "
-            f"different models and the rest are signatures, {advice}."
+            f"{listing(unknown)}. Set score_column to the one that is. If the table has a score "
+            "for each of several models, list them all in score_column. Any other columns are "
+            "then signatures."
         )
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from fieldsteps.divides.inputs.modules import PARAMETER_NAMES
 from fieldsteps.divides.inputs.names import which_outcome
 from fieldsteps.files.names import load_names, name_key
 from fieldsteps.files.source import Source
@@ -21,6 +22,7 @@ _VAGUE_NAMES = {*map(name_key, NAMES["scores"]["vague_names"])}
 _WHOLE_NAMES = {*ERRORS, *_VAGUE, *_VAGUE_NAMES, *map(name_key, NAMES["scores"]["others"])}
 #: A name with one of these words is a score's. A parameter may be called ``precip_bias``.
 _SCORE_WORDS = {*EFFICIENCIES, *ERRORS, *_VAGUE} - {"bias", "error", "loss", "cost", "sse"}
+_USUAL_PARAMETERS = {*map(name_key, [*NAMES["short_parameters"], *PARAMETER_NAMES])}
 _UNSTATED_PERIOD = 1
 
 
@@ -50,9 +52,8 @@ class Columns(NamedTuple):
     compared: list[Hashable]
     screening: list[Hashable]
     measure: str
-    #: The parameters or signatures, and those of them that might be scores after all.
+    #: The parameters or signatures.
     rest: list[Hashable]
-    doubtful: list[Hashable]
 
 
 def find_scores(
@@ -73,18 +74,11 @@ def find_scores(
         for name in cells
         if name not in compared and (is_count.get(name) or not is_score(name))
     ]
-    unknown = [name for name in rest if name in numbers and not is_signature(name)]
-    in_file_name, doubtful = ScoreName.of(table.stem).measure, []
-    if (
-        is_wide
-        and not (compared or screening or table.layout.is_declined("score"))
-        and len(unknown) > 1
-        and cells[unknown].max().max() <= 1
-    ):
-        if in_file_name or any(map(names_a_model, unknown)):
-            compared, rest = unknown, [name for name in rest if name not in unknown]
-        elif not any(map(is_signature, rest)):
-            doubtful = unknown
+    if is_wide and not (compared or screening or table.layout.is_declined("score")):
+        models = [name for name in rest if name in numbers and _is_models_score(name, cells[name])]
+        if len(models) > 1:
+            compared, rest = models, [name for name in rest if name not in models]
+    in_file_name = ScoreName.of(table.stem).measure
     measure = (ScoreName.of(compared[0]).measure or in_file_name) if compared else ""
     if kind is not None and compared:
         fitting = ERRORS if kind == "error" else EFFICIENCIES
@@ -92,7 +86,7 @@ def find_scores(
         screening = [name for name in screening if name not in compared]
     if compared and measure not in ERRORS:
         screening = compared
-    return Columns(compared, screening, measure, rest, doubtful)
+    return Columns(compared, screening, measure, rest)
 
 
 def is_unclear(name: Hashable) -> bool:
@@ -103,10 +97,9 @@ def is_unclear(name: Hashable) -> bool:
     return is_score(name) and is_vague and not is_measure
 
 
-def is_like_efficiency(name: Hashable, values: pd.Series) -> bool:
-    """Whether a column of unknown name is spread as a KGE is when some calibrations are bad."""
-    is_known = is_signature(name) or is_parameter(name)
-    return not is_known and values.min() < 0 and 0.3 < values.median() <= values.max() <= 1
+def _is_models_score(name: Hashable, values: pd.Series) -> bool:
+    """No efficiency is over 1, so such an ``hbv_fc`` is not one."""
+    return names_a_model(name) and not is_signature(name) and values.max() <= 1
 
 
 def is_signature(name: Hashable) -> bool:
@@ -115,6 +108,12 @@ def is_signature(name: Hashable) -> bool:
 
 def is_parameter(name: Hashable) -> bool:
     return name_key(name) in NAMES["parameters"]
+
+
+def is_known(name: Hashable, in_calibration: bool) -> bool:
+    """Whether a name shows that its column is no score."""
+    is_usual = in_calibration and name_key(name) in _USUAL_PARAMETERS
+    return is_usual or is_parameter(name) or is_signature(name)
 
 
 def words(name: Hashable) -> list[str]:

@@ -16,7 +16,7 @@ from fieldsteps.divides.inputs.gauges.network import has_flowpaths
 from fieldsteps.divides.inputs.gauges.one_table import (
     GaugeTable,
     as_first_spelt,
-    ask_for_score,
+    declines_scores,
     read_gauge_table,
 )
 from fieldsteps.divides.inputs.ids import positions_in
@@ -31,8 +31,6 @@ from fieldsteps.files.resolver import resolve
 from fieldsteps.files.source import Source
 
 MOST_VARIABLES = 500
-#: Whole numbers with no more values than this are a switch.
-_MOST_OPTIONS = 8
 _KEY = ["gauge", "formulation"]
 
 
@@ -41,7 +39,7 @@ class Gauged:
     """All that the user knows at gauges.
 
     Rows are labelled by the gauge's position in the crosswalk and by the formulation, which is
-    empty where none is named. Switches and classes are categorical.
+    empty where none is named. Columns that are known to hold classes are categorical.
     """
 
     crosswalk: Crosswalk
@@ -102,9 +100,10 @@ def read_gauged(
 
 
 def _require_scores(settings: DivideSettings, tables: list[GaugeTable]) -> None:
-    """Stop if a setting about scores would have no effect."""
+    """Stop if a setting about scores would have no effect, or a score may have been missed."""
     columns = [name for table in tables for name in table.source.table.columns]
-    for chosen in settings.score_column.split(",") if settings.score_column else ():
+    named = None if declines_scores(settings) else settings.score_column
+    for chosen in named.split(",") if named else ():
         if not tables:
             raise InputError("Setting score_column needs a table of scores. Set gauges as well.")
         if all(t.scores.empty for t in tables) or not scores.chosen_scores(columns, chosen):
@@ -113,8 +112,8 @@ def _require_scores(settings: DivideSettings, tables: list[GaugeTable]) -> None:
                 f"name. {did_you_mean(chosen, columns)}"
             )
     if all(table.scores.empty for table in tables):
-        for table in (table for table in tables if table.other_scores):
-            raise ask_for_score(table.source, table.other_scores[0])
+        for table in (table for table in tables if table.question):
+            raise InputError(table.question)
         if settings.score_kind is not None:
             raise InputError("Setting score_kind needs a score. Set score_column, or clear it.")
     if settings.min_score is not None and all(table.efficiencies.empty for table in tables):
@@ -258,7 +257,7 @@ def _merged(
         warnings,
     )
     _check(gauged)
-    if gauged.scores.empty and (len(parameters) or any(map(scores.is_parameter, signatures))):
+    if gauged.scores.empty and len(parameters) and not declines_scores(settings):
         warnings.append(
             "No score was read, so every calibration is a donor. If a column holds one, set "
             "score_column."
@@ -267,13 +266,13 @@ def _merged(
 
 
 def _with_classes(column: pd.Series, class_columns: Sequence[str]) -> pd.Series:
-    """Make a column categorical if its values must never be averaged."""
+    """Make a column categorical if it is text, or a setting or its name says so."""
     if column.dtype != float:
         return column.astype("category")
     is_whole = (column.dropna() % 1 == 0).all()
     is_named = bool(set(scores.words(column.name)) & set(scores.NAMES["classes"]))
     is_chosen = bool(columns_named([column.name], class_columns))
-    if is_chosen or (is_whole and (is_named or column.nunique() <= _MOST_OPTIONS)):
+    if is_chosen or (is_whole and is_named):
         return (column.astype("Int64") if is_whole else column).astype("category")
     return column
 

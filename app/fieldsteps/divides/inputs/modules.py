@@ -22,6 +22,10 @@ class Module(NamedTuple):
 
 
 MODULES = {name: Module(name, **facts) for name, facts in _NAMES["modules"].items()}
+PARAMETER_NAMES = {
+    *_NAMES["synonyms"],
+    *(name for each in MODULES.values() for name in (*each.parameters, *each.options)),
+}
 
 
 def module_named(word: str, parameters: Collection[str] = ()) -> Module:

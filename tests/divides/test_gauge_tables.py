@@ -145,6 +145,8 @@ def test_parameters_need_no_score_if_their_names_or_a_setting_say_what_they_are(
         "tt",
         "smcmax",
     ]
+    table = "gage_id,formulation,p_rain,theta2\n01,mine,.5,.6"
+    assert list(read(gauges=table).parameters) == ["p_rain", "theta2"]
     assert list(read(parameters="gage_id,one,two\n01,.5,.6").parameters) == ["one", "two"]
 
 

@@ -12,6 +12,7 @@ from sklearn.gaussian_process.kernels import Matern
 
 from fieldsteps.divides.engine import kriging
 from fieldsteps.divides.engine.estimator import Estimator
+from fieldsteps.divides.engine.forest import Forest, Trees
 from fieldsteps.divides.engine.inverse import Inverse
 from fieldsteps.divides.engine.kriging import Covariance, Kriging, Locations
 from fieldsteps.divides.engine.scales import NumberScale
@@ -57,12 +58,31 @@ def test_the_compiled_covariances_equal_the_plain_ones():
     assert found[is_pair] == pytest.approx(fit.covariance.among(gauges)[is_pair], abs=2e-5)
 
 
-def test_the_forests_answer_is_scikit_learns():
+def test_the_forests_answer_from_scikit_learns_trees_is_scikit_learns():
     gauges, others = catchments(50), np.hstack(catchments(20, seed=1), dtype=np.float32)
-    fit = estimator(gauges, targets_at(gauges))
+    rows, targets = np.hstack(gauges, dtype=np.float32), targets_at(gauges)
     peer = ExtraTreesRegressor(40, max_features=0.3, min_samples_leaf=2, random_state=0)
-    expected = peer.fit(np.hstack(gauges), fit.kriging.completed).predict(others)
-    assert fit.forest.estimate(others) == pytest.approx(expected, abs=1e-5)
+    answers = []
+    for nodes in (tree.tree_ for tree in peer.fit(rows, targets)):
+        children = np.column_stack([nodes.children_left, nodes.children_right])
+        children = np.where(children < 0, np.arange(len(children))[:, None], children)
+        parts = (np.array(each, np.int32) for each in ([0], children, nodes.feature.clip(0)))
+        trees = Trees(*parts, nodes.threshold.copy())
+        answers.append(Forest.of(trees, rows, targets).estimate(others))
+    assert np.mean(answers, axis=0) == pytest.approx(peer.predict(others), abs=1e-5)
+
+
+def test_many_forests_converge_on_scikit_learns():
+    gauges, others = catchments(50), np.hstack(catchments(20, seed=1), dtype=np.float32)
+    rows, targets = np.hstack(gauges, dtype=np.float32), targets_at(gauges)
+    rows[:, 1], others[:, 1] = rows[:, 1] > 0, others[:, 1] > 0
+    peer = ExtraTreesRegressor(1000, max_features=0.3, min_samples_leaf=2, random_state=0)
+    answers = np.array([tree.predict(others) for tree in peer.fit(rows, targets)])
+    forests = [Forest.of(Trees.grow(rows, targets, seed), rows, targets) for seed in range(200)]
+    found = np.mean([forest.estimate(others) for forest in forests], axis=0)
+    # The differences, in standard errors of scikit-learn's mean, should be about 1.
+    errors = (found - answers.mean(axis=0)) / answers.std(axis=0) * len(answers) ** 0.5
+    assert np.sqrt(np.mean(errors**2)) < 1.5
 
 
 def test_fitting_leaves_the_filters_of_warnings_alone(monkeypatch):

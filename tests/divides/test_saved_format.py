@@ -33,7 +33,7 @@ def test_format_1_can_be_cut_anew_and_reported(tmp_path):
     assert "cut anew" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
-# Format 2 has no trees, and another release of scikit-learn may grow them differently.
+# Format 2 has no trees, and they are now grown from other random numbers.
 @pytest.mark.parametrize(("version", "tolerance"), [(2, 0.03), (3, 1e-4)])
 def test_donors_give_the_estimates_that_they_gave(version, tolerance):
     expected = pd.read_csv(SAVED / f"simulated_divides_{version}.csv", dtype={"donor": str})

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fieldsteps.divides.inputs.modules import PARAMETER_NAMES
-from fieldsteps.divides.inputs.names import which_outcome
+from fieldsteps.divides.inputs.names import plain_name, which_outcome
 from fieldsteps.files.names import load_names, name_key
 from fieldsteps.files.source import Source
 
@@ -22,7 +22,7 @@ _VAGUE_NAMES = {*map(name_key, NAMES["scores"]["vague_names"])}
 _WHOLE_NAMES = {*ERRORS, *_VAGUE, *_VAGUE_NAMES, *map(name_key, NAMES["scores"]["others"])}
 #: A name with one of these words is a score's. A parameter may be called ``precip_bias``.
 _SCORE_WORDS = {*EFFICIENCIES, *ERRORS, *_VAGUE} - {"bias", "error", "loss", "cost", "sse"}
-_USUAL_PARAMETERS = {*map(name_key, [*NAMES["short_parameters"], *PARAMETER_NAMES])}
+_USUAL_PARAMETER = re.compile("|".join([*NAMES["usual_parameters"], *PARAMETER_NAMES]), re.I)
 _UNSTATED_PERIOD = 1
 
 
@@ -112,7 +112,7 @@ def is_parameter(name: Hashable) -> bool:
 
 def is_known(name: Hashable, in_calibration: bool) -> bool:
     """Whether a name shows that its column is no score."""
-    is_usual = in_calibration and name_key(name) in _USUAL_PARAMETERS
+    is_usual = in_calibration and bool(_USUAL_PARAMETER.fullmatch(plain_name(name)))
     return is_usual or is_parameter(name) or is_signature(name)
 
 

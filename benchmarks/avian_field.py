@@ -21,8 +21,7 @@ from fieldsteps.avian.inputs.combine import read
 from fieldsteps.avian.inputs.fixes import read_fixes
 from fieldsteps.avian.inputs.times import DAY, HOUR
 
-#: What the manual gives for cats.
-CARNIVORE = AvianSettings(guild="carnivore", d=100, match_thresh=35, behavsystem=False)
+CARNIVORE = AvianSettings(guild="carnivore")
 MONTH = pd.Timedelta(days=28)
 
 
@@ -123,8 +122,8 @@ def gatherings(reference):
 
 def kills(reference):
     def rows():
-        wide = AvianSettings(guild="carnivore", behavsystem=False)
-        for name, settings in {"The manual's": CARNIVORE, "Default d": wide}.items():
+        wide = AvianSettings(guild="carnivore", d=500, match_thresh=175)
+        for name, settings in {"Default": CARNIVORE, "The vultures' d": wide}.items():
             kill, rank, priority = np.array([*kill_scores(reference, settings)], float).T
             aucs = roc_auc_score(kill, -rank), roc_auc_score(kill, priority)
             yield name, len(kill), int(kill.sum()), *aucs

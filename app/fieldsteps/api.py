@@ -107,8 +107,8 @@ def cluster_avian(
     -------
     pandas.DataFrame
         The table with ``clust_id`` and ``site_rank``, which are missing for a fix in no cluster,
-        with the ``bird_status`` that each row's bird has now, and with
-        ``infer_behaviour`` also ``behav``.
+        with the ``bird_status`` that each row's bird has now, and with ``behav`` if that was
+        inferred.
 
     References
     ----------

@@ -118,7 +118,7 @@ def test_defaults_are_the_r_apps():
     ]
 
 
-@pytest.mark.parametrize("value", [None, 0, -1, 1.5, True, "many", 10**9])
+@pytest.mark.parametrize("value", [0, -1, 1.5, True, "many", 10**9])
 @pytest.mark.parametrize(
     "name", ["clusterwindow", "clusterstep", "clustexpiration", "d", "match_thresh"]
 )
@@ -130,6 +130,9 @@ def test_numbers_must_be_whole_and_positive(tracks, name, value):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
+        ({"clusterwindow": None}, "Setting clusterwindow is empty"),
+        ({"clusterstep": None}, "Setting clusterstep is empty"),
+        ({"clustexpiration": None}, "Setting clustexpiration is empty"),
         ({"clusterstep": 8}, "larger than clusterwindow"),
         ({"clusterstart": "2020-01-01"}, "clusterstart .* outside the data"),
         ({"clusterend": "2030-01-01T00:00:00.000Z"}, "clusterend .* outside the data"),
@@ -149,4 +152,4 @@ def test_missing_behaviour_names_the_app_and_the_way_out(tracks):
     with pytest.raises(
         InputError, match=r"Infer behaviour.*Classification for Vultures.*behavsystem"
     ):
-        cluster_avian(tracks.drop(columns="behav"))
+        cluster_avian(tracks.drop(columns="behav"), {"infer_behaviour": False})

@@ -45,7 +45,7 @@ def test_the_generator_fills_blocks_and_keeps_the_people(repository, tmp_path):
     assert tmp_path / "environment.yml" not in stale(tmp_path)
     page = stale(tmp_path)[tmp_path / "README.md"]
     assert re.fullmatch(r"a\n<!-- settings: avian -->\n\n(\|.*\|\n)+\n<!-- end -->\nb\n", page)
-    assert "| Greatest width (`d`) | `500` |" in page
+    assert "| Window length (`clusterwindow`) | `7` |" in page
     assert "kept" in generated(tmp_path)[tmp_path / "appspec.json"]
 
 

@@ -93,7 +93,7 @@ def test_wire_formats(platform):
 @pytest.mark.parametrize(
     ("name", "config", "explanation"),
     [
-        ("avian", {"d": None}, 'Setting "Greatest width" is empty, but it must be a valid'),
+        ("avian", {"clusterstep": None}, 'Setting "Window step" is empty, but it must be a valid'),
         ("avian", {"clusterstep": 9}, r'^"Window step" \(9 days\) is larger than "Window length"'),
         ("avian", {"clustercode": "1"}, "would read the IDs 1.1 and 1.10 as one number"),
         ("divides", {}, 'Upload one file in the setting "Input table 1"'),

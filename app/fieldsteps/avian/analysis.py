@@ -25,10 +25,12 @@ class _Prepared(NamedTuple):
     source: Source
     record: TrackRecord
     notes: FieldNotes
+    #: With ``infer_behaviour`` as the input has decided it.
+    settings: AvianSettings
 
 
 def analyse(tracks: Tracks, settings: AvianSettings) -> Outcome[AvianResult]:
-    source, record, notes = _prepare(tracks, settings)
+    source, record, notes, settings = _prepare(tracks, settings)
     fixes = infer_behaviour(record.fixes, settings)
     register = name_clusters(fixes, record, cluster_fixes(fixes, record, settings), settings)
 
@@ -54,7 +56,7 @@ def analyse(tracks: Tracks, settings: AvianSettings) -> Outcome[AvianResult]:
 
 def read_series(tracks: Tracks, settings: AvianSettings) -> Source:
     """The table as a run would read it, with the layouts and warnings of all its files."""
-    source, record, _ = _prepare(tracks, settings)
+    source, record, *_ = _prepare(tracks, settings)
     return source.noting(*record.fixes.warnings)
 
 
@@ -63,9 +65,14 @@ def _prepare(tracks: Tracks, settings: AvianSettings) -> _Prepared:
     for side in notes.sources:
         source = source.noting(*side.warnings, layouts=side.layouts)
     source = source.noting(*require_format_used(settings, source.layouts))
+    if tracks.infers and settings.infer_behaviour is None:
+        source = source.noting(
+            "Where there was no behav column, stops were told from flight by the birds' speed."
+        )
+    settings = settings.model_copy(update={"infer_behaviour": tracks.infers})
     today = read_fixes(tracks, settings)
     record = make_record(today, read_previous(tracks, settings), settings)
-    return _Prepared(source, record, notes)
+    return _Prepared(source, record, notes, settings)
 
 
 def _status_column(tracks: Tracks, result: AvianResult) -> Any:

@@ -11,7 +11,7 @@ from fieldsteps.avian.alarms.follow_up import continue_alarms, follow_up
 from fieldsteps.avian.alarms.status import NEVER, bird_status
 from fieldsteps.avian.daily.previous import Alarm
 from fieldsteps.avian.inputs.field_notes import FieldNotes
-from fieldsteps.avian.inputs.times import DAY, clock, now
+from fieldsteps.avian.inputs.times import DAY, as_ticks, clock, now
 from fieldsteps.avian.settings import AvianSettings
 from fieldsteps.avian.sites.checks import checked_sites, hit_rate, place_checks
 from fieldsteps.avian.sites.meals import with_sites_and_meals
@@ -114,6 +114,18 @@ class AvianResult:
         return int(last.max()) if len(last) else None
 
     @property
+    def stall(self) -> str | None:
+        """What a continued run says first if no newer fix has come, as when the feed has died."""
+        record, newest = self.register.record, self.newest_fix
+        if record.previous is None or newest is None or record.end > record.previous.end:
+            return None
+        # Newer fixes may have come, and been left out as the settings ask.
+        end = self.settings.clusterend
+        if record.fixes.left_out.get("after_as_of") or (end and as_ticks(end) <= record.end):
+            return None
+        return f"No newer fix since the previous run: the last is from {clock(newest)[:16]} UTC."
+
+    @property
     def headline(self) -> str:
         results, clustered = self.results, self.counts["clustered"]
         if not results["clusters"]:
@@ -126,11 +138,11 @@ class AvianResult:
                 + ("." if new is None else f", {new:,} new since the previous run.")
             )
         alarms = [
-            f" {counted(count, 'bird is', 'birds are')} {status}."
+            f"{counted(count, 'bird is', 'birds are')} {status}."
             for status in ["motionless", "silent"]
             if (count := results[f"{status}_birds"])
         ]
-        return sites + "".join(alarms)
+        return " ".join(filter(None, [self.stall, sites, *alarms]))
 
     @cached_property
     def counts(self) -> dict[str, int]:

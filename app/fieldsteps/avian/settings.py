@@ -1,8 +1,8 @@
-"""The settings of avian clustering. The first nine are the R app's, by name and default."""
+"""The settings of avian clustering. The first nine are the R app's, with its scavengers' values."""
 
 import re
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 
@@ -26,6 +26,22 @@ MOST_METRES = 500_000
 TILE_ADDRESS = re.compile(
     r"(?P<host>https?://[\w.-]+(?::\d+)?)/(?:[^\s{}]|\{(?:[xyz]|-y)\})+", re.A
 )
+# A vulture's tag on the ground had 95% of its fixes within 68 m. A puma stays at a kill for days,
+# and has no flight to leave out. benchmarks/avian_field.py tries both.
+_BY_GUILD = {
+    "d": {"scavenger": 500, "carnivore": 100},
+    "match_thresh": {"scavenger": 175, "carnivore": 35},
+    "behavsystem": {"scavenger": True, "carnivore": False},
+    "motionless_hours": {"scavenger": 24.0, "carnivore": 120.0},
+    "motionless_metres": {"scavenger": 200.0, "carnivore": 100.0},
+}
+# These settings are empty by default, since MoveApps sends every default as if the user had set it.
+# Once validated they always have a value.
+_GUILDS_OWN: Any = None
+if TYPE_CHECKING:
+    _Metres, _Switch, _Number = int, bool, float
+else:
+    _Metres, _Switch, _Number = Whole | None, bool | None, float | None
 
 
 class AvianSettings(Settings):
@@ -34,7 +50,7 @@ class AvianSettings(Settings):
     model_config = Settings.model_config | {"coerce_numbers_to_str": True}
     saved = "previous"
     main: ClassVar[tuple[str, ...]] = (
-        *("infer_behaviour", "guild", "as_of", "known_sites", "field_log", "previous", "d"),
+        *("guild", "as_of", "known_sites", "field_log", "previous", "d", "infer_behaviour"),
     )
     artifacts: ClassVar[tuple[str, ...]] = (
         *("clusters.csv", "clusters.geojson", "birds.csv"),
@@ -72,24 +88,27 @@ class AvianSettings(Settings):
         title="Cluster expiry",
         description="Days without a fix after which a cluster closes; a return starts a new one.",
     )
-    d: Whole = Field(
-        default=500,
+    d: _Metres = Field(
+        default=_GUILDS_OWN,
         ge=1,
         le=MOST_METRES,
         title="Greatest width",
-        description="Metres allowed between any two fixes of a group within one window.",
+        description="Metres allowed between any two fixes of a group within one window. Empty: "
+        "500, or 100 for carnivores.",
     )
-    match_thresh: Whole = Field(
-        default=175,
+    match_thresh: _Metres = Field(
+        default=_GUILDS_OWN,
         ge=1,
         le=MOST_METRES,
         title="Matching distance",
-        description="A group continues a cluster whose centre is nearer than this many metres.",
+        description="A group continues a cluster whose centre is nearer than this many metres. "
+        "Empty: 175, or 35 for carnivores.",
     )
-    behavsystem: bool = Field(
-        default=True,
+    behavsystem: _Switch = Field(
+        default=_GUILDS_OWN,
         title="Use behaviour",
-        description="Leave out fixes whose behav column says STravelling or Unknown.",
+        description="Leave out fixes whose behav column says STravelling or Unknown. Empty: yes, "
+        "or no for carnivores.",
     )
     clustercode: str | None = Field(
         default="A",
@@ -97,10 +116,11 @@ class AvianSettings(Settings):
         title="ID prefix",
         description="Starts every cluster ID, as in A.12. Empty: numbers alone.",
     )
-    infer_behaviour: bool = Field(
-        default=False,
+    infer_behaviour: bool | None = Field(
+        default=None,
         title="Infer behaviour",
-        description="Give each row without a behav one, from its speed and the sun.",
+        description="Give each row without a behav one, from its speed and the sun. Empty: only "
+        "if behaviour is used and a file has no behav column.",
     )
     travelcut: float = Field(
         default=3.0,
@@ -123,18 +143,19 @@ class AvianSettings(Settings):
     guild: Literal["scavenger", "carnivore"] = Field(
         default="scavenger",
         title="Guild",
-        description="scavenger ranks gatherings by day; carnivore ranks by nights and time spent.",
+        description="scavenger ranks gatherings by day. carnivore finds narrower sites, and ranks "
+        "them by nights and time spent.",
     )
-    motionless_hours: float | None = Field(
-        default=None,
+    motionless_hours: _Number = Field(
+        default=_GUILDS_OWN,
         ge=1,
         le=24 * 365,
         title="Motionless hours",
         description="Hours at one spot that raise an alarm where no bird has slept. Empty: 24, or "
         "120 for carnivores.",
     )
-    motionless_metres: float | None = Field(
-        default=None,
+    motionless_metres: _Number = Field(
+        default=_GUILDS_OWN,
         ge=1,
         le=MOST_METRES,
         title="Motionless metres",
@@ -229,6 +250,13 @@ class AvianSettings(Settings):
     def asks_about_now(self) -> bool:
         return self.as_of == "now"
 
+    def infers(self, has_behav: bool) -> bool:
+        """Whether behaviour is inferred for a table with, or without, a column of it."""
+        if self.infer_behaviour is not None:
+            return self.infer_behaviour
+        # Inferred behaviour would not give the R app's labels.
+        return self.behavsystem and not has_behav and self.rules != "r-app"
+
     @field_validator("as_of", mode="wrap")
     @classmethod
     def _read_as_of(cls, value: Any, parse: Callable[[Any], Any]) -> Any:
@@ -236,6 +264,15 @@ class AvianSettings(Settings):
             return parse("now" if str(value).strip().lower() == "now" else value)
         except ValidationError:
             raise ValueError("it must be now, or a time like 2020-05-01T06:00:00Z") from None
+
+    @model_validator(mode="after")
+    def _fill_from_guild(self) -> Self:
+        for name, values in _BY_GUILD.items():
+            if getattr(self, name) is None:
+                # It stays unset, so that these settings with another guild take that guild's value.
+                self.__dict__[name] = values[self.guild]
+                self.model_fields_set.discard(name)
+        return self
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from fieldsteps.avian.alarms.motionless import spot_radius
 from fieldsteps.avian.alarms.status import ALARMS, NEVER
 from fieldsteps.avian.daily.previous import Alarm, Previous
 from fieldsteps.avian.engine.projection import earth_centred
@@ -45,7 +44,7 @@ def follow_up(
     settings: AvianSettings,
 ) -> pd.DataFrame:
     """Demote the alarms that are explained or checked, retire birds, and add ``is_new``."""
-    birds, radius = birds.assign(is_new=False), spot_radius(settings)
+    birds, radius = birds.assign(is_new=False), settings.motionless_metres
     for code, name in birds["bird"].items():
         if alarm := alarms.get(name):
             kept = alarm.since, alarm.raised, alarm.is_new

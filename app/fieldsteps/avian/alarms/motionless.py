@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,16 +17,8 @@ from fieldsteps.avian.inputs.fixes import Fixes
 from fieldsteps.avian.inputs.times import DAY, HOUR
 from fieldsteps.avian.settings import AvianSettings
 
-
-class _Guild(NamedTuple):
-    hours: float
-    metres: float
-    #: The solar hour at which a living animal is most likely to be away.
-    busiest: int
-
-
-# A vulture's tag on the ground had 95% of its fixes within 68 m. A puma stays at a kill for days.
-_GUILDS = {"scavenger": _Guild(24, 200, busiest=12), "carnivore": _Guild(120, 100, busiest=0)}
+#: The solar hour at which a living animal is most likely to be away.
+_BUSIEST = {"scavenger": 12, "carnivore": 0}
 #: Multiples of ``motionless_hours``. Where birds have slept, the first holds for one that has not
 #: shifted on its spot, and the second for any other.
 _AT_A_ROOST, _SHIFTING_AT_A_ROOST = 7 / 6, 2
@@ -54,23 +45,18 @@ class Stillness:
     party: tuple[int, ...] = ()
 
 
-def spot_radius(settings: AvianSettings) -> float:
-    return settings.motionless_metres or _GUILDS[settings.guild].metres
-
-
 def find_motionless(
     fixes: Fixes, tracks: dict[int, slice], silent: set[int], moment: int, settings: AvianSettings
 ) -> dict[int, Stillness]:
     """The long stays that end the ``tracks``, by bird. The ``silent`` birds' tags are overdue."""
-    guild, metres = _GUILDS[settings.guild], spot_radius(settings)
-    usual = int((settings.motionless_hours or guild.hours) * HOUR)
+    metres, usual = settings.motionless_metres, int(settings.motionless_hours * HOUR)
     soon, longer = int(_SOONER * usual), int(_AT_A_ROOST * usual)
 
     def reached(stop: Stop, needed: float) -> int | None:
         """When the bird had been seen there for long enough, and at its busiest time of day."""
         seen = np.cumsum(np.diff(stop.times, prepend=stop.times[0]).clip(max=LONGEST_GAP))
         solar = solar_times(stop.times, fixes.space.to_degrees(stop.spot[None])[0])
-        is_busy = (solar - (guild.busiest - 3) * HOUR) % DAY <= 6 * HOUR
+        is_busy = (solar - (_BUSIEST[settings.guild] - 3) * HOUR) % DAY <= 6 * HOUR
         is_enough = (seen >= needed) & (np.cumsum(is_busy) > 0)
         return int(stop.times[is_enough.argmax()]) if is_enough.any() else None
 

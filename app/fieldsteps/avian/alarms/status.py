@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Floats, Integers
-from fieldsteps.avian.alarms.motionless import Stillness, find_motionless, spot_radius
+from fieldsteps.avian.alarms.motionless import Stillness, find_motionless
 from fieldsteps.avian.inputs.fixes import Fixes
 from fieldsteps.avian.inputs.mortality import Signal
 from fieldsteps.avian.inputs.times import DAY, clock, span
@@ -53,7 +53,7 @@ def bird_status(fixes: Fixes, moment: int, settings: AvianSettings) -> pd.DataFr
         verdict = _Verdict("moving", "", NEVER, NEVER, place)
         if stay and stay.raised is not None:
             reason = _why_motionless(stay)
-            if (metres := np.linalg.norm(place - stay.spot)) > spot_radius(settings):
+            if (metres := np.linalg.norm(place - stay.spot)) > settings.motionless_metres:
                 reason += f". Its last fix is {metres:,.0f} m from there"
             if moment - last > DAY:
                 reason += f". It was still when last heard. {silence}"
@@ -66,7 +66,7 @@ def bird_status(fixes: Fixes, moment: int, settings: AvianSettings) -> pd.DataFr
                 "schedule cannot show whether it left in between"
             )
             verdict = _Verdict("unknown", reason, stay.since, stay.since, stay.spot)
-        elif np.linalg.norm(fixes.points[own] - place, axis=1).max() <= spot_radius(settings):
+        elif np.linalg.norm(fixes.points[own] - place, axis=1).max() <= settings.motionless_metres:
             first = int(fixes.times[own][0])
             verdict = _Verdict("unknown", "It has not yet been seen to move", first, NEVER, place)
 

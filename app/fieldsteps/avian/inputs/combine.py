@@ -98,6 +98,7 @@ def stacked_tracks(parts: list[Tracks]) -> Tracks:
         np.concatenate(speeds) if any(part.speeds is not None for part in parts) else None,
         stacked_labels([part.mortality for part in parts]),
         next((part.name_column for part in parts if part.name_column), None),
+        infers=any(part.infers for part in parts),
     )
 
 

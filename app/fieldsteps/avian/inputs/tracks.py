@@ -62,6 +62,8 @@ class Tracks:
     mortality: Labels
     #: The column that was added to hold the birds of files that name none.
     name_column: str | None = None
+    #: Whether the gaps in ``behaviours`` are to be inferred.
+    infers: bool = False
 
     def some_degrees(self) -> tuple[Floats, Floats]:
         """The longitudes and latitudes of an even sample of the rows."""
@@ -88,7 +90,8 @@ def read_tracks(source: Source, settings: AvianSettings) -> Tracks:
     positions = find_positions(source, settings.crs, Remedies())
     birds = read_birds(source, times)
     behaviours = _behaviours(source, settings, warnings)
-    speed = layout.get("speed") if settings.infer_behaviour else None
+    infers = settings.infers(has_behav=behaviours is not None)
+    speed = layout.get("speed") if infers else None
     if speed and speed.is_users and speed.terms.unit is None:
         raise InputError(
             f"Column {speed.label} of {source.name} states no unit. In the setting format, give "
@@ -111,6 +114,7 @@ def read_tracks(source: Source, settings: AvianSettings) -> Tracks:
         behaviours,
         _speeds(source, speed) if speed and has_speeds else None,
         mortality,
+        infers=infers,
     )
 
 
@@ -127,7 +131,7 @@ def _behaviours(source: Source, settings: AvianSettings, warnings: list[str]) ->
     if (name := source.layout.column("behaviour")) is None:
         if source.named("behav"):
             return one_label(None, len(source))
-        if settings.behavsystem and not settings.infer_behaviour and len(source):
+        if settings.behavsystem and not settings.infers(has_behav=False) and len(source):
             raise InputError(
                 f"There is no behav column to tell stops from flight: {source.outline}. Turn on "
                 "Infer behaviour (infer_behaviour), or run the Behavioural Classification for "

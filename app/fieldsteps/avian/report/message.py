@@ -18,7 +18,8 @@ def make_message(outcome: Outcome[AvianResult]) -> bytes:
     motionless = as_alarms(birds[birds["status"] == "motionless"])
     new = [alarm for alarm in motionless if alarm["is_new"]]
     as_of = result.results["as_of"]
-    lines = [f"Patrol list, {as_of[:16]} UTC" if as_of else "No fixes."]
+    lines = [result.stall] if result.stall else []
+    lines.append(f"Patrol list, {as_of[:16]} UTC" if as_of else "No fixes.")
     for alarm in new[:_MOST_ALARMS]:
         text = f"{listing(alarm['names'], _MOST_NAMES)} motionless. {alarm['reason']}."
         place = f"{alarm['lat']:.5f},{alarm['lon']:.5f} " if alarm["has_place"] else ""

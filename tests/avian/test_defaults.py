@@ -1,0 +1,75 @@
+"""What a run does where a setting was left empty."""
+
+import json
+
+import pandas as pd
+import pytest
+
+import fieldsteps
+from fieldsteps import AvianSettings, InputError, cluster_avian
+
+STALL = "No newer fix since the previous run: the last is from 2024-05-03 03:00 UTC."
+
+
+def test_a_guild_brings_its_own_values_and_a_setting_wins(visits):
+    # Two stays 300 m apart, of which one is labelled as flight.
+    fixes = visits(("a", 0, 0), ("a", 1, 300)).assign(behav=["SResting"] * 4 + ["STravelling"] * 4)
+
+    def ids(**settings):
+        return cluster_avian(fixes, settings)["clust_id"].fillna("")[[0, 4]].tolist()
+
+    assert ids() == ["A.1", ""]
+    assert ids(guild="carnivore") == ["A.1", "A.2"]
+    assert ids(guild="carnivore", d=500) == ["A.1", "A.1"]
+    assert ids(guild="carnivore", behavsystem=True) == ["A.1", ""]
+
+
+def test_the_defaults_that_moveapps_sends_leave_the_guild_its_values(repository):
+    spec = json.loads((repository / "appspec.json").read_text())["settings"]
+    sent = {setting["id"]: setting.get("defaultValue") for setting in spec}
+    for guild, expected in {"scavenger": (500, 175, True), "carnivore": (100, 35, False)}.items():
+        settings = AvianSettings(**sent | {"guild": guild})
+        assert (settings.d, settings.match_thresh, settings.behavsystem) == expected
+
+
+def test_settings_that_are_given_another_guild_take_its_values(visits):
+    outcome = fieldsteps.run("avian", visits(("a", 0, 0)), AvianSettings(d=80), guild="carnivore")
+    used = outcome.summary["settings"]
+    assert (used["d"], used["match_thresh"], used["motionless_hours"]) == (80, 35, 120)
+
+
+def test_a_file_without_behaviour_has_it_inferred(tracks):
+    raw = tracks.drop(columns="behav").assign(**{"ground-speed": tracks.index % 4})
+    inferred = fieldsteps.run("avian", raw, infer_behaviour=True)
+    plain = fieldsteps.run("avian", raw)
+    pd.testing.assert_frame_equal(plain.frame, inferred.frame)
+    assert plain.summary["settings"] == inferred.summary["settings"]
+    assert any("no behav column" in warning for warning in plain.warnings)
+    assert "behav" not in cluster_avian(raw, {"behavsystem": False})
+    for settings in [{"infer_behaviour": False}, {"rules": "r-app"}]:
+        with pytest.raises(InputError, match="no behav column"):
+            cluster_avian(raw, settings)
+
+
+def test_one_file_without_behaviour_among_others_has_it_inferred(visits):
+    found = cluster_avian([visits(("a", 0, 0)), visits(("b", 0.4, 0)).drop(columns="behav")])
+    assert found["behav"].tolist() == ["SFeeding"] * 4 + ["SResting"] * 4
+
+
+@pytest.mark.parametrize("rows", [0, 8])
+def test_a_continued_run_without_a_newer_fix_says_so_first(visits, rows):
+    fixes = visits(("a", 0, 0), ("a", 2, 3000)).drop(columns="behav")
+    first = fieldsteps.run("avian", fixes)
+    second = fieldsteps.run("avian", fixes[:rows], previous=first)
+    assert second.headline.startswith(STALL)
+    assert second.files()["message.txt"].decode().startswith(STALL)
+    assert not any("changed" in warning for warning in second.warnings)
+    assert "newer" not in first.headline
+
+
+def test_a_run_that_has_a_newer_fix_or_was_told_to_ignore_it_says_nothing(visits):
+    fixes = visits(("a", 0, 0), ("a", 2, 3000), ("a", 4, 0))
+    for limit in [{"clusterend": "2024-05-04"}, {"as_of": "2024-05-04"}]:
+        first = fieldsteps.run("avian", fixes, limit)
+        assert "newer" not in fieldsteps.run("avian", fixes, limit, previous=first).headline
+        assert "newer" not in fieldsteps.run("avian", fixes, previous=first).headline

@@ -18,6 +18,11 @@ MOST_UPDATES = 100
 #: It also stops at a move of this many metres. A condensed history is only true to centimetres, so
 #: a millimetre serves for it, in under half the steps.
 TOLERANCE, CONDENSED_TOLERANCE = 1e-8 * 2**0.5, 1e-3
+#: Newton's method is tried on this many fixes or more, and for this many steps.
+_MANY, _MOST_NEWTON = 32, 8
+#: The determinant of the curvature, relative to the total pull, is 1/4 at a round site. Above this
+#: value each of Weiszfeld's updates cuts the error to 0.73 or less, so that MOST_UPDATES suffice.
+_ROUND_ENOUGH = 0.2
 
 # A group of one window: its stretch of the members, its earliest time, how many clusters it
 # matches, and the first of those.
@@ -99,7 +104,10 @@ def _find_centres(
 def median(
     buffer: np.ndarray, count: int, most_updates: int, tolerance: float
 ) -> tuple[float, float, float]:
-    """Weiszfeld's iteration from the mean, over columns of three coordinates and a weight."""
+    """Weiszfeld's iteration from the mean, over columns of three coordinates and a weight.
+
+    Where that is sure to converge, Newton's method finds the same point in far fewer passes.
+    """
     x = y = z = 0.0
     for update in range(most_updates + 1):
         sum_x = sum_y = sum_z = total = 0.0
@@ -115,7 +123,42 @@ def median(
         x, y, z = x + dx, y + dy, z + dz
         if update and dx * dx + dy * dy + dz * dz <= tolerance * tolerance:
             break
+        if update == 0 and count >= _MANY:
+            has_converged, centre = _newton(buffer, count, x, y, z, tolerance)
+            if has_converged:
+                return centre
     return x, y, z
+
+
+@subroutine(fastmath={"reassoc", "contract"})
+def _newton(
+    buffer: np.ndarray, count: int, x: float, y: float, z: float, tolerance: float
+) -> tuple[bool, tuple[float, float, float]]:
+    """Whether Newton's method found the median from this start, and where it ended."""
+    for _ in range(_MOST_NEWTON):
+        sum_x = sum_y = sum_z = xx = yy = zz = xy = xz = yz = 0.0
+        for column in range(count):
+            dx, dy, dz = buffer[0, column] - x, buffer[1, column] - y, buffer[2, column] - z
+            inverse = 1 / np.sqrt(dx * dx + dy * dy + dz * dz)
+            pull = buffer[3, column] * inverse
+            sum_x, sum_y, sum_z = sum_x + pull * dx, sum_y + pull * dy, sum_z + pull * dz
+            bend = pull * inverse * inverse
+            xx, yy, zz = xx + bend * dx * dx, yy + bend * dy * dy, zz + bend * dz * dz
+            xy, xz, yz = xy + bend * dx * dy, xz + bend * dx * dz, yz + bend * dy * dz
+        # The curvature has the diagonal a, b, c, and -xy, -xz, -yz beside it. Cramer's rule solves.
+        a, b, c = yy + zz, xx + zz, xx + yy
+        with_xy, with_xz, with_yz = c * xy + xz * yz, b * xz + xy * yz, a * yz + xy * xz
+        determinant = a * (b * c - yz * yz) - xy * with_xy - xz * with_xz
+        total = xx + yy + zz
+        if not determinant > _ROUND_ENOUGH * total * total * total:  # NaN, if it met a fix
+            break
+        dx = ((b * c - yz * yz) * sum_x + with_xy * sum_y + with_xz * sum_z) / determinant
+        dy = (with_xy * sum_x + (a * c - xz * xz) * sum_y + with_yz * sum_z) / determinant
+        dz = (with_xz * sum_x + with_yz * sum_y + (a * b - xy * xy) * sum_z) / determinant
+        x, y, z = x + dx, y + dy, z + dz
+        if dx * dx + dy * dy + dz * dz <= tolerance * tolerance:
+            return True, (x, y, z)
+    return False, (x, y, z)
 
 
 @kernel(_nrt=False)

@@ -39,6 +39,9 @@ _BEST, _SECOND, _WIDTH = (_ROW * row for row in range(_DIRECTIONS, _DIRECTIONS +
 _BACKWARD = _ROW * (_DIRECTIONS // 2)
 #: This many sets' extents fit in the fastest cache.
 _TILE = 256
+#: The processor compares this many sets at once. Loops run on to a multiple of it, since a remainder
+#: would be taken one by one. The sets that fill them up are too wide to be anyone's nearest.
+_LANES, _FILLER = 16, 2**29
 #: A patch is given up after this many comparisons for each fix, which cost about as much as the
 #: chains would. Simulated roosts take a few hundred.
 _BUDGET = 2000
@@ -214,11 +217,17 @@ def _estimate(rows: np.ndarray, one: int, other: int) -> Any:
 @subroutine
 def _estimate_nearest(rows: np.ndarray, live: int, band: int) -> None:
     """Fill the rows _BEST and _SECOND with the keys of each set's two nearest within its band."""
+    for row in range(0, _DIRECTIONS * _ROW, _ROW):
+        for lane in range(_LANES):
+            rows[np.uint64(row + live + lane)] = _FILLER
     for one in range(live):
         rows[np.uint64(_BEST + one)] = rows[np.uint64(_SECOND + one)] = _FAR << _BITS
+    # The masks change no value. They prove to the compiler that the rows do not overlap.
     for first in range(0, live, _TILE):
+        first &= MOST_FIXES - 1
         for step in range(1, min(band + 1, live - first)):
-            count = min(_TILE, live - step - first)
+            step &= _MOST_BAND
+            count = min(_TILE, live - step - first + _LANES - 1) & -_LANES
             for one in range(count):
                 width = _estimate(rows, first + one, first + one + step)
                 rows[np.uint64(_WIDTH + one)] = width << _BITS
@@ -295,7 +304,7 @@ def _nearest(work: _Work, one: int, live: int, band: int, d: float) -> int:
 def _measure_rivals(work: _Work, one: int, first: int, stop: int, most: int, d: float) -> int:
     """The truly nearest of the sets estimated at ``most`` or less. The lowest name wins a tie."""
     rows, fixes = work.rows, work.fixes
-    for other in range(stop - first):
+    for other in range((stop - first + _LANES - 1) & -_LANES):
         rows[np.uint64(_WIDTH + other)] = _estimate(rows, one, first + other)
     nearest, distance, name = _ALONE, d, _LAST_NAME
     for other in range(first, stop):

@@ -1,8 +1,13 @@
-"""Avian clustering beside plain SciPy, on hard inputs, at scale and through each format."""
+"""Avian clustering beside plain SciPy, on hard inputs, at scale and through each format.
 
+``python -m benchmarks.avian peers --seed 7`` compares the three on a flock of your own choosing.
+"""
+
+import argparse
 import logging
+import sys
 import tempfile
-from functools import partial
+from functools import partial, update_wrapper
 from pathlib import Path
 from unittest import mock
 
@@ -28,8 +33,10 @@ from fieldsteps.files.writing import write_table
 SAMPLE = Path(__file__).parent.parent / "data" / "tracks.csv"
 
 
-def peers(folder):
-    records = {"24 birds, a fix every 20 minutes": simulate_tracks(24, 60, 72)}
+def peers(folder, seed):
+    records = {
+        f"24 birds, a fix every 20 minutes, seed {seed}": simulate_tracks(24, 60, 72, seed=seed)
+    }
     if reference := reference_folder():
         records["sim_100k"] = pd.read_csv(reference / "avian/inputs/sim_100k.csv.gz")
 
@@ -169,9 +176,14 @@ def _command(source, output, *flags, **options):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--seed", type=int, default=0, help="of the flock in the section peers")
+    options, sys.argv[1:] = parser.parse_known_args()
+    seeded = update_wrapper(partial(peers, seed=options.seed), peers)
     logging.disable(logging.WARNING)
     cluster_avian(pd.read_csv(SAMPLE))  # compiles the kernels
     with tempfile.TemporaryDirectory() as scratch:
         run_sections(
-            [peers, hard_inputs, scaling, condensing, ten_million, formats, start_up], Path(scratch)
+            [seeded, hard_inputs, scaling, condensing, ten_million, formats, start_up],
+            Path(scratch),
         )

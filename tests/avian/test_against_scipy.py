@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.avian_plain import plain_clusters, scipy_linkage, tie_rule_linkage
+from benchmarks.avian_plain import centre_of, plain_clusters, scipy_linkage, tie_rule_linkage
 from data.simulate_tracks import CRS, simulate_tracks
 from fieldsteps import cluster_avian
 from fieldsteps.avian.engine import linkage, rolling, tracking
 from fieldsteps.avian.engine.linkage import link_patches
+from fieldsteps.avian.engine.matching import find_centres
 from fieldsteps.avian.engine.patches import split_into_patches
 from fieldsteps.avian.engine.projection import earth_centred
 
@@ -54,6 +55,17 @@ def either_method(request, monkeypatch):
 def test_linkage_equals_scipy(shape, seed, either_method):
     points = SHAPES[shape](np.random.default_rng(seed)) + np.array([500_000, 7_800_000])
     assert groups_found(points, 500.0) == groups_of(scipy_linkage(points, 500))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_centre_is_where_the_plain_iteration_stops(shape):
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        flat = SHAPES[shape](random)[: random.integers(20, 600)] * [1, random.uniform(0.05, 1)]
+        # On the globe a site lies in a tilted plane.
+        points = flat @ np.linalg.qr(random.normal(size=(3, 3)))[0][:2]
+        found = find_centres(points, np.arange(len(points)), np.array([[0, len(points)]]))
+        np.testing.assert_allclose(found[0], centre_of(points), rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize("place", [(0, 0), (45, 35.3), (180, -60), (-100, 89.999), (90, 0)])

@@ -48,10 +48,9 @@ def _find_wide(
         for place in range(starts[patch], starts[patch + 1]):
             squared = 0.0
             for axis in range(3):
-                squared += (
-                    points[members[place], axis] - points[members[starts[patch]], axis]
-                ) ** 2
-            if squared > (0.499 * d) ** 2:
+                apart = points[members[place], axis] - points[members[starts[patch]], axis]
+                squared += apart * apart
+            if squared > 0.249 * d * d:
                 is_wide[patch] = True
                 break
 

@@ -21,7 +21,7 @@ TOLERANCE, CONDENSED_TOLERANCE = 1e-8 * 2**0.5, 1e-3
 #: Newton's method is tried on this many fixes or more, and for this many steps.
 _MANY, _MOST_NEWTON = 32, 8
 #: The determinant of the curvature, relative to the total pull, is 1/4 at a round site. Above this
-#: value each of Weiszfeld's updates cuts the error to 0.73 or less, so that MOST_UPDATES suffice.
+#: value each of Weiszfeld's updates cuts the error by a quarter or more, so MOST_UPDATES suffice.
 _ROUND_ENOUGH = 0.2
 
 # A group of one window: its stretch of the members, its earliest time, how many clusters it

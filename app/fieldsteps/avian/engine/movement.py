@@ -108,5 +108,6 @@ def _share(
 def _distance(points: Floats, one: int, other: int) -> float:
     squares = 0.0
     for axis in range(3):
-        squares += (points[one, axis] - points[other, axis]) ** 2
+        apart = points[one, axis] - points[other, axis]
+        squares += apart * apart
     return np.sqrt(squares)

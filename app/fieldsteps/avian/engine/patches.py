@@ -58,7 +58,7 @@ def _split(
         for fix in range(first, stop):
             key = np.int64(0)
             for axis in range(3):
-                key += int(np.floor(points[fix, axis] / reach)) * _WEIGHTS[axis]
+                key += np.int64(np.floor(points[fix, axis] / reach)) * _WEIGHTS[axis]
             slot = _find_slot(table, cells, key)
             is_new = table[slot] < 0
             if is_new:

@@ -39,7 +39,7 @@ _BEST, _SECOND, _WIDTH = (_ROW * row for row in range(_DIRECTIONS, _DIRECTIONS +
 _BACKWARD = _ROW * (_DIRECTIONS // 2)
 #: This many sets' extents fit in the fastest cache.
 _TILE = 256
-#: The processor compares this many sets at once. Loops run on to a multiple of it, since a remainder
+#: The processor compares this many sets at once. Loops run on to a multiple of it, since the rest
 #: would be taken one by one. The sets that fill them up are too wide to be anyone's nearest.
 _LANES, _FILLER = 16, 2**29
 #: A patch is given up after this many comparisons for each fix, which cost about as much as the
@@ -121,7 +121,7 @@ def _link(
         work.budget[0], band_factor = _BUDGET * count, 1.0
         while live and work.budget[0] > 0:
             # At a round site, a set's nearest is within about sqrt(live) places of it.
-            band = min(live - 1, _MOST_BAND, int(band_factor * np.sqrt(live)) + 4)
+            band = min(min(live - 1, _MOST_BAND), np.int64(band_factor * np.sqrt(live)) + 4)
             work.budget[0] -= (live + 16) * (band + 30)
             _estimate_nearest(work.rows, live, band)
             _pair_up(work, live, band, d)
@@ -145,7 +145,7 @@ def _lay_flat(points: np.ndarray, members: np.ndarray, d: float, work: _Work) ->
         length = ring * np.hypot(ring, z)
         east, north = (
             (-y / ring, x / ring, 0.0),
-            (-z * x / length, -z * y / length, ring**2 / length),
+            (-z * x / length, -z * y / length, ring * ring / length),
         )
     farthest = 0.0
     for place in range(len(members)):
@@ -158,7 +158,7 @@ def _lay_flat(points: np.ndarray, members: np.ndarray, d: float, work: _Work) ->
         fix.next, fix.last = _END, place
         farthest = max(farthest, dx * dx + dy * dy + dz * dz)
     # Within 500 d, a sum of two extents fits in 32 bits.
-    return farthest < min(500 * d, _MOST_RADIUS) ** 2
+    return np.sqrt(farthest) < min(500 * d, _MOST_RADIUS)
 
 
 @subroutine(forceinline=True)
@@ -172,7 +172,7 @@ def _start_sets(work: _Work, count: int) -> int:
     fixes, scratch = work.fixes, work.scratch
     keys, spare, tally = scratch[:count], scratch[count : 2 * count], scratch[2 * count :]
     for place in range(count):
-        keys[place] = (np.int64(np.int32(_extent(fixes[place], 0))) + 2**30) << 32 | place
+        keys[place] = (np.int64(np.int32(_extent(fixes[place], np.int64(0)))) + 2**30) << 32 | place
     for shift in range(32, 64, 8):  # a radix sort, a byte at a time
         for byte in range(256):
             tally[byte] = 0
@@ -246,7 +246,7 @@ def _offer(rows: np.ndarray, first: int, count: int, neighbour: int) -> None:
 
 @subroutine(forceinline=True)
 def _estimated_nearest(rows: np.ndarray, one: int) -> int:
-    return one + (rows[np.uint64(_BEST + one)] & (2**_BITS - 1)) - _MOST_BAND
+    return one + (rows[np.uint64(_BEST + one)] & ((1 << _BITS) - 1)) - _MOST_BAND
 
 
 @subroutine
@@ -283,7 +283,7 @@ def _nearest(work: _Work, one: int, live: int, band: int, d: float) -> int:
     """The set nearest to one: _ALONE if none is within d, _UNKNOWN if it may be beyond the band."""
     rows = work.rows
     least = rows[np.uint64(_BEST + one)] >> _BITS
-    most = min(int(least * _SLACK) + _ROUNDING, _D) + _ROUNDING
+    most = min(np.int64(least * _SLACK) + _ROUNDING, _D) + _ROUNDING
     ahead, behind = one + band + 1, one - band - 1
     if ahead < live and rows[_BACKWARD + one] - rows[_BACKWARD + ahead] <= most:
         return _UNKNOWN

@@ -170,5 +170,6 @@ def _hours_near_noon(start: float, end: float, reach: float) -> float:
 def _distance(points: Floats, point: int, others: Floats, other: int) -> float:
     squares = 0.0
     for axis in range(3):
-        squares += (points[point, axis] - others[other, axis]) ** 2
+        apart = points[point, axis] - others[other, axis]
+        squares += apart * apart
     return np.sqrt(squares)

@@ -9,11 +9,11 @@ import pandas as pd
 from fieldsteps.arrays import Flags, Integers
 from fieldsteps.avian.daily.joining import TrackRecord
 from fieldsteps.avian.daily.previous import News, Previous
-from fieldsteps.avian.engine.projection import earth_centred
 from fieldsteps.avian.inputs.fixes import Fixes, as_of
 from fieldsteps.avian.inputs.times import DAY, as_timestamps, ticks_of
 from fieldsteps.avian.method import FixClustering
 from fieldsteps.avian.settings import AvianSettings
+from fieldsteps.avian.sites.checks import places_of
 from fieldsteps.avian.sites.measures import Measures, measure_sites
 from fieldsteps.avian.sites.places import Sites
 from fieldsteps.avian.sites.totals import with_inherited
@@ -188,7 +188,7 @@ def _follow(
 
     reach, expiry = max(settings.d, settings.match_thresh), settings.clustexpiration * DAY
     first, last = ticks_of(table["first_time"]), ticks_of(table["last_time"])
-    centres = earth_centred(table["lon"].to_numpy(), table["lat"].to_numpy())
+    centres = places_of(table)
     recent = np.flatnonzero(last + expiry > clusters.first.min())
     near = KDTree(centres[recent]).sparse_distance_matrix(
         KDTree(clusters.on_globe), reach, output_type="ndarray"

@@ -56,6 +56,15 @@ def test_one_file_without_behaviour_among_others_has_it_inferred(visits):
     assert found["behav"].tolist() == ["SFeeding"] * 4 + ["SResting"] * 4
 
 
+def test_runs_go_on_inferring_for_the_saved_fixes_of_a_raw_file(visits):
+    flight = visits(("a", 0, 0)).drop(columns="behav").assign(**{"ground-speed": [9, 8, 9, 8]})
+    run = fieldsteps.run("avian", flight)
+    for day in [1, 2]:
+        run = fieldsteps.run("avian", visits(("a", day, 5000)), previous=run)
+        assert run.tables["clusters"]["fixes"].tolist() == [4 * day]
+        assert not any("changed" in warning for warning in run.warnings)
+
+
 @pytest.mark.parametrize("rows", [0, 8])
 def test_a_continued_run_without_a_newer_fix_says_so_first(visits, rows):
     fixes = visits(("a", 0, 0), ("a", 2, 3000)).drop(columns="behav")

@@ -65,14 +65,16 @@ def _prepare(tracks: Tracks, settings: AvianSettings) -> _Prepared:
     for side in notes.sources:
         source = source.noting(*side.warnings, layouts=side.layouts)
     source = source.noting(*require_format_used(settings, source.layouts))
-    if tracks.infers and settings.infer_behaviour is None:
+    today = read_fixes(tracks, settings)
+    previous = read_previous(tracks, settings.inferring(tracks.infers))
+    # The saved fixes of a file without the column still need their behaviour.
+    goes_on = bool(previous and previous.infers_unasked) and settings.infers(has_behav=False)
+    settings = settings.inferring(tracks.infers or goes_on)
+    if settings.infers_unasked:
         source = source.noting(
             "Where there was no behav column, stops were told from flight by the birds' speed."
         )
-    settings = settings.model_copy(update={"infer_behaviour": tracks.infers})
-    today = read_fixes(tracks, settings)
-    record = make_record(today, read_previous(tracks, settings), settings)
-    return _Prepared(source, record, notes, settings)
+    return _Prepared(source, make_record(today, previous, settings), notes, settings)
 
 
 def _status_column(tracks: Tracks, result: AvianResult) -> Any:

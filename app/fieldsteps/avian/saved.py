@@ -77,6 +77,7 @@ def previous_bytes(register: SiteRegister, alarms: dict[str, Alarm]) -> History:
         "checkpoint": checkpoint._asdict(),
         "settings": shaping_settings(register.settings),
         "is_continued": previous is not None,
+        "infers_unasked": register.settings.infers_unasked,
         "alarms": alarms,
         "mortality": fixes.mortality,
         "former_names": register.record.former_names,
@@ -309,6 +310,7 @@ def _with_format_3(
         alarms={bird: Alarm(*alarm) for bird, alarm in stamp["alarms"].items()},
         mortality={bird: Signal(*signal) for bird, signal in stamp["mortality"].items()},
         former_names={old: (new, end) for old, (new, end) in stamp.get("former_names", {}).items()},
+        infers_unasked=bool(stamp.get("infers_unasked")),
         news=News(*stamp["news"]),
         inherited=inherited,
     )

@@ -28,7 +28,7 @@ TILE_ADDRESS = re.compile(
 )
 # A vulture's tag on the ground had 95% of its fixes within 68 m. A puma stays at a kill for days,
 # and has no flight to leave out. benchmarks/avian_field.py tries both.
-_BY_GUILD = {
+_BY_GUILD: dict[str, dict[str, Any]] = {
     "d": {"scavenger": 500, "carnivore": 100},
     "match_thresh": {"scavenger": 175, "carnivore": 35},
     "behavsystem": {"scavenger": True, "carnivore": False},
@@ -39,7 +39,9 @@ _BY_GUILD = {
 # Once validated they always have a value.
 _GUILDS_OWN: Any = None
 if TYPE_CHECKING:
-    _Metres, _Switch, _Number = int, bool, float
+    _Metres = int
+    _Switch = bool
+    _Number = float
 else:
     _Metres, _Switch, _Number = Whole | None, bool | None, float | None
 
@@ -256,6 +258,18 @@ class AvianSettings(Settings):
             return self.infer_behaviour
         # Inferred behaviour would not give the R app's labels.
         return self.behavsystem and not has_behav and self.rules != "r-app"
+
+    def inferring(self, infers: bool) -> Self:
+        """These settings, with an empty ``infer_behaviour`` decided. It stays unset."""
+        if self.infer_behaviour is not None:
+            return self
+        decided = self.model_copy(update={"infer_behaviour": infers})
+        decided.model_fields_set.discard("infer_behaviour")
+        return decided
+
+    @property
+    def infers_unasked(self) -> bool:
+        return bool(self.infer_behaviour) and "infer_behaviour" not in self.model_fields_set
 
     @field_validator("as_of", mode="wrap")
     @classmethod

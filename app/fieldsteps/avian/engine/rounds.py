@@ -283,7 +283,8 @@ def _nearest(work: _Work, one: int, live: int, band: int, d: float) -> int:
     """The set nearest to one: _ALONE if none is within d, _UNKNOWN if it may be beyond the band."""
     rows = work.rows
     least = rows[np.uint64(_BEST + one)] >> _BITS
-    most = min(np.int64(least * _SLACK) + _ROUNDING, _D) + _ROUNDING
+    slackened: Any = np.int64(least * _SLACK)
+    most = min(slackened + _ROUNDING, _D) + _ROUNDING
     ahead, behind = one + band + 1, one - band - 1
     if ahead < live and rows[_BACKWARD + one] - rows[_BACKWARD + ahead] <= most:
         return _UNKNOWN

@@ -90,7 +90,7 @@ def read_tracks(source: Source, settings: AvianSettings) -> Tracks:
     positions = find_positions(source, settings.crs, Remedies())
     birds = read_birds(source, times)
     behaviours = _behaviours(source, settings, warnings)
-    infers = settings.infers(has_behav=behaviours is not None)
+    infers = settings.infers(has_behav=behaviours is not None or not len(source))
     speed = layout.get("speed") if infers else None
     if speed and speed.is_users and speed.terms.unit is None:
         raise InputError(

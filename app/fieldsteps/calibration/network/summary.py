@@ -105,7 +105,8 @@ class Summary(_Part):
 
 def what_was_fitted(result: CalibrationResult) -> Fitted:
     assert result.calibration is not None
-    figures, pumps = summarise_causes(result.calibration), result.model.history.pumps
+    figures = summarise_causes(result.calibration, result.has_recharge)
+    pumps = result.model.history.pumps
     rows = contributions(result.calibration).astype(object)
     causes = [
         Cause(**row, distance=pumps.get(row["driver"]))

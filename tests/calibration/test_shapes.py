@@ -10,7 +10,7 @@ import pytest
 
 from fieldsteps import InputError
 from fieldsteps.runners.command import main
-from tests.calibration.tables import assert_same, read_files, saved
+from tests.calibration.tables import assert_same, read_files, saved, warnings_of
 
 DAYS = pd.date_range("2010-01-01", "2013-12-31")
 RANDOM = np.random.default_rng(0)
@@ -164,7 +164,7 @@ def test_dates_in_a_declared_spelling(record_of, pattern, months):
     assert_same(record_of(tables, own, time_column="date"), record_of({}))
 
 
-@pytest.mark.parametrize("pattern", ["%d/%m", "%Y-%M-%d", "%Y-%m-%d %I:%M"])
+@pytest.mark.parametrize("pattern", ["%d/%m", "%Y-%M-%d", "%Y-%m-%M", "%Y-W%W", "%Y-%m-%d %I:%M"])
 def test_a_pattern_that_lacks_a_part_stops_the_run(record_of, pattern):
     advice(record_of, {}, f'time = {{ column = "date", pattern = "{pattern}" }}', says="needs %")
 
@@ -214,3 +214,153 @@ def test_inspect_saves_these_declarations_again(record_of, tmp_path, tables, own
     second = tmp_path / "second.toml"
     assert main(["inspect", "calibrate", *paths, "--format", first, "--save", str(second)]) == 0
     assert_same(record_of(tables, second.read_text("utf-8")), record_of({"pumping.csv": LONG}))
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        grid().rename(columns={"Annual": "Extraction (ML)"}),
+        grid().assign(**{f"{name} days": [20, 21, 22, 23, 24, 25] for name in ENGLISH}),
+    ],
+)
+def test_a_grids_totals_and_remarks_are_no_pumps(record_of, table):
+    record = record_of({"pumping.csv": table}, pumping_unit="ML")
+    assert_same(record, record_of({"pumping.csv": LONG}))
+    assert "Not taken as pumping in pumping.csv: 'Ext" not in warnings_of(record)
+
+
+def test_a_grids_total_cannot_be_chosen(record_of):
+    says = "'Annual' has one number for a whole row.* called 'value'"
+    advice(record_of, {"returns.csv": grid()}, says=says, pumping_column="Annual")
+
+
+def test_months_by_their_initials(record_of):
+    initials = [*"JFMAMJJASOND"]
+    tables = {"pumping_ML.csv": grid().set_axis(["Year", *initials, "Annual"], axis=1)}
+    advice(record_of, tables, f"time.months = {json.dumps(initials)}", says=r'"J \(2\)"')
+    initials[4:8] = ["M (2)", "J (2)", "J (3)", "A (2)"]
+    record = record_of(tables, f"time.months = {json.dumps(initials)}")
+    assert_same(record, record_of({"pumping.csv": LONG}))
+
+
+def test_a_misspelt_month_is_not_taken_for_an_absent_one(record_of):
+    tables = {"pumping_ML.csv": grid(GERMAN)}
+    own = f"time.months = {json.dumps(GERMAN)}"
+    advice(record_of, tables, own.replace("Mrz", "Mar"), says='only 11 are known.*"none"')
+    tables = {"pumping_ML.csv": grid(GERMAN).drop(columns="Mrz")}
+    advice(record_of, tables, own.replace("Mrz", "none"), says="no value from 2010-03-01")
+
+
+def test_water_years_whose_months_start_at_january(record_of):
+    tables = {"pumping_ML.csv": grid().rename(columns={"Year": "Water year"})}
+    own = advice(record_of, tables, says=r'time = \{ stamp = "start" \}')
+    assert_same(record_of(tables, own), record_of({"pumping.csv": LONG}))
+    tables = {"pumping_ML.csv": grid(first=7).assign(Year=[f"FY{y}" for y in range(2010, 2015)])}
+    assert_same(record_of(tables, 'time.stamp = "end"'), record_of({"pumping.csv": LONG}))
+
+
+def test_a_grid_with_the_date_of_each_return(record_of):
+    tables = {"pumping_ML.csv": grid().assign(Date=[f"{y}-02-14" for y in range(2010, 2016)])}
+    advice(record_of, tables, says="may have a column for each month")
+    record = record_of(tables, f"time.months = {json.dumps(ENGLISH)}")
+    assert_same(record, record_of({"pumping.csv": LONG}))
+
+
+def test_grids_of_other_shapes_say_so(record_of):
+    months = grid().drop(columns="Annual")
+    turned = months.set_index("Year").T.reset_index(names="Month")
+    advice(record_of, {"pumping.csv": turned}, says="seems to be a grid")
+    twice = pd.concat([months, months.assign(Year=months["Year"] + 1)], axis=1)
+    advice(record_of, {"pumping.csv": twice}, says="each month twice")
+    days = LONG[["date"]].assign(**{f"D{day}": day + VOLUMES.to_numpy() for day in range(1, 32)})
+    advice(record_of, {"pumping_ML.csv": days}, says="a column for each day")
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        {"Period": MONTHS.strftime("%Y-%m")},
+        {"Period": MONTHS.strftime("%b-%y")},
+        {"Year": MONTHS.year, "Month": MONTHS.month},
+        {"Start date": (MONTHS - pd.Timestamp("1899-12-30")).days},
+    ],
+)
+def test_monthly_pumping_beside_the_dips_with_the_weather_in_a_file_of_its_own(record_of, dates):
+    pumping = pd.DataFrame({**dates, "pumping (ML)": VOLUMES.to_numpy()})
+    total = pd.DataFrame({next(iter(dates)): ["Total"], "pumping (ML)": [999]})
+    pumping = pd.concat([pumping.astype("string"), total], ignore_index=True)
+    tables = {"heads.csv": pd.concat([DIPS, pumping], axis=1)}
+    own = advice(record_of, tables, says=r"side_by_side = \[.*\]")
+    assert_same(record_of(tables, own), record_of({"pumping.csv": LONG}))
+
+
+@pytest.mark.parametrize(
+    "heads",
+    [
+        HEADS.drop(index=range(1000, 1100)).reset_index(drop=True),
+        DIPS.assign(date=DIPS["date"].astype(str).replace("2011-04-16", "mid April")),
+    ],
+)
+def test_a_second_table_whose_dates_part_late_or_have_a_slip(record_of, heads):
+    tables = beside(WEATHER, heads.rename(columns={"date": "dipped"}))
+    advice(record_of, tables, says=r'side_by_side = \["date", "dipped"\]')
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        {"Period": MONTHS.strftime("%Y-%m")},
+        {"Year": MONTHS.year, "Month": MONTHS.month},
+        {"Year to date": 10_000 + 1000 * np.arange(len(MONTHS))},
+        {"Sample": [f"AB-12-{n}" for n in range(len(MONTHS))]},
+    ],
+)
+def test_a_rows_own_month_starts_no_table(record_of, between):
+    table = pd.DataFrame(
+        {"date": MONTHS + pd.Timedelta(days=14), "head": 50 + VOLUMES.to_numpy() / 99}
+    )
+    pumping = {"pumping (ML)": VOLUMES.to_numpy()}
+    record = record_of({"heads.csv": table.assign(**between, **pumping)})
+    assert_same(record, record_of({"heads.csv": table.assign(**pumping)}))
+
+
+def test_two_pumps_of_one_name_side_by_side(record_of):
+    later = LONG[6:].reset_index(drop=True)
+    later["pumping (ML)"] *= 2
+    tables = {"pumping.csv": pd.concat([LONG, later], axis=1)}
+    own = advice(record_of, tables, says=r"side_by_side = \[.*\]")
+    pumps = advice(record_of, tables, own, says=r"(?<=set pumps to ).*(?=\.)").split(",")
+    series = record_of(tables, own, pumps=pumps).forcing.series
+    one, other = (series[name][-1000:] for name in series if name.startswith("pumping"))
+    np.testing.assert_allclose(2 * one, other, atol=1e-5)
+
+
+def test_a_table_pasted_below_is_named_as_the_cause(record_of):
+    text = DIPS.to_csv(index=False) + "\nPumping\n" + LONG.to_csv(index=False)
+    advice(record_of, {"heads.csv": text}, says="a second table .* a file of its own")
+
+
+@pytest.mark.parametrize("pattern", ["%d%m%Y", "%m%d%y"])
+def test_packed_dates_that_lost_their_first_zero(record_of, pattern):
+    tables = {"heads.csv": DIPS.assign(date=DIPS["date"].dt.strftime(pattern).astype(int))}
+    own = f'files = "heads.csv"\ntime = {{ column = "date", pattern = "{pattern}" }}'
+    assert_same(record_of(tables, own), record_of({}))
+
+
+def test_patterns_that_disagree_stop_the_run(record_of):
+    tables = {"heads.csv": DIPS.assign(date=DIPS["date"].dt.strftime("%m/%d/%Y"))}
+    own = 'files = "heads.csv"\ntime = { column = "date", pattern = ["%d/%m/%Y", "%m/%d/%Y"] }'
+    advice(record_of, tables, own, says="2011-02-05.* or 2011-05-02")
+
+
+def test_the_sign_of_one_file_is_not_forced_on_another(record_of):
+    north, south = (LONG.assign(**{"pumping (ML)": k * VOLUMES.to_numpy()}) for k in (-1, 1))
+    south.loc[20, "pumping (ML)"] = -2
+    tables = {"pumping_north.csv": north, "pumping_south.csv": south}
+    own = 'pumping = { negative = "extraction" }'
+    advice(record_of, tables, own, says="pumping_south.csv. is mostly positive.* with files")
+    series = record_of(tables, f'files = "*north.csv"\n{own}').forcing.series
+    assert series["pumping_north"].mean() > 0 < series["pumping_south"].mean()
+    own = 'pumping = { column = "pumping (ML)", negative = "extraction" }'
+    series = record_of(tables, own).forcing.series
+    assert series["pumping_north"].mean() > 0 > series["pumping_south"].mean()

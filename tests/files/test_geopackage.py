@@ -1,5 +1,7 @@
 """A GeoPackage keeps its times' clocks, and its user's layers."""
 
+import shutil
+
 import geopandas
 import pandas as pd
 import pytest
@@ -43,3 +45,12 @@ def test_only_our_own_layer_is_replaced_among_several(tmp_path):
     refuse_users_layer(ours)
     with pytest.raises(InputError, match="would replace its layer 'theirs'"):
         refuse_users_layer(theirs)
+
+
+def test_a_zip_of_several_layers_is_to_be_unzipped(tmp_path):
+    for name in ("fixes", "nests"):
+        layer().to_file(tmp_path / "fixes.gpkg", layer=name)
+    packed = shutil.make_archive(str(tmp_path / "packed"), "zip", tmp_path, "fixes.gpkg")
+    with pytest.raises(InputError, match=r"has several tables\. Unzip it"):
+        read_table(packed)
+    assert len(read_table(tmp_path / "fixes.gpkg")) == 2

@@ -29,6 +29,7 @@ FIELDS = ("tracks", "groundwater", "catchments")
 #: In place of a column's name, this leaves a role empty.
 NONE = "none"
 _NEEDED_IN_PATTERN = {"": ["%Y", "%y"], "%d": ["%m", "%b", "%B"], "%I": ["%p"]}
+_NEEDED_IN_PATTERN |= {"%M": ["%H", "%I"], "%U": ["%w", "%u", "%a"], "%W": ["%w", "%u", "%a"]}
 
 
 def _as_list(value: Any) -> Any:
@@ -87,6 +88,8 @@ class Terms(_Part):
                 raise ValueError(f"the pattern {pattern!r} needs {' or '.join(needed)}")
         if len(self.months) not in (0, 12):
             raise ValueError("months takes twelve names, January first")
+        if len(named := [name for name in self.months if name != NONE]) > len(set(named)):
+            raise ValueError('months has a name twice. A second column "J" is called "J (2)"')
         return self
 
 

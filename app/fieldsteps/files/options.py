@@ -63,8 +63,12 @@ class Options:
         return frozenset(key for key in map(name_key, names) if key.strip("ymdhs"))
 
 
+class SeveralTablesError(InputError):
+    """A file with several sheets, layers or members, none of which was chosen."""
+
+
 def several_tables(names: Sequence[object]) -> InputError:
-    return InputError(
+    return SeveralTablesError(
         f"it holds several tables ({listing(names)}). Save each as a file of its own or, if one "
         "is enough, name it as table in the setting format"
     )

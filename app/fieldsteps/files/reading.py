@@ -20,7 +20,7 @@ from fieldsteps.errors import InputError, listing
 from fieldsteps.files.arrow import PARQUET, from_arrow, read_feather, read_parquet
 from fieldsteps.files.formats import FIELDS, built_in, read_formats
 from fieldsteps.files.names import told_apart
-from fieldsteps.files.options import Options, several_tables
+from fieldsteps.files.options import Options, SeveralTablesError, several_tables
 from fieldsteps.files.source import File, Source
 from fieldsteps.files.text import read_delimited, refuse_too_large
 from fieldsteps.files.tracks.collection import PICKLES, read_collection
@@ -158,7 +158,12 @@ def _read_kind(path: Path, options: Options) -> Source:
         with TemporaryDirectory() as folder:
             table, others = _unzip(path, Path(folder), replace(options, layer=None))
             inside = [format.model_copy(update={"table": ()}) for format in options.formats]
-            source = _read_kind(table, replace(options, formats=inside))
+            try:
+                source = _read_kind(table, replace(options, formats=inside))
+            except SeveralTablesError:
+                raise InputError(
+                    f"its {table.suffix} file has several tables. Unzip it, and give that file"
+                ) from None
         return source.noting(f"did not read {listing(others)}") if others else source
     if kind in _SPREADSHEETS:
         from fieldsteps.files.spreadsheet import read_spreadsheet

@@ -231,6 +231,8 @@ class TableRoles:
         found: list[Hashable] = []
         for wanted in terms.column:
             free = [n for n in self._named(role, wanted) if n not in self.taken and n not in found]
+            if role.quantity and self.source.unpivoted:  # a grid's total is no series
+                free = [name for name in free if name in self.source.unpivoted]
             found += [name for name in free if self._suits(role, name, terms.vague)]
             if found and terms.first:
                 break

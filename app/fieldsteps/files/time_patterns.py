@@ -33,30 +33,53 @@ def in_iso_spelling(source: Source, choice: Choice) -> tuple[Source, Choice]:
     for column in more:
         cells = cells + " " + column
     codes, distinct = pd.factorize(cells)
-    moments = [_iso(cell, choice.terms) for cell in distinct]
-    if None in moments:
-        wrong = moments.index(None)
-        raise InputError(
-            f"{source.place(first, int((codes == wrong).argmax()))} holds {distinct[wrong]!r}, "
-            f"which does not fit the pattern {listing(map(repr, choice.terms.pattern))} in the "
-            "setting format. Correct the pattern, or give a list of patterns. Names of months that "
-            "are not English go in months, and a cell that means no time in missing_values."
-        )
+    readings = [_readings(cell, choice.terms) for cell in distinct]
+    for number, found in enumerate(readings):
+        if len(found) != 1:
+            place = source.place(first, int((codes == number).argmax()))
+            raise InputError(f"{place} holds {distinct[number]!r}, {_fault(found, choice.terms)}")
+    moments = [found.pop() for found in readings]
     frame = source.table.drop(columns=others if is_whole else [])
     frame[first] = pd.array(moments, TEXT).take(codes, allow_fill=True)
     return replace(source, frame=frame), replace(choice, columns=(first,)) if is_whole else choice
 
 
-def _iso(cell: str, terms: Terms) -> str | None:
+def _fault(readings: set[str], terms: Terms) -> str:
+    patterns = f"{listing(map(repr, terms.pattern))} in the setting format"
+    if readings:
+        return (
+            f"which is {' or '.join(sorted(readings))} by the patterns {patterns}. Keep only the "
+            "right one, and retype any dates that do not fit it."
+        )
+    return (
+        f"which does not fit the pattern {patterns}. Correct the pattern, or give a list of "
+        "patterns. Names of months that are not English go in months, and a cell that means no "
+        "time in missing_values."
+    )
+
+
+def _readings(cell: str, terms: Terms) -> set[str]:
+    """The cell in ISO spelling, by each pattern that it fits."""
     for own, english in zip(terms.months, MONTHS, strict=False):
         cell, found = re.subn(rf"(?i)(?<![^\W\d_]){re.escape(own)}(?![^\W\d_])", english, cell)
         if found:
             break
+    readings = set()
     for pattern in terms.pattern:
         with suppress(ValueError, re.error):
-            spelling = pattern.replace("%B", "%b") if terms.months else pattern
-            moment = datetime.strptime(cell, spelling)
+            moment = _parsed(cell, pattern.replace("%B", "%b") if terms.months else pattern)
             if "%y" in pattern and moment.year >= _TOO_LATE:
                 moment = moment.replace(year=moment.year - 100)
-            return moment.isoformat()
-    return None
+            readings.add(moment.isoformat())
+    return readings
+
+
+def _parsed(cell: str, pattern: str) -> datetime:
+    if not cell.isdecimal():
+        return datetime.strptime(cell, pattern)
+    # Saved as a number, 01122024 loses its first zero. strptime would read 11 February.
+    for digits in (cell, f"0{cell}"):
+        with suppress(ValueError):
+            if (moment := datetime.strptime(digits, pattern)).strftime(pattern) == digits:
+                return moment
+    raise ValueError(cell)

@@ -21,6 +21,7 @@ from fieldsteps.files.cells import (
     text_in_chunks,
     tidy,
 )
+from fieldsteps.files.names import NAMES
 from fieldsteps.files.numbers import as_numbers
 from fieldsteps.files.zones import ABBREVIATION
 
@@ -280,6 +281,15 @@ def how_to_spell(name: Hashable, example: str = "%d/%m/%Y %H:%M") -> str:
 
 
 def _not_a_time(column: pd.Series, row: int, date_order: str | None = None) -> CellError:
+    cells = pc.utf8_lower(tidy(as_arrow_text(column)))
+    names = pa.array([str(column.name).lower(), *NAMES["time"]["usual"]], cells.type)
+    if len(headers := np.flatnonzero(pc.is_in(cells, names))):
+        return CellError(
+            column,
+            int(headers[0]),
+            f"holds {column.iloc[headers[0]]!r}, so a second table with other columns seems to "
+            "start there. Save each table as a file of its own.",
+        )
     like = f"in the {date_order} order of date_order" if date_order else "written like the others"
     return CellError(
         column,

@@ -41,7 +41,7 @@ def read(inputs: Sequence[object], settings: CalibrationSettings) -> BoreTable:
     Files that hold the same series are parts of one record, and go one under another. No row is
     lost: a time that comes twice in a record gets two rows.
     """
-    tables = [x for source in lay_out(inputs, settings) for x in tables_within(source, settings)]
+    tables = tables_within(lay_out(inputs, settings), settings)
     parts = with_pumps_apart([read_part(table) for table in tables], settings)
     if len(parts) == 1 and parts[0].copies == 1:
         only = parts[0]

@@ -7,20 +7,28 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from fieldsteps.arrays import Times
+from fieldsteps.calibration.inputs.roles import BORES, SERIES
+from fieldsteps.calibration.inputs.series import DAY
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.cells import TEXT, as_arrow_text, mostly_match, sample, tidy
-from fieldsteps.files.formats import Format, Terms
+from fieldsteps.files.formats import NONE, Format, Terms
+from fieldsteps.files.layout import FILE_NAME
 from fieldsteps.files.names import MONTH_NAMES, MONTHS, NAMES, told_apart, words
 from fieldsteps.files.roles import TIME
 from fieldsteps.files.source import File, Source, concatenated, without_totals
 from fieldsteps.files.time_columns import every_way
 from fieldsteps.files.units import is_some_unit
 
-#: 2019, or a year that runs into the next: 2019/20.
-_YEAR = r"(?P<first>\d{4})(?:\.0|(?P<next> ?[-/–] ?(?:\d\d){1,2}))?"
+#: 2019, FY2019, or a year that runs into the next: 2019/20.
+_YEAR = r"(?:[FW]Y ?)?(?P<first>\d{4})(?:\.0|(?P<next> ?[-/–] ?(?:\d\d){1,2}))?"
+#: A column of such years does not count from January.
+_OWN_YEAR = r"(?i)water|hydro|financ|fiscal|\b[fw]y"
 #: With so many names of months, a table is a grid.
 _ENOUGH = 6
-HOW_TO_NAME_MONTHS = (
+#: How many of each period a row of a grid has, and the fewest days from one such row to the next.
+_IN_A_ROW = {"month": (12, 365), "day": (31, 28), "hour": (24, 1)}
+_HOW_TO_NAME_MONTHS = (
     'give the twelve names in the setting format, as in time = { months = ["Jan", "Feb", ...] }'
 )
 
@@ -32,23 +40,69 @@ def with_row_for_each_month(source: Source, formats: Sequence[Format]) -> Source
     """Any other table comes back as it is. The months' values are called ``value``."""
     stated = [t for f in formats if f.is_own and source.fits(f) for t in f.roles.get(TIME, ())]
     names = next((terms.months for terms in stated if terms.months), ())
-    series = _series(source, [*map(re.escape, names)] or MONTH_NAMES)
+    series = _series(source, [_spelling(name, names) for name in names] or MONTH_NAMES)
     if not series or (year := _year_column(source, stated)) is None:
         return source
     # A table with whole dates is no grid, whatever its other columns are called.
-    if any([*way.columns] != ["year"] for way in every_way(source)):
+    if not names and any([*way.columns] != ["year"] for way in every_way(source)):
         return source
-    for months in series.values():
-        if len(months) < 12 and not names:
+    for rest, months in series.items():
+        if len(months) < 12 - names.count(NONE):
             raise InputError(
                 f"{source.name} has a column for each month, but only {len(months)} are known "
-                f"({listing(months.values(), 3)}). Whether the others have other names or are "
-                f"absent, {HOW_TO_NAME_MONTHS}."
+                f"({listing(months.values(), 3)}). Name all the months alike, or "
+                f'{_HOW_TO_NAME_MONTHS}, with "none" for any that is absent.'
+            )
+        if rest.endswith("(2)"):
+            raise InputError(
+                f"{source.name} has each month twice. Save each grid as a file of its own."
             )
     source = without_totals(without_totals(source, source.table.columns[0]), year)
     stamp = next((terms.stamp for terms in stated if terms.stamp), None)
     dates = _dates(source, year, [*next(iter(series.values()))], stamp)
     return _with_days(_unpivoted(source, series, year, dates), year)
+
+
+def refuse_unread_grid(source: Source) -> None:
+    """Name the true cause, if a table without times has its months or years along the top."""
+    years = [name for name in source.table.columns if re.fullmatch(_YEAR, str(name))]
+    if _series(source, MONTH_NAMES) or (len(years) > 2 and len(source) in (12, 13)):
+        raise InputError(
+            f"{source.name} seems to be a grid, with months or years along its top. Save it with "
+            "a row for each date, or else with a column of years, like 2019 or 2019/20, and one "
+            "for each month. If a column has each row's date, set time_column to it."
+        )
+
+
+def refuse_yearly_series(source: Source) -> None:
+    """A grid's other columns, such as its total, would give a year's number to every month."""
+    for choice in source.layout.every(*SERIES) if source.unpivoted else ():
+        role = BORES.role(choice.role)
+        if role.quantity and not source.unpivoted.keys() >= {*choice.columns}:
+            raise InputError(
+                f"In {source.name}, {choice.label} has one number for a whole row of months, and "
+                f"cannot be the {choice.role}. The months' own numbers are called "
+                f"{listing(map(repr, source.unpivoted))}. {role.advice('column', 'that')}."
+            )
+
+
+def refuse_periods_as_pumps(source: Source, times: Times) -> None:
+    """In a file of pumping, a column for each month, day or hour would pass for a pump."""
+    pumps = [pump.columns[0] for pump in source.layout.every("pumping") if pump.how == FILE_NAME]
+    for period, (count, days) in _IN_A_ROW.items() if len(pumps) >= _ENOUGH else ():
+        # One more column may be the total.
+        fits = len(pumps) in (count, count + 1) and (np.diff(np.unique(times)) >= days * DAY).all()
+        if fits or _series(source, MONTH_NAMES):
+            advice = _HOW_TO_NAME_MONTHS if period == "month" else "save it with a row for each"
+            raise InputError(
+                f"{source.name} may have a column for each {period} ({listing(pumps, 3)}). If so, "
+                f"{advice}. If they are bores, list them in pumps."
+            )
+
+
+def _spelling(name: str, names: Sequence[str]) -> str:
+    """``J`` must not find ``J (2)``, if that is another month."""
+    return re.escape(name) + (r"(?! \(\d\))" if f"{name} (2)" in names else "")
 
 
 def _series(source: Source, spellings: Sequence[str]) -> dict[str, Months]:
@@ -94,6 +148,12 @@ def _dates(source: Source, year: Hashable, order: list[int], stamp: str | None) 
         raise InputError(
             f"In {source.name}, each row of {year!r} spans two years, but the months do not show "
             "where the second starts. Put their columns in order of time."
+        )
+    if not start and not stamp and re.search(_OWN_YEAR, f"{year} {cells.dropna().iloc[0]}"):
+        raise InputError(
+            f"In {source.name}, the years in {year!r} may not start in January. Put the months' "
+            'columns in order of time or, if they are, give time = { stamp = "start" } in the '
+            "setting format."
         )
     first = parts["first"].astype("Int64") - (is_single & bool(start and stamp == "end"))
     return pd.DataFrame(
@@ -143,7 +203,9 @@ def _series_name(rest: str) -> str:
 
 def _with_days(source: Source, month: Hashable) -> Source:
     """A grid of daily values has a row for each day of the month, even for 30 February."""
-    if not (found := source.named(*NAMES["date_parts"]["day"])):
+    found = source.named(*NAMES["date_parts"]["day"])
+    found += [x for x in source.named("date") if mostly_match(sample(source.column(x)), r"\d\d?")]
+    if not found:
         return source
     assert source.rows is not None
     days, starts = source.numbers(found[0]), pd.to_datetime(source.frame[month], format="%Y-%m")

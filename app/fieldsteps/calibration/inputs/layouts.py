@@ -59,6 +59,7 @@ def unread_series(source: Source, more_than: int = 2) -> list[Hashable]:
         name
         for name in source.layout.left_over
         if not (name in _ADDED or name in times or is_nameless(name))
+        and (name in source.unpivoted or not source.unpivoted)
         and holds_numbers(column := source.column(name))
         and len(sample(column).unique()) > more_than
     ]

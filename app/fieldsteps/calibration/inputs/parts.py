@@ -8,15 +8,19 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.arrays import Integers, Times
-from fieldsteps.calibration.inputs.grids import HOW_TO_NAME_MONTHS
+from fieldsteps.calibration.inputs.grids import (
+    refuse_periods_as_pumps,
+    refuse_unread_grid,
+    refuse_yearly_series,
+)
 from fieldsteps.calibration.inputs.roles import SERIES
 from fieldsteps.calibration.inputs.series import DAY
 from fieldsteps.calibration.inputs.side_by_side import refuse_second_table
 from fieldsteps.errors import InputError, listing
 from fieldsteps.files.cells import any_match, sample
 from fieldsteps.files.labels import Labels, one_label, stacked_labels
-from fieldsteps.files.layout import FILE_NAME, Choice
-from fieldsteps.files.names import NAMES, name_key
+from fieldsteps.files.layout import Choice
+from fieldsteps.files.names import name_key
 from fieldsteps.files.row_times import read_like, read_times
 from fieldsteps.files.source import Source
 from fieldsteps.files.values import read_labels
@@ -53,6 +57,9 @@ class Part:
 def read_part(source: Source) -> Part:
     layout = source.layout
     time, start, end = layout.choices[0], layout.get("start"), layout.get("end")
+    refuse_yearly_series(source)
+    if not time.columns and not start:
+        refuse_unread_grid(source)
     ends, others = None, list(layout.choices[1:])
     # The bounds are whole times, or else times of day beside a date.
     are_clocks = start and any_match(sample(source.column(start.columns[0])), r"^\d\d?:")
@@ -73,7 +80,7 @@ def read_part(source: Source) -> Part:
         refuse_second_table(source.laid_out(layout.having([time, *others])), time)
         times, time, warnings = read_times(source, time, "local")
     source = source.laid_out(layout.having([time, *others])).noting(*warnings)
-    _refuse_months_as_pumps(source)
+    refuse_periods_as_pumps(source, times)
     members = one_label(None, len(source))
     if wide := [choice for choice in layout.choices if choice.terms.members]:
         members = stacked_labels([one_label(name, len(source)) for name in _members(source, wide)])
@@ -85,17 +92,6 @@ def read_part(source: Source) -> Part:
     scenarios = read_labels(source, scenario) if scenario else one_label(None, len(source))
     scenarios, rows = stacked_labels([scenarios] * copies), np.arange(len(members.codes))
     return Part(source, np.tile(times, copies), ends, members, scenarios, rows)
-
-
-def _refuse_months_as_pumps(source: Source) -> None:
-    """Beside a column of years, months of unknown names would pass for pumps with yearly totals."""
-    pumps = [pump.columns[0] for pump in source.layout.every("pumping") if pump.how == FILE_NAME]
-    has_years = source.layout.choices[0].columns == (*source.named(*NAMES["date_parts"]["year"]),)
-    if has_years and len(pumps) in (12, 13):
-        raise InputError(
-            f"{source.name} may have a column for each month ({listing(pumps, 3)}). If so, "
-            f"{HOW_TO_NAME_MONTHS}. If they are bores, list them in pumps."
-        )
 
 
 def _members(source: Source, wide: Sequence[Choice]) -> list[str]:

@@ -348,7 +348,13 @@ def _is_counted_negative(choice: Choice, readings: Readings) -> bool:
             '{ negative = "extraction" } in the setting format. If it is water put in, give '
             '"injection" instead.'
         )
-    return meaning == "extraction" and bool((values < 0).any())
+    if meaning == "extraction" and values.mean() > 0 and choice.how != OWN_FORMAT:
+        raise InputError(
+            f"{readings.label} is mostly positive, though the setting format says that negative "
+            "is extraction. If it is water put in, name each pump's column there. If not, keep "
+            "that format to the other files with files, or to the other pumps with column."
+        )
+    return meaning == "extraction"
 
 
 def _refuse_hinted_unit(part: Part, choice: Choice, label: str) -> None:
@@ -398,7 +404,10 @@ def _rivals(role: str, shares: list[Share], since: str) -> InputError:
     if role == "head":
         advice = f"Leave a file out or, if one is a river's, set river_column as in {names[-1]!r}."
     if role == "pumping":
-        advice = f"If they are different bores, set pumps to {','.join(s.stem for s in sources)}."
+        bores = [source.stem for source in sources]
+        if len(set(bores)) < len(bores):
+            bores = [str(share.choice.columns[0]) for share in shares]
+        advice = f"If they are different bores, set pumps to {','.join(bores)}."
     elif any(len(share.part.series) > 1 for share in shares):
         choose = BORES.role(role).advice("column", f"one of {listing(map(repr, names))}")
         advice = f"{choose}, and leave out any file that gives nothing else."

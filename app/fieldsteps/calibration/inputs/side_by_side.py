@@ -1,7 +1,8 @@
 """Tables that stand side by side in one file, each with its own dates."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,26 +12,46 @@ from fieldsteps.calibration.inputs.roles import BORES, SERIES
 from fieldsteps.calibration.inputs.series import DAY
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
-from fieldsteps.files.cells import as_arrow_text, mostly_match, sample, tidy
+from fieldsteps.files.cells import CellError, as_arrow_text, mostly_match, sample, tidy
 from fieldsteps.files.formats import stated_by
 from fieldsteps.files.layout import HEADER, OWN_FORMAT, SETTING, Choice
+from fieldsteps.files.names import NAMES, words
 from fieldsteps.files.roles import TIME
 from fieldsteps.files.row_times import read_times
-from fieldsteps.files.source import Source, not_there
+from fieldsteps.files.source import Source, not_there, without_totals
 from fieldsteps.files.terms import Statement, with_terms
 from fieldsteps.files.time_columns import every_way
-from fieldsteps.files.times import MOMENT, read_clock
+from fieldsteps.files.times import MOMENT, MONTH, SHORT_MONTH, read_clock
+
+_DATES = f"{MOMENT}|{MONTH}|{SHORT_MONTH}"
+_TIME_NAMES = [*NAMES["time"]["usual"], *NAMES["date_parts"]["year"]]
+#: A copy of the dates may differ from them in so many rows.
+_TYPOS = 2
+#: A column with more cells than this that are no dates is taken for something else.
+_MOST_BAD_DATES = 10
 
 
-def tables_within(source: Source, settings: CalibrationSettings) -> list[Source]:
-    """A file's tables, each with its share of the layout. Most files have one."""
-    starts, header = stated_by(source.layout.own, "side_by_side"), [*source.table.columns]
-    if not starts:
-        return [source]
-    positions = {str(name): number for number, name in enumerate(header)}
-    if absent := [name for name in starts if name not in positions]:
-        raise not_there("Setting format has a side_by_side that names", absent[0], [source])
-    dates = sorted({positions[name] for name in starts})
+def tables_within(sources: Sequence[Source], settings: CalibrationSettings) -> list[Source]:
+    """The files' tables, each with its share of its file's layout. Most files have one."""
+
+    def absent(source: Source, starts: Sequence[str]) -> list[str]:
+        return [name for name in starts if name not in map(str, source.table.columns)]
+
+    declared = [stated_by(source.layout.own, "side_by_side") or () for source in sources]
+    tables = []
+    for source, starts in zip(sources, declared, strict=True):
+        # A format may be for every input, and only one of them has these tables.
+        users = [other for other, its in zip(sources, declared, strict=True) if its == starts]
+        if missed := min((absent(other, starts) for other in users), key=len):
+            raise not_there("Setting format has a side_by_side that names", missed[0], users)
+        is_one = not starts or absent(source, starts)
+        tables += [source] if is_one else _split(source, starts, settings)
+    return tables
+
+
+def _split(source: Source, starts: Sequence[str], settings: CalibrationSettings) -> list[Source]:
+    header = [*source.table.columns]
+    dates = [number for number, name in enumerate(header) if str(name) in starts]
     if len(dates) < 2:
         raise InputError("In the setting format, side_by_side needs every table's column of dates.")
     edges = [0, *dates[1:], len(header)]
@@ -49,6 +70,7 @@ def _table(
     rows = np.flatnonzero(np.any(filled, axis=0))
     places = rows if source.rows is None else source.rows[rows]
     table = replace(source, frame=source.table[columns].iloc[rows], rows=places)
+    table = without_totals(table, dates)
     time, *others = layout.choices
     warnings: list[str] = []
     if not (time.is_users and {*time.columns} <= {*columns}):
@@ -73,6 +95,7 @@ def refuse_second_table(source: Source, time: Choice) -> None:
         return
     taken = {name for choice in layout.choices for name in choice.columns}
     named = {name for way in every_way(source) for name in way.columns.values()}
+    named.update(source.named(*_TIME_NAMES), filter(_is_called_date, source.table.columns))
     # By the column of dates that starts each table: its first series.
     tables: dict[Hashable, Hashable] = {}
     dates, follows_dates = next(iter(time.columns), None), False
@@ -81,7 +104,7 @@ def refuse_second_table(source: Source, time: Choice) -> None:
             tables.setdefault(dates, name)
         is_free = name not in taken and column.dtype.name != "geometry"
         is_time = name in time.columns or (
-            is_free and (name in named or mostly_match(sample(column), MOMENT))
+            is_free and (name in named or mostly_match(sample(column), _DATES))
         )
         if is_time and not (follows_dates and _is_clock(source, name)):
             dates = name
@@ -101,18 +124,45 @@ def refuse_second_table(source: Source, time: Choice) -> None:
             )
 
 
+def _is_called_date(name: Hashable) -> bool:
+    """``Dip date`` is, and ``Year to date`` is not."""
+    return "date" in words(name) and "to" not in words(name)
+
+
 def _is_clock(source: Source, name: Hashable) -> bool:
     """Whether a column only completes the date before it."""
-    return not mostly_match(sample(source.column(name)), MOMENT)
+    return not mostly_match(sample(source.column(name)), _DATES)
 
 
 def _are_other_days(source: Source, name: Hashable, times: Times) -> bool:
     """Dates that come again and again, such as each row's month, are no table's own."""
-    try:
-        days = read_clock(source.column(name), None, "day-first").shown
-    except InputError:
-        return False
+    days = _days(source, name)
+    if np.isnat(days).all():
+        # A column that is called a date may be in a spelling that the format has yet to give.
+        cells = sample(source.column(name))
+        return _is_called_date(name) and len(cells) < 2 * len(cells.unique())
     are_known = ~np.isnat(days) & ~np.isnat(times)
     days, times = days[are_known], times[are_known]
-    are_near = abs(days - times) <= DAY
-    return bool(2 * are_near.sum() < len(days) < 2 * len(np.unique(days)))
+    # A row's own month or year starts before its date.
+    unit = next(u for u in ("Y", "M", "us") if (days == days.astype(f"M8[{u}]")).all())
+    are_far = (days < (times - DAY).astype(f"M8[{unit}]")) | (days > times + DAY)
+    return bool(are_far.sum() > _TYPOS and len(days) < 2 * len(np.unique(days)))
+
+
+def _days(source: Source, name: Hashable) -> Times:
+    """The dates that start at this column, as far as they can be read."""
+    column = source.column(name)
+    column = column.where(column.astype(str).str.contains(r"\d"))
+    if name in source.named(*NAMES["date_parts"]["year"]):
+        start = [*source.table.columns].index(name)
+        parts = source.table.iloc[:, start : start + 3].copy()
+        parts[name] = column
+        with suppress(InputError):
+            choice = Choice(TIME, (name,), HEADER)
+            return read_times(replace(source, frame=parts), choice, "local").times
+    for _ in range(_MOST_BAD_DATES):
+        try:
+            return read_clock(column, None, "day-first").shown
+        except CellError as error:
+            column = column.mask(column == column.iloc[error.row])
+    return np.full(len(column), np.datetime64("NaT", "us"))

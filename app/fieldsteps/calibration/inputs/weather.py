@@ -74,7 +74,11 @@ def _amounts(reader: SeriesReader, role: str, series: Series) -> Daily:
     if role == "evaporation" and (step >= 7 or readings.ends is not None):
         daily = _spread_evaporation(reader, series, readings)
     elif step > 1:
-        raise InputError(f"{daily.label} has a value every {step:g} days, and must be daily.")
+        raise InputError(
+            f"{daily.label} has a value every {step:g} days, and must be daily, since recharge "
+            "depends on how much falls at once. If dry days were left out, add them as 0. If "
+            "these are totals, use a daily record instead, such as a nearby gauge's."
+        )
     elif how and all("/" in unit for unit in series.units):
         daily = daily_means(readings)
     elif how == "summed":

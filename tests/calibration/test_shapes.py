@@ -364,3 +364,17 @@ def test_the_sign_of_one_file_is_not_forced_on_another(record_of):
     own = 'pumping = { column = "pumping (ML)", negative = "extraction" }'
     series = record_of(tables, own).forcing.series
     assert series["pumping_north"].mean() > 0 > series["pumping_south"].mean()
+
+
+def test_the_columns_of_dates_may_be_listed_in_any_case(record_of):
+    own = 'side_by_side = ["Date", "DATE (2)"]'
+    assert_same(record_of(beside(WEATHER, DIPS), own), record_of({}))
+
+
+@pytest.mark.parametrize("start", [0, 400])
+def test_a_row_of_units_over_a_column_that_is_mostly_empty(record_of, start):
+    dips = HEADS[start::14]
+    header, rows = WEATHER.merge(dips, how="left").to_csv(index=False).split("\n", 1)
+    tables = {"heads.csv": None, "weather.csv": f"{header}\n,mm,mm,ft\n{rows}"}
+    expected = record_of({"heads.csv": dips.rename(columns={"head": "head (ft)"})})
+    assert_same(record_of(tables), expected)

@@ -8,6 +8,7 @@ import pytest
 from fieldsteps import DivideSettings, InputError, cluster_divides
 from fieldsteps.divides.analysis import analyse
 from fieldsteps.divides.inputs.combine import read
+from fieldsteps.divides.inputs.modules import Module, module_named
 
 IS_WET = np.arange(40) % 2 == 1
 NOISE = np.random.default_rng(0).random((60, 40))
@@ -149,3 +150,8 @@ def test_every_published_attribute_has_a_plain_label(reference, name):
     source = read([reference / "divides" / f"{name}.gpkg"], settings)
     labels = [each.label for each in analyse(source, settings).result.clustering.divides.attributes]
     assert "soil conductivity" in labels and all(labels) and len(set(labels)) == len(labels)
+
+
+def test_a_module_is_known_in_full_width_letters():
+    wide = "".join(chr(ord(letter) + 0xFEE0) for letter in "TOPMODEL")
+    assert module_named(wide) == module_named("TOPMODEL") != Module("TOPMODEL", "TOPMODEL")

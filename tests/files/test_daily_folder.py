@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -117,8 +118,10 @@ def test_a_run_that_is_killed_at_any_step_can_be_repeated(out, run_killed, case)
             unsaid = {"a/summary.json": b""}
             assert files(out) | unsaid == twice | unsaid
             assert all(left[name] == once[name] for name in once)
-            marked = ["a/clusters.csv", "a/message.txt"]
-            assert all(files(out)[name] == once[name] for name in marked)
+            assert files(out)["a/clusters.csv"] == once["a/clusters.csv"]
+            # The repeat brings no newer fix, and says so before the same news.
+            message = re.sub(rb"^No newer fix.*\s*", b"", files(out)["a/message.txt"])
+            assert message == once["a/message.txt"]
     assert step > 2 * len(once)
 
 

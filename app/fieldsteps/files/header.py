@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import NamedTuple
 
 from fieldsteps.errors import InputError, counted, listing
@@ -248,6 +249,10 @@ def _has_row_names(header: Row, data: Sequence[Row], is_quoted: bool) -> bool:
 def rows_of_units(rows: Sequence[Row], header: int) -> list[int]:
     """The rows just under the header that describe the columns and hold no values."""
     valued, found = _valued_columns(rows[header:]), []
+    # A column that is mostly empty, as one of dips is beside daily rain, has a unit too.
+    if valued:
+        dense, below = set(valued), enumerate(zip_longest(*_body(rows[header:]), fillvalue=""))
+        valued = [n for n, cells in below if n in dense or not any(map(_is_name, cells))]
     for number in range(header + 1, len(rows) - 1):
         if not is_blank(rows[number]):
             if not _is_units(rows[number], valued):

@@ -35,7 +35,7 @@ def tables_within(sources: Sequence[Source], settings: CalibrationSettings) -> l
     """The files' tables, each with its share of its file's layout. Most files have one."""
 
     def absent(source: Source, starts: Sequence[str]) -> list[str]:
-        return [name for name in starts if name not in map(str, source.table.columns)]
+        return [name for name in starts if _position(source, name) is None]
 
     declared = [stated_by(source.layout.own, "side_by_side") or () for source in sources]
     tables = []
@@ -49,9 +49,15 @@ def tables_within(sources: Sequence[Source], settings: CalibrationSettings) -> l
     return tables
 
 
+def _position(source: Source, wanted: str) -> int | None:
+    header = [*source.table.columns]
+    found = [name for name in header if str(name) == wanted] or source.named(wanted)
+    return header.index(found[0]) if found else None
+
+
 def _split(source: Source, starts: Sequence[str], settings: CalibrationSettings) -> list[Source]:
     header = [*source.table.columns]
-    dates = [number for number, name in enumerate(header) if str(name) in starts]
+    dates = sorted({n for name in starts if (n := _position(source, name)) is not None})
     if len(dates) < 2:
         raise InputError("In the setting format, side_by_side needs every table's column of dates.")
     edges = [0, *dates[1:], len(header)]

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from fieldsteps.divides.engine.encodings import class_key
 from fieldsteps.files.names import name_key
 
 _NAMES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -33,7 +34,7 @@ def module_named(word: str, parameters: Collection[str] = ()) -> Module:
     found = [
         each
         for each in MODULES.values()
-        if name_key(word) in map(name_key, [each.name, each.type, *each.also])
+        if name_key(class_key(word)) in map(name_key, [each.name, each.type, *each.also])
     ]
     if len(found) < 2:
         return found[0] if found else Module(word, word)

@@ -10,8 +10,6 @@ import numpy as np
 from fieldsteps.arrays import Floats, Integers
 from fieldsteps.compiled import kernel
 
-_DRAWS = 200
-
 
 class Noise(NamedTuple):
     """Three variances, and the days in which the two processes fade to 1/e."""
@@ -34,9 +32,9 @@ class Noise(NamedTuple):
         states = _whiten(np.array([residuals]), *self.filter(days))[1][0]
         return np.exp(-leads[:, None] / np.array([self.quick_time, self.slow_time])) @ states
 
-    def draws(self, days: Integers) -> Floats:
+    def draws(self, days: Integers, count: int = 200) -> Floats:
         """Rows of such residuals, the same at every call."""
-        news = np.random.default_rng(0).normal(size=(_DRAWS, len(days)))
+        news = np.random.default_rng(0).normal(size=(count, len(days)))
         return _colour(news, *self.filter(days))
 
 

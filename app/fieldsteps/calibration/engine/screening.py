@@ -109,8 +109,11 @@ def _in_pile(heads: Floats, widths: Floats, reach: float, is_coarse: bool) -> Fl
     for width in widths:
         counts, first = _lowest_pile(levels, width)
         top = levels[first] + 1.5 * width
-        near = top + reach / 4 if width else distinct[distinct > top][:5].max(initial=top)
-        rival = counts[(levels > top) & (levels <= near)].max(initial=0)
+        above = distinct[distinct > top]
+        near = above[:1].max(initial=top + reach / 4) if width else above[:5].max(initial=top)
+        # Noise blurs a floor's edge, but a coarse gauge's next click is another level.
+        edge = levels[first] + width if is_coarse else top
+        rival = counts[(levels > edge) & (levels <= near)].max(initial=0)
         least = _COARSE_PILE * rival + _FEWEST_DRY if is_coarse else _PILE * rival
         if counts[first] >= max(_FEWEST_DRY, _DRY_SHARE * len(levels), least, 10 * first):
             return heads <= top

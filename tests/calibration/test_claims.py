@@ -119,6 +119,13 @@ def test_no_reference_well_is_taken_for_dry(reference, decimals):
         assert not on_floor(heads.to_numpy(), heads.index.to_numpy()).any(), well.name
 
 
+def test_a_coarse_gauge_that_spans_few_clicks_shows_no_floor():
+    days = np.arange(0, 1460, 7)
+    for seed in range(20):
+        heads = np.random.default_rng(seed).gamma(6, 0.035, len(days)).round(1)
+        assert not on_floor(heads, days).any()
+
+
 def test_no_recharge_is_given_by_a_soil_that_makes_water(bore):
     tiny = {"soil_capacity": 10, "soil_conductivity": 10_000, "drainage_exponent": 1}
     found = run("calibrate", bore, parameters=tiny, **QUICK)
@@ -159,6 +166,32 @@ def test_a_model_without_pumps_stops_unless_their_rates_stay(bore, before, after
     with pytest.raises(InputError, match="set pumping_column to none"):
         run("calibrate", bore.assign(pumping=after), model=model)
     run("calibrate", bore.assign(pumping=after), model=model, pumping_column="none")
+
+
+def test_a_saved_model_runs_on_the_files_that_it_was_calibrated_with():
+    bore, totals, _ = simulate_well_field()
+    settings = QUICK | {"structure": "soil+hantush"}
+    # The south bore starts in 2017.
+    early = run("calibrate", [bore, totals], settings, calibration_end="2016-12-31")
+    assert run("calibrate", [bore, totals], model=early).result.verdict.word == "poor"
+    pumped = simulate_bore(years=6, pumping=True)
+    told = run("calibrate", pumped, QUICK, pumping_column="none")
+    again = run("calibrate", pumped, model=told).frame
+    np.testing.assert_allclose(again["head_sim"], told.frame["head_sim"], atol=1e-6)
+
+
+def test_a_steady_pump_is_known_by_its_rate_and_not_its_monthly_totals():
+    bore, totals, _ = simulate_well_field()
+
+    def with_south_at(rate):
+        steady = rate * totals["date"].dt.day
+        column = totals.columns[-1]
+        return totals.assign(**{column: totals[column].where(totals["bore"] == "north", steady)})
+
+    model = run("calibrate", [bore, with_south_at(500)], QUICK, structure="soil+hantush")
+    run("calibrate", [bore, with_south_at(500)], model=model)
+    with pytest.raises(InputError, match="no drawdown for 'south'"):
+        run("calibrate", [bore, with_south_at(900)], model=model)
 
 
 @pytest.fixture(scope="module")

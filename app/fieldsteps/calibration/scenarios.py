@@ -95,7 +95,9 @@ def _end(plans: Plans) -> np.datetime64:
 def _require_known_pumps(record: BoreRecord, model: FittedModel, compares: bool) -> None:
     """A pump that the model lacks would seem to make no difference."""
     left_out = [x for x in record.forcing.pumps if compares and x not in model.history.pumps]
-    if unknown := record.unread_pumps + [name for name in left_out if record.rates(name).any()]:
+    # An earlier release's model does not say which pumps it was meant to lack.
+    unread = record.unread_pumps if compares or model.parameter_errors else []
+    if unknown := unread + [name for name in left_out if record.rates(name).any()]:
         others = (
             "list only the other bores in pumps"
             if model.history.pumps

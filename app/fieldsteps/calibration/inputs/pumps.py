@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from fieldsteps.calibration.inputs.forcing import LONGEST_GAP, WEATHER
 from fieldsteps.calibration.inputs.layouts import short_name
 from fieldsteps.calibration.inputs.periods import Spread
 from fieldsteps.calibration.inputs.pump_rates import daily_rate
+from fieldsteps.calibration.inputs.roles import Remembered
 from fieldsteps.calibration.inputs.series import DAY, Daily, completed
 from fieldsteps.calibration.inputs.series_reader import Finder, Series, SeriesReader
 from fieldsteps.errors import InputError, did_you_mean, listing
@@ -21,6 +23,8 @@ from fieldsteps.files.units import METRES
 from fieldsteps.files.values import read_numbers
 
 Distances = Mapping[str, float | None]
+#: Among a saved model's columns, the key of a bore that it lacks or, alone, of all such bores.
+_UNUSED = "unused_pump"
 
 
 def own_name(name: str, kind: str) -> str:
@@ -77,12 +81,14 @@ def read_pumps(
 
 def unused_pumps(reader: SeriesReader) -> dict[str, str]:
     """For a saved model: the rate of each steady bore, and ``any`` for each that was left out."""
+    if any(part.source.layout.is_declined("pumping") for part in reader.table.parts):
+        return {_UNUSED: "any"}
     found = {}
     for name in reader.names("pumping"):
         if (series := reader.used.get(("pumping", name))) is None:
-            found[f"unused_pump:{name}"] = "any"
-        elif not np.ptp(rates := series.readings.values):
-            found[f"unused_pump:{name}"] = str(rates[0])
+            found[f"{_UNUSED}:{name}"] = "any"
+        elif rate := _steady_rate(reader, series):
+            found[f"{_UNUSED}:{name}"] = rate
     return found
 
 
@@ -95,14 +101,29 @@ def unread_pumps(reader: SeriesReader, compares: bool) -> list[str]:
     listed = {short_name(name) for name in reader.settings.pumps}
     aside, found = replace(reader, used={}, warnings=[]), []
     for name in reader.names("pumping") if compares or reader.settings.model else []:
-        known = "0.0" if compares else reader.remembered.columns.get(f"unused_pump:{name}", "0.0")
+        known = "0" if compares else _known_rate(reader.remembered, name)
         is_left_out = known == "any" or (listed and short_name(name) not in listed)
         if is_left_out or ("pumping", name) in reader.used:
             continue
-        series = aside.read("pumping", name)
-        if series and set(map(str, np.unique(series.readings.values) + 0.0)) != {known}:
+        if (series := aside.read("pumping", name)) and _steady_rate(aside, series) != known:
             found.append(name)
     return found
+
+
+def _known_rate(saved: Remembered, name: str) -> str:
+    """The rate at which a saved model can do without a bore."""
+    # A bore that was seen to change after the calibration heads has already lowered the verdict.
+    was_met = name in saved.names("pumping") or _UNUSED in saved.columns
+    return saved.columns.get(f"{_UNUSED}:{name}", "any" if was_met else "0")
+
+
+def _steady_rate(reader: SeriesReader, series: Series) -> str | None:
+    """In m³/d, if it never varies. The totals of a steady bore vary with the month's length."""
+    rates = series.readings.values
+    # Plans that differ have no one daily rate.
+    with suppress(InputError):
+        rates = daily_rate(replace(reader, warnings=[]), series, None).daily.values
+    return None if np.ptp(rates) else f"{rates[0] + 0.0:.4g}"
 
 
 def _chosen(reader: SeriesReader, saved: Distances | None) -> dict[str, str]:

@@ -6,6 +6,7 @@ The tests hold them to scikit-learn's, which take longer to import than these do
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from fieldsteps.arrays import Codes, Floats, Integers, Singles
@@ -45,10 +46,13 @@ class Trees(NamedTuple):
             spans=np.empty((most, 2), np.int64),
             untried=np.arange(rows.shape[1]),
             sums=np.empty((2, targets.shape[1])),
-            state=np.random.default_rng(seed).integers(2**62, size=1),
+            state=np.random.default_rng(seed).integers(2**64, size=1, dtype=np.uint64),
         )
         count = _grow(work, *trees)
-        return cls(trees.roots, *(each[:count].copy() for each in trees[1:]))
+        roots, children, columns, thresholds = trees
+        return cls(
+            roots, children[:count].copy(), columns[:count].copy(), thresholds[:count].copy()
+        )
 
     def are_sound(self, width: int) -> bool:
         """Whether every row of this width reaches a leaf. The kernel trusts that."""
@@ -98,8 +102,8 @@ class _Workspace(NamedTuple):
     untried: Integers
     #: Each target's sum over a node's rows, and over those below a threshold.
     sums: Floats
-    #: Of the random numbers.
-    state: Integers
+    #: Of the random numbers. It is unsigned, because numba assumes that no signed sum overflows.
+    state: NDArray[np.uint64]
 
 
 @kernel
@@ -180,10 +184,10 @@ def _sum_below(
 
 
 @subroutine
-def _uniform(state: Integers) -> float:
+def _uniform(state: NDArray[np.uint64]) -> float:
     """From 0 to under 1, by Knuth's linear congruential generator."""
-    state[0] = state[0] * 6364136223846793005 + 1442695040888963407
-    return ((state[0] >> 32) + 2**31) / 2**32
+    state[0] = state[0] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return (state[0] >> np.uint64(32)) / 2**32
 
 
 @kernel

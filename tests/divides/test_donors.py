@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fieldsteps
-from benchmarks.regionalization_skill import compare, landscape
+from benchmarks.regionalization_skill import compare, gauged_rows, landscape, simulate
 from data.simulate_divides import simulate_divides, simulate_gauges
 from fieldsteps import InputError
 from fieldsteps.divides.engine.constraints import Constraints
@@ -33,6 +33,8 @@ def estimate(gauges, **settings):
         ("kge_calibrated", -0.8, 0.7, {}),
         ("kgeval", -0.8, 0.7, {}),
         *[("rmse", bad, 1.5, {"score_column": "rmse"}) for bad in [np.inf, 9999, 1e10, -1]],
+        ("MARE", -9999, 0.2, {"score_column": "MARE"}),
+        ("Fehler", 0.95, 0.2, {"score_column": "Fehler", "score_kind": "1-efficiency"}),
         ("best_score", 0.95, 0.2, {"score_column": "best_score", "score_kind": "1-efficiency"}),
     ],
 )
@@ -51,6 +53,19 @@ def test_a_score_of_unknown_direction_stops_the_run(name):
     for settings in [{}, {"score_column": name}]:
         with pytest.raises(InputError, match="which way is better"):
             estimate(GAUGES.rename(columns={"kge": name}), **settings)
+
+
+@pytest.mark.parametrize("name", ["Fehler", "FAR", "MSOF"])
+def test_a_chosen_score_is_not_assumed_to_be_best_when_highest(name):
+    with pytest.raises(InputError, match=r"which way is better.* score_kind"):
+        estimate(GAUGES.rename(columns={"kge": name}), score_column=name)
+
+
+@pytest.mark.parametrize("name", ["MARE", "FHV"])
+def test_the_run_with_the_least_error_is_the_best(name):
+    good = GAUGES.drop(columns="kge").assign(**{name: 0.1})
+    runs = pd.concat([good, good.assign(X1=2900.5, **{name: 0.9})])
+    assert estimate(runs, score_column=name).frame.X1_upper.max() <= GAUGES.X1.max()
 
 
 @pytest.mark.parametrize("name", ["rmse", "logNSE", "kge_np", "r2"])
@@ -90,12 +105,12 @@ def test_the_run_asks_for_a_score_that_it_cannot_tell(name, others, message):
     assert found.X1_upper.max() <= GAUGES.X1[~IS_BAD].max()
 
 
-@pytest.mark.parametrize("is_long", [False, True])
+@pytest.mark.parametrize("long_keys", [None, ["gauge_id", "Guete"], ["gauge_id"]])
 @pytest.mark.parametrize(("bad", "good"), [(0.1, 0.7), (85, 12), (-3, -1)])
-def test_the_run_asks_about_an_unknown_column_whatever_its_values(bad, good, is_long):
+def test_the_run_asks_about_an_unknown_column_whatever_its_values(bad, good, long_keys):
     gauges = SPOILT.assign(Guete=np.where(IS_BAD, bad, good))
-    if is_long:
-        gauges = gauges.melt(["gauge_id", "Guete"], var_name="parameter")
+    if long_keys:
+        gauges = gauges.melt(long_keys, var_name="parameter")
     with pytest.raises(InputError, match=r"what these hold: 'Guete'.* set score_column to none"):
         estimate(gauges)
     assert estimate(gauges, score_column="none").frame.X1_upper.max() == 2900.5
@@ -273,6 +288,16 @@ def test_the_report_says_that_its_skill_does_not_cover_flagged_divides():
     assert count > 0 and said in outcome.files()["report.html"].decode()
 
 
+@pytest.mark.parametrize("is_one_sided", [False, True])
+def test_the_report_warns_that_its_margin_may_fail_far_from_the_gauges(is_one_sided):
+    random = np.random.default_rng(0)
+    divides, truth = simulate(random, 1000)
+    rows = gauged_rows(divides, "In one corner" if is_one_sided else "Anywhere", random, 100)
+    gauges = truth.iloc[rows].assign(gage_id=divides.divide_id, kge=0.7)
+    outcome = fieldsteps.run("divides", divides, gauges=gauges, clusters=2, max_clusters=2)
+    assert ("lower than the margin" in outcome.files()["report.html"].decode()) == is_one_sided
+
+
 def test_the_stated_skill_is_low_where_the_ungauged_divides_differ_little():
     # Rain explains the gauges well, but the ungauged divides all have much the same.
     random = np.random.default_rng(0)
@@ -296,6 +321,16 @@ def test_whole_percentages_keep_their_sum_though_failed_calibrations_break_it():
     assert {*outcome.frame.routing_estimate} == {1, 3}
     again = fieldsteps.run("divides", BASINS, model=outcome).frame
     assert again.A1_estimate.equals(outcome.frame.A1_estimate)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shares_with_two_decimals_have_a_sum_and_unrelated_numbers_have_none(seed):
+    random = np.random.default_rng(seed)
+    shares = random.dirichlet([6, 3, 1], 40).round(2)
+    values = np.column_stack([shares, random.uniform(size=(40, 15)).round(2)])
+    sums = Constraints.find(values, np.arange(18)).sums
+    assert [([*each.columns], each.total) for each in sums] == [([0, 1, 2], pytest.approx(1))]
+    assert not Constraints.find(values[:12, 3:], np.arange(15)).sums
 
 
 @pytest.mark.parametrize("prefix", ["is_", "way_"])

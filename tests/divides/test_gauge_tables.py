@@ -120,7 +120,7 @@ def test_models_and_signatures_may_share_a_table(read):
     [
         ("one,two", "none", [], ["one", "two"]),
         ("one,two", "one,two", [], []),
-        ("one,two", "one", ["two"], []),
+        ("hbv,two", "hbv", ["two"], []),
         ("hbv,mine", "hbv,mine", [], []),
         ("q_mean,mine", "None", [], ["q_mean", "mine"]),
         ("X1,mine", "none", ["X1", "mine"], []),

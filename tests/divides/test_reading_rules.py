@@ -261,7 +261,9 @@ def test_a_side_tables_own_name_for_the_gauge_can_be_declared(basins, gauges, sa
 def test_a_format_sorts_the_columns_of_gauges(basins, gauges, save):
     table = gauges.rename(columns={"kge": "guete"}).assign(q_mean=NOISE[0], seconds=NOISE[1])
     own = 'files = "g.csv"\nscore = "guete"\nparameters = "X1"\nsignatures = "q_mean"'
-    found = gauged(basins, gauges=save("g.csv", table), format=save("own.toml", own))
+    files = {"gauges": save("g.csv", table), "format": save("own.toml", own)}
+    assert "score_kind" in stop(gauged, basins, **files)
+    found = gauged(basins, **files, score_kind="efficiency")
     np.testing.assert_allclose(found.efficiencies, gauges.kge)
     assert (list(found.parameters), list(found.signatures)) == (["X1"], ["q_mean"])
 

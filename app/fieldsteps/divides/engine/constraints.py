@@ -10,6 +10,8 @@ from fieldsteps.divides.engine.kriging import gap_patterns
 
 #: A sum is fixed if it varies this little beside its terms. That allows for rounded values.
 _ROUNDING = 0.03
+#: Shares with two decimals vary more. Among this many gauges, chance does not come even that close.
+_COARSE_ROUNDING, _FEWEST_FOR_COARSE = 0.25, 12
 #: At fewer gauges than these, chance alone would often give one.
 _FEWEST_FOR_SUMS, _FEWEST_FOR_ORDERS = 3, 5
 #: Ordered values stay apart by this share of their size, so that rounding cannot swap them.
@@ -108,6 +110,7 @@ def _sums(given: Floats, columns: Integers) -> Iterator[FixedSum]:
     spreads = values.std(axis=0)
     scaled = np.linalg.qr((values - values.mean(axis=0)) / spreads, "r") / len(values) ** 0.5
     unexplained = 1 / np.linalg.inv(scaled.T @ scaled + 1e-4 * np.eye(len(columns))).diagonal()
+    rounding = _ROUNDING if len(values) < _FEWEST_FOR_COARSE else _COARSE_ROUNDING
     for n in np.flatnonzero(unexplained < 0.01):
         # A term falls by what the others rise. Slopes of one sign find them even from few gauges.
         others = scaled * (np.arange(len(columns)) != n)
@@ -116,6 +119,6 @@ def _sums(given: Floats, columns: Integers) -> Iterator[FixedSum]:
         is_term = abs(slopes - 1) < 0.3
         for terms in map(np.flatnonzero, [is_term, is_term & (spreads > spreads[n] / 100)]):
             totals = given[:, columns[terms]].sum(axis=1)
-            if np.nanstd(totals) < _ROUNDING * spreads[terms].min():
+            if np.nanstd(totals) < rounding * spreads[terms].min():
                 yield FixedSum(columns[terms], float(np.nanmedian(totals)))
                 break

@@ -52,6 +52,8 @@ class GaugeTable(NamedTuple):
     efficiencies: pd.DataFrame
     parameters: pd.DataFrame
     signatures: pd.DataFrame
+    #: The columns that ``score_column`` may name. A long table has its parameters among them.
+    columns: list[Hashable]
     #: What the run asks if no table has a score: empty unless a column here could be one.
     question: str
 
@@ -151,8 +153,14 @@ def _read_wide(
             f"Columns {listing(map(repr, compared))} of {source.name} could each be the score. "
             "Set score_column to one of them."
         )
-    if settings.score_kind is None and (unsaid := [*filter(scores.is_unclear, compared)]):
-        raise InputError(_about_score(source, unsaid[0]))
+    unsaid = [*filter(scores.is_unclear, compared)]
+    if len(compared) == 1 and not (measure or scores.is_score(compared[0])):
+        unsaid = [name for name in compared if not scores.names_a_model(name)]
+    if unsaid and settings.score_kind is None:
+        raise InputError(
+            f"The name of column {unsaid[0]!r} of {source.name} does not say which way is better. "
+            f"Set score_column to {unsaid[0]}, and {_KINDS}."
+        )
     for name in filter(scores.is_unclear, compared if measure == "error" else []):
         if cells[name].median() < 0:
             raise InputError(
@@ -229,6 +237,7 @@ def _read_wide(
         _efficiency_rows(source, keys, cells[screening], measure),
         parameters,
         signatures.assign(formulation=""),
+        list(source.table),
         question,
     )
 

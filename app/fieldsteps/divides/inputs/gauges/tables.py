@@ -101,7 +101,7 @@ def read_gauged(
 
 def _require_scores(settings: DivideSettings, tables: list[GaugeTable]) -> None:
     """Stop if a setting about scores would have no effect, or a score may have been missed."""
-    columns = [name for table in tables for name in table.source.table.columns]
+    columns = [name for table in tables for name in table.columns]
     named = None if declines_scores(settings) else settings.score_column
     for chosen in named.split(",") if named else ():
         if not tables:

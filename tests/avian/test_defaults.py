@@ -56,13 +56,18 @@ def test_one_file_without_behaviour_among_others_has_it_inferred(visits):
     assert found["behav"].tolist() == ["SFeeding"] * 4 + ["SResting"] * 4
 
 
-def test_runs_go_on_inferring_for_the_saved_fixes_of_a_raw_file(visits):
+@pytest.mark.parametrize("asked", [None, True])
+def test_runs_go_on_inferring_for_the_saved_fixes_of_a_raw_file(visits, asked):
     flight = visits(("a", 0, 0)).drop(columns="behav").assign(**{"ground-speed": [9, 8, 9, 8]})
-    run = fieldsteps.run("avian", flight)
+    run = fieldsteps.run("avian", flight, infer_behaviour=asked)
+    run = fieldsteps.run("avian", flight[:0], previous=run)
+    assert run.tables["clusters"].empty
     for day in [1, 2]:
         run = fieldsteps.run("avian", visits(("a", day, 5000)), previous=run)
         assert run.tables["clusters"]["fixes"].tolist() == [4 * day]
         assert not any("changed" in warning for warning in run.warnings)
+    stopped = fieldsteps.run("avian", visits(("a", 3, 5000)), previous=run, infer_behaviour=False)
+    assert stopped.summary["settings"]["infer_behaviour"] is False
 
 
 @pytest.mark.parametrize("rows", [0, 8])

@@ -65,15 +65,14 @@ def _prepare(tracks: Tracks, settings: AvianSettings) -> _Prepared:
     for side in notes.sources:
         source = source.noting(*side.warnings, layouts=side.layouts)
     source = source.noting(*require_format_used(settings, source.layouts))
-    today = read_fixes(tracks, settings)
-    previous = read_previous(tracks, settings.inferring(tracks.infers))
-    # The saved fixes of a file without the column still need their behaviour.
-    goes_on = bool(previous and previous.infers_unasked) and settings.infers(has_behav=False)
-    settings = settings.inferring(tracks.infers or goes_on)
-    if settings.infers_unasked:
+    if tracks.infers and settings.infer_behaviour is None:
         source = source.noting(
             "Where there was no behav column, stops were told from flight by the birds' speed."
         )
+    today, previous = read_fixes(tracks, settings), read_previous(tracks, settings)
+    # Inferred behaviour is not saved, so the earlier run's fixes need it again.
+    has_inferred = bool(previous and previous.settings.get("infer_behaviour"))
+    settings = settings.inferring(tracks.infers or settings.infers(has_behav=not has_inferred))
     return _Prepared(source, make_record(today, previous, settings), notes, settings)
 
 

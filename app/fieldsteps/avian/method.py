@@ -230,5 +230,7 @@ def _warnings(fixes: Fixes, record: TrackRecord, start: int, settings: AvianSett
         )
     if settings.behavsystem and fixes.behaviours and (fixes.behaviours.codes < 0).all():
         effect = "nothing was clustered" if settings.rules == "r-app" else "every fix took part"
-        warnings.append(f"The behav column is empty, so {effect}.")
+        warnings.append(
+            f"The behav column is empty, so {effect}. To fill it, turn on infer_behaviour."
+        )
     return warnings

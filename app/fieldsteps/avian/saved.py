@@ -77,7 +77,6 @@ def previous_bytes(register: SiteRegister, alarms: dict[str, Alarm]) -> History:
         "checkpoint": checkpoint._asdict(),
         "settings": shaping_settings(register.settings),
         "is_continued": previous is not None,
-        "infers_unasked": register.settings.infers_unasked,
         "alarms": alarms,
         "mortality": fixes.mortality,
         "former_names": register.record.former_names,
@@ -310,7 +309,6 @@ def _with_format_3(
         alarms={bird: Alarm(*alarm) for bird, alarm in stamp["alarms"].items()},
         mortality={bird: Signal(*signal) for bird, signal in stamp["mortality"].items()},
         former_names={old: (new, end) for old, (new, end) in stamp.get("former_names", {}).items()},
-        infers_unasked=bool(stamp.get("infers_unasked")),
         news=News(*stamp["news"]),
         inherited=inherited,
     )
@@ -321,7 +319,8 @@ def _from_format_2(previous: Previous, stamp: dict[str, Any], settings: AvianSet
     order = np.lexsort((saved.times, saved.tracks.codes))
     space, points = true_metres(saved.degrees[:, 0], saved.degrees[:, 1], DEGREES)
     fixes = Fixes(order, saved.times, points, space, saved.tracks, saved.behaviours, saved.speeds)
-    fixes = infer_behaviour(fixes.take(order), settings)
+    # Its totals were measured with the behaviour that it inferred then.
+    fixes = infer_behaviour(fixes.take(order), settings.model_copy(update=previous.settings))
     totals = previous.sites.drop(columns=["clust_id", "number"])
     return replace(
         previous,

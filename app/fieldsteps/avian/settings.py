@@ -121,8 +121,8 @@ class AvianSettings(Settings):
     infer_behaviour: bool | None = Field(
         default=None,
         title="Infer behaviour",
-        description="Give each row without a behav one, from its speed and the sun. Empty: only "
-        "if behaviour is used and a file has no behav column.",
+        description="Give each row without a behav one, from its speed and the sun. Empty: yes "
+        "if behaviour is used, and a file has no behav column or the previous run inferred it.",
     )
     travelcut: float = Field(
         default=3.0,
@@ -266,10 +266,6 @@ class AvianSettings(Settings):
         decided = self.model_copy(update={"infer_behaviour": infers})
         decided.model_fields_set.discard("infer_behaviour")
         return decided
-
-    @property
-    def infers_unasked(self) -> bool:
-        return bool(self.infer_behaviour) and "infer_behaviour" not in self.model_fields_set
 
     @field_validator("as_of", mode="wrap")
     @classmethod

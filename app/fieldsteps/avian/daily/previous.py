@@ -101,8 +101,6 @@ class Previous:
     mortality: dict[str, Signal] = field(default_factory=dict)
     #: Each name that was replaced, with the present one and the record's end at the time.
     former_names: dict[str, tuple[str, int]] = field(default_factory=dict)
-    #: Whether it inferred behaviour because a file, then or earlier, had no column of it.
-    infers_unasked: bool = False
     news: News | None = None
     inherited: Inherited | None = None
     #: The checksum of the file that it was read from.

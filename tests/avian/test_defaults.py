@@ -51,6 +51,15 @@ def test_a_file_without_behaviour_has_it_inferred(tracks):
             cluster_avian(raw, settings)
 
 
+def test_fixes_too_sparse_to_infer_from_are_not_silently_left_out(visits):
+    nest = visits(*(("a", day, 0) for day in range(0, 20, 2)))[::4].drop(columns="behav")
+    with pytest.raises(InputError, match=r"too sparse .* 10 of 10 "):
+        cluster_avian(nest)
+    assert set(cluster_avian(nest, {"behavsystem": False})["clust_id"]) == {"A.1"}
+    assert set(cluster_avian(nest, {"infer_behaviour": True})["behav"]) == {"Unknown"}
+    assert set(cluster_avian(nest[:1])["behav"]) == {"Unknown"}
+
+
 def test_one_file_without_behaviour_among_others_has_it_inferred(visits):
     found = cluster_avian([visits(("a", 0, 0)), visits(("b", 0.4, 0)).drop(columns="behav")])
     assert found["behav"].tolist() == ["SFeeding"] * 4 + ["SResting"] * 4

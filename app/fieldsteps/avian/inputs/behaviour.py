@@ -7,7 +7,9 @@ import numpy as np
 from fieldsteps.avian.engine import movement
 from fieldsteps.avian.engine.sun import sun_at
 from fieldsteps.avian.inputs.fixes import Fixes
+from fieldsteps.avian.inputs.times import DAY
 from fieldsteps.avian.settings import AvianSettings
+from fieldsteps.errors import InputError
 from fieldsteps.files.labels import Labels, one_label
 
 #: Within this many metres the sun rises at the same time, to a few seconds.
@@ -40,3 +42,18 @@ def infer_behaviour(fixes: Fixes, settings: AvianSettings) -> Fixes:
         travelling,
     )
     return replace(fixes, behaviours=Labels(names, codes))
+
+
+def require_frequent_fixes(given: Fixes, inferred: Fixes, settings: AvianSettings) -> None:
+    """Refuse a whole window or more of tracks if inference would leave out most of their fixes."""
+    assert inferred.behaviours is not None
+    is_lone = inferred.behaviours.among("Unknown")
+    if given.behaviours:
+        is_lone &= given.behaviours.codes < 0
+    if 2 * is_lone.sum() > len(is_lone) and np.ptp(given.times) >= settings.clusterwindow * DAY:
+        raise InputError(
+            f"There is no behav column, and the fixes are too sparse to tell stops from flight: "
+            f"{is_lone.sum():,} of {len(is_lone):,} have no other of their bird within 24 hours. "
+            "To cluster all fixes, turn behavsystem off. To leave those out, turn on "
+            "infer_behaviour."
+        )

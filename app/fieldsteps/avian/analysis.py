@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.avian.daily.joining import TrackRecord, make_record
-from fieldsteps.avian.inputs.behaviour import infer_behaviour
+from fieldsteps.avian.inputs.behaviour import infer_behaviour, require_frequent_fixes
 from fieldsteps.avian.inputs.field_notes import FieldNotes, read_field_notes
 from fieldsteps.avian.inputs.fixes import Fixes, read_fixes
 from fieldsteps.avian.inputs.tracks import Tracks
@@ -30,8 +30,12 @@ class _Prepared(NamedTuple):
 
 
 def analyse(tracks: Tracks, settings: AvianSettings) -> Outcome[AvianResult]:
+    is_unasked = tracks.infers and settings.infer_behaviour is None
     source, record, notes, settings = _prepare(tracks, settings)
     fixes = infer_behaviour(record.fixes, settings)
+    # A daily run goes on regardless, since its alarms need no behaviour.
+    if is_unasked and record.previous is None:
+        require_frequent_fixes(record.fixes, fixes, settings)
     register = name_clusters(fixes, record, cluster_fixes(fixes, record, settings), settings)
 
     cluster_of_row = fixes.for_rows(register.sites.cluster_of, len(source))
@@ -65,15 +69,14 @@ def _prepare(tracks: Tracks, settings: AvianSettings) -> _Prepared:
     for side in notes.sources:
         source = source.noting(*side.warnings, layouts=side.layouts)
     source = source.noting(*require_format_used(settings, source.layouts))
-    today = read_fixes(tracks, settings)
-    previous = read_previous(tracks, settings.inferring(tracks.infers))
-    # The saved fixes of a file without the column still need their behaviour.
-    goes_on = bool(previous and previous.infers_unasked) and settings.infers(has_behav=False)
-    settings = settings.inferring(tracks.infers or goes_on)
-    if settings.infers_unasked:
+    if tracks.infers and settings.infer_behaviour is None:
         source = source.noting(
             "Where there was no behav column, stops were told from flight by the birds' speed."
         )
+    today, previous = read_fixes(tracks, settings), read_previous(tracks, settings)
+    # Inferred behaviour is not saved, so the earlier run's fixes need it again.
+    has_inferred = bool(previous and previous.settings.get("infer_behaviour"))
+    settings = settings.inferring(tracks.infers or settings.infers(has_behav=not has_inferred))
     return _Prepared(source, make_record(today, previous, settings), notes, settings)
 
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fieldsteps.files.reading import read_table
     from fieldsteps.outcome import Outcome
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AvianSettings",
     "CalibrationSettings",

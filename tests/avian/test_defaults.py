@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -53,11 +54,22 @@ def test_a_file_without_behaviour_has_it_inferred(tracks):
 
 def test_fixes_too_sparse_to_infer_from_are_not_silently_left_out(visits):
     nest = visits(*(("a", day, 0) for day in range(0, 20, 2)))[::4].drop(columns="behav")
-    with pytest.raises(InputError, match=r"too sparse .* 10 of 10 "):
+    with pytest.raises(InputError, match=r"10 of 10 .* too sparse"):
         cluster_avian(nest)
     assert set(cluster_avian(nest, {"behavsystem": False})["clust_id"]) == {"A.1"}
     assert set(cluster_avian(nest, {"infer_behaviour": True})["behav"]) == {"Unknown"}
     assert set(cluster_avian(nest[:1])["behav"]) == {"Unknown"}
+
+
+def test_imprecise_positions_of_a_sitting_bird_do_not_pass_for_flight():
+    errors = np.random.default_rng(0).normal(0, 0.01, (2, 240))
+    times = pd.date_range("2024-03-01", periods=240, freq="h", tz="UTC")
+    nest = pd.DataFrame({"bird": "a", "time": times, "lon": 14 + errors[0], "lat": errors[1] - 19})
+    with pytest.raises(InputError, match="too imprecise"):
+        cluster_avian(nest)
+    assert cluster_avian(nest, {"behavsystem": False})["clust_id"].notna().mean() > 0.5
+    flight = cluster_avian(nest.assign(**{"ground-speed": 10 + errors[0]}))
+    assert set(flight["behav"]) == {"STravelling"}
 
 
 def test_one_file_without_behaviour_among_others_has_it_inferred(visits):

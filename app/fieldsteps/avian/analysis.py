@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fieldsteps.avian.daily.joining import TrackRecord, make_record
-from fieldsteps.avian.inputs.behaviour import infer_behaviour, require_frequent_fixes
+from fieldsteps.avian.inputs.behaviour import infer_behaviour, require_enough_stops
 from fieldsteps.avian.inputs.field_notes import FieldNotes, read_field_notes
 from fieldsteps.avian.inputs.fixes import Fixes, read_fixes
 from fieldsteps.avian.inputs.tracks import Tracks
@@ -35,7 +35,7 @@ def analyse(tracks: Tracks, settings: AvianSettings) -> Outcome[AvianResult]:
     fixes = infer_behaviour(record.fixes, settings)
     # A daily run goes on regardless, since its alarms need no behaviour.
     if is_unasked and record.previous is None:
-        require_frequent_fixes(record.fixes, fixes, settings)
+        require_enough_stops(record.fixes, fixes, settings)
     register = name_clusters(fixes, record, cluster_fixes(fixes, record, settings), settings)
 
     cluster_of_row = fixes.for_rows(register.sites.cluster_of, len(source))

@@ -14,6 +14,8 @@ from fieldsteps.files.labels import Labels, one_label
 
 #: Within this many metres the sun rises at the same time, to a few seconds.
 _SAME_SUNRISE = 1000.0
+#: GPS tracks of vultures and storks lose up to half of their fixes, and an Argos track nine tenths.
+_MOST_LEFT_OUT = 2 / 3
 _INFERRED = ["SResting", "SRoosting", "STravelling", "Unknown"]
 
 
@@ -44,16 +46,19 @@ def infer_behaviour(fixes: Fixes, settings: AvianSettings) -> Fixes:
     return replace(fixes, behaviours=Labels(names, codes))
 
 
-def require_frequent_fixes(given: Fixes, inferred: Fixes, settings: AvianSettings) -> None:
-    """Refuse a whole window or more of tracks if inference would leave out most of their fixes."""
+def require_enough_stops(given: Fixes, inferred: Fixes, settings: AvianSettings) -> None:
+    """Refuse a whole window or more of tracks if their positions alone show hardly any stops."""
     assert inferred.behaviours is not None
-    is_lone = inferred.behaviours.among("Unknown")
+    is_left_out = inferred.behaviours.among("STravelling", "Unknown")
     if given.behaviours:
-        is_lone &= given.behaviours.codes < 0
-    if 2 * is_lone.sum() > len(is_lone) and np.ptp(given.times) >= settings.clusterwindow * DAY:
+        is_left_out &= given.behaviours.codes < 0
+    if given.speeds is not None:
+        is_left_out &= np.isnan(given.speeds)
+    count, total = is_left_out.sum(), len(is_left_out)
+    if count > _MOST_LEFT_OUT * total and np.ptp(given.times) >= settings.clusterwindow * DAY:
         raise InputError(
-            f"There is no behav column, and the fixes are too sparse to tell stops from flight: "
-            f"{is_lone.sum():,} of {len(is_lone):,} have no other of their bird within 24 hours. "
-            "To cluster all fixes, turn behavsystem off. To leave those out, turn on "
-            "infer_behaviour."
+            f"There is no behav column, and inferring it would leave out {count:,} of {total:,} "
+            "fixes. They may be too sparse to tell stops from flight, or too imprecise, as Argos "
+            "positions are. To cluster all fixes, turn behavsystem off. To leave those out, turn "
+            "on infer_behaviour."
         )

@@ -306,6 +306,25 @@ def test_a_second_table_whose_dates_part_late_or_have_a_slip(record_of, heads):
     advice(record_of, tables, says=r'side_by_side = \["date", "dipped"\]')
 
 
+@pytest.mark.parametrize("spelling", ["serial", "%Y-%j", "week %W of %Y"])
+def test_a_shorter_table_is_found_however_its_dates_are_spelt(record_of, spelling):
+    serial = (DIPS["date"] - pd.Timestamp("1899-12-30")).dt.days.astype("Int64")
+    dipped = serial if spelling == "serial" else DIPS["date"].dt.strftime(spelling)
+    heads = pd.DataFrame({"dipped": dipped, "head": DIPS["head"]})
+    advice(record_of, beside(WEATHER, heads[["head", "dipped"]]), says="move each table's dates")
+    own = advice(record_of, beside(WEATHER, heads), says=r'side_by_side = \["date", "dipped"\]')
+    if spelling == "serial":
+        assert_same(record_of(beside(WEATHER, heads), own), record_of({}))
+
+
+@pytest.mark.parametrize("column", ["copy", "volts", "count"])
+def test_a_loggers_own_columns_may_end_with_its_heads(record_of, column):
+    heads = HEADS[:1200]
+    own = {"copy": heads["date"], "volts": 3.6 - heads.index / 10_000, "count": heads.index}
+    found = record_of(beside(WEATHER, heads[["head"]].assign(spare=own[column])))
+    assert_same(found, record_of(beside(WEATHER, heads[["head"]])))
+
+
 @pytest.mark.parametrize(
     "between",
     [

@@ -6,8 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from fieldsteps.arrays import Times
+from fieldsteps.arrays import Flags, Times
 from fieldsteps.calibration.inputs.roles import BORES, SERIES
 from fieldsteps.calibration.inputs.series import DAY
 from fieldsteps.calibration.settings import CalibrationSettings
@@ -72,8 +73,7 @@ def _table(
 ) -> Source:
     layout, role = source.layout, BORES.role(TIME)
     # One table may be shorter than the others.
-    filled = [np.asarray(tidy(as_arrow_text(source.table[name])).is_valid()) for name in columns]
-    rows = np.flatnonzero(np.any(filled, axis=0))
+    rows = np.flatnonzero(np.any([_filled(source, name) for name in columns], axis=0))
     places = rows if source.rows is None else source.rows[rows]
     table = replace(source, frame=source.table[columns].iloc[rows], rows=places)
     table = without_totals(table, dates)
@@ -93,8 +93,12 @@ def _table(
     return table.laid_out(replace(layout.having(own), header=tuple(columns))).noting(*warnings)
 
 
+def _filled(source: Source, name: Hashable) -> Flags:
+    return np.asarray(tidy(as_arrow_text(source.table[name])).is_valid())
+
+
 def refuse_second_table(source: Source, time: Choice) -> None:
-    """Stop if some series stand to the right of dates that are not those of ``time``."""
+    """Stop if some series stand beside dates that are not those of ``time``."""
     layout = source.layout
     series = {name for choice in layout.every(*SERIES) for name in choice.columns}
     if len(series) < 2 or layout.choices[0].how == OWN_FORMAT:
@@ -102,32 +106,65 @@ def refuse_second_table(source: Source, time: Choice) -> None:
     taken = {name for choice in layout.choices for name in choice.columns}
     named = {name for way in every_way(source) for name in way.columns.values()}
     named.update(source.named(*_TIME_NAMES), filter(_is_called_date, source.table.columns))
+    free = [n for n, x in source.table.items() if n not in taken and x.dtype.name != "geometry"]
+    shorter = _dates_of_shorter_tables(source, time, series, free)
+    named.update(shorter)
     # By the column of dates that starts each table: its first series.
     tables: dict[Hashable, Hashable] = {}
     dates, follows_dates = next(iter(time.columns), None), False
     for name, column in source.table.items():
         if name in series:
             tables.setdefault(dates, name)
-        is_free = name not in taken and column.dtype.name != "geometry"
         is_time = name in time.columns or (
-            is_free and (name in named or mostly_match(sample(column), _DATES))
+            name in free and (name in named or mostly_match(sample(column), _DATES))
         )
         if is_time and not (follows_dates and _is_clock(source, name)):
             dates = name
         follows_dates = is_time
-    others = [name for name in tables if name not in time.columns]
-    if len(tables) < 2 or not others:
+    others = {name: first for name, first in tables.items() if name not in time.columns}
+    others = (others if len(tables) > 1 else {}) | shorter
+    if not others:
         return
     times = read_times(source, replace(time, how=HEADER), "local").times
-    for dates in others:
-        if _are_other_days(source, dates, times):
+    for dates, name in others.items():
+        if _are_other_days(source, dates, times, dates in shorter or _is_called_date(dates)):
             starts = json.dumps([*map(str, tables)], ensure_ascii=False)
+            remedy = f"put side_by_side = {starts} in the setting format"
+            if dates not in tables:
+                remedy = "move each table's dates to its left"
             raise InputError(
-                f"In {source.name}, {tables[dates]!r} may belong to the dates in {dates!r}, which "
-                f"are not those in {time.label}. If these are tables side by side, put "
-                f"side_by_side = {starts} in the setting format. If all share one time, give that "
-                "as time there."
+                f"In {source.name}, {name!r} may belong to the dates in {dates!r}, which are not "
+                f"those in {time.label}. If these are tables side by side, {remedy}. If all share "
+                "one time, give that as time in the setting format."
             )
+
+
+def _dates_of_shorter_tables(
+    source: Source, time: Choice, series: set[Hashable], free: list[Hashable]
+) -> dict[Hashable, Hashable]:
+    """Unread columns that could be dates in any spelling, each with a series that ends with it."""
+
+    def last_row(name: Hashable) -> int:
+        return int(np.flatnonzero(_filled(source, name)).max(initial=-1))
+
+    candidates = [name for name in free if _could_be_dates(source.column(name))]
+    if not candidates or not time.columns:
+        return {}
+    ends = {last_row(name): name for name in source.table.columns[::-1] if name in series}
+    ends = {row: name for row, name in ends.items() if row < last_row(time.columns[0])}
+    return {name: ends[row] for name in candidates if (row := last_row(name)) in ends}
+
+
+def _could_be_dates(column: pd.Series) -> bool:
+    """Whether each cell is new and has room for a date. Plain numbers must also be in order."""
+    cells = sample(column)
+    if len(cells) <= _TYPOS or len(cells.unique()) < len(cells):
+        return False
+    numbers = pd.to_numeric(pd.Series(cells.to_pylist()), errors="coerce")
+    if numbers.isna().any():
+        return mostly_match(cells, r"\D*(\d\D*){4,}")
+    is_sorted = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    return bool(is_sorted and numbers.min() >= 1000)
 
 
 def _is_called_date(name: Hashable) -> bool:
@@ -140,13 +177,13 @@ def _is_clock(source: Source, name: Hashable) -> bool:
     return not mostly_match(sample(source.column(name)), _DATES)
 
 
-def _are_other_days(source: Source, name: Hashable, times: Times) -> bool:
+def _are_other_days(source: Source, name: Hashable, times: Times, is_likely: bool) -> bool:
     """Dates that come again and again, such as each row's month, are no table's own."""
     days = _days(source, name)
     if np.isnat(days).all():
-        # A column that is called a date may be in a spelling that the format has yet to give.
+        # Likely dates may be in a spelling that the format has yet to give.
         cells = sample(source.column(name))
-        return _is_called_date(name) and len(cells) < 2 * len(cells.unique())
+        return is_likely and len(cells) < 2 * len(cells.unique())
     are_known = ~np.isnat(days) & ~np.isnat(times)
     days, times = days[are_known], times[are_known]
     # A row's own month or year starts before its date.

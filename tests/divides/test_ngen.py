@@ -133,6 +133,21 @@ def test_a_basin_in_distant_pieces_is_left_out(fabric):
     assert "pieces far apart: 07200000" in found.warnings[0]
 
 
+@pytest.mark.parametrize("fault", ["area", "pieces", "two outlets", "no basin"])
+def test_a_gauge_that_is_left_out_is_named_once(fabric, fault):
+    split = pd.DataFrame({"gage_id": np.array(NUMBERS * 2)[RIVER], "div_id": IDS})
+    settings = {
+        "area": {"gauges": GAUGES.assign(drainage_area_km2=[300, 30, 30, 30, 30])},
+        "pieces": {"crosswalk": split},
+        "two outlets": {"crosswalk": pd.DataFrame({"gage_id": NUMBERS[0], "outlet": [520, 525]})},
+        "no basin": {"crosswalk": split[split.gage_id != NUMBERS[0]]},
+    }[fault]
+    found = gauged(fabric, **{"gauges": GAUGES} | settings)
+    notes = [*found.warnings, *(note for source in found.sources for note in source.warnings)]
+    [note] = [note for note in notes if NUMBERS[0] in note]
+    assert ("no basin" in note) == (fault == "no basin")
+
+
 def test_a_long_table_and_the_best_of_several_runs_equal_the_plain_table(fabric):
     worse = GAUGES.assign(kge=0.5, b=9.5)
     runs = pd.concat([worse.assign(run=1), GAUGES.assign(run=2)])

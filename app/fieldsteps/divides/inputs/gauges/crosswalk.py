@@ -38,10 +38,17 @@ class Crosswalk(NamedTuple):
     #: False if each gauge is a row of the input.
     has_basins: bool = True
     is_in_km2: bool = False
+    #: The gauges whose basins reach into the input, but were left out with a warning.
+    refused: tuple[str, ...] = ()
 
     def without(self, gauges: Flags) -> "Crosswalk":
         kept = np.flatnonzero(~gauges)
-        return self._replace(gauges=[self.gauges[n] for n in kept], areas=self.areas[kept])
+        refused = np.flatnonzero(gauges & (np.diff(self.areas.indptr) > 0))
+        return self._replace(
+            gauges=[self.gauges[n] for n in kept],
+            areas=self.areas[kept],
+            refused=(*self.refused, *(self.gauges[n] for n in refused)),
+        )
 
 
 def single_rows(gauges: pa.Array, ids: pa.Array) -> Crosswalk:
@@ -61,8 +68,9 @@ def trace(
     outlets = outlets.assign(bare=bare(pa.array(outlets.gauge, pa.large_string())).to_pylist())
     outlets = outlets[outlets.node >= 0].drop_duplicates(["bare", "node"]).sort_values("bare")
     notes = []
-    if (is_twice := outlets.duplicated("bare", keep=False)).any():
-        twice, outlets = outlets.gauge[is_twice].unique(), outlets[~is_twice]
+    is_twice = outlets.duplicated("bare", keep=False)
+    twice, outlets = tuple(outlets.gauge[is_twice].unique()), outlets[~is_twice]
+    if twice:
         notes.append(
             f"Left out {counted(len(twice), 'gauge')} with more than one outlet: "
             f"{listing(twice, 5)}. Give each one's in a column of the gauges named outlet."
@@ -80,7 +88,8 @@ def trace(
     starts = np.cumsum([0, *map(len, inside)])
     matrix = sparse.csr_array((areas[members], members, starts), (len(inside), len(areas)))
     shares = np.array([np.mean(rows[nodes] >= 0) if len(nodes) else 0 for nodes in basins])
-    crosswalk = Crosswalk(outlets.gauge.tolist(), matrix, divides.area, True, _is_km2(divides.area))
+    gauges, area = outlets.gauge.tolist(), divides.area
+    crosswalk = Crosswalk(gauges, matrix, area, True, _is_km2(area), refused=twice)
     crosswalk, about_parts = _mostly_present(crosswalk, shares, network.name)
     return crosswalk, [*notes, *said, *about_parts]
 

@@ -93,7 +93,9 @@ def read_gauged(
     crosswalk, sources, warnings = find_basins(divides, places, given, wanted, settings)
     known = pa.array(crosswalk.gauges, pa.large_string())
     shown = known if crosswalk.has_basins else divides.ids
-    tables = _best_runs([_matched(table, known, shown, warnings) for table in _spelt_alike(tables)])
+    refused = pa.array(crosswalk.refused, pa.large_string())
+    matched = [_matched(table, known, shown, refused, warnings) for table in _spelt_alike(tables)]
+    tables = _best_runs(matched)
     crosswalk = _with_lost_zeros(crosswalk, tables, known) if crosswalk.has_basins else crosswalk
     sources = [*(table.source for table in tables), *sources]
     return _merged(crosswalk, tables, sources, warnings, settings)
@@ -137,7 +139,7 @@ def _spelt_alike(tables: list[GaugeTable]) -> list[GaugeTable]:
 
 
 def _matched(
-    table: GaugeTable, known: pa.Array, shown: pa.Array, warnings: list[str]
+    table: GaugeTable, known: pa.Array, shown: pa.Array, refused: pa.Array, warnings: list[str]
 ) -> GaugeTable:
     """The table with each gauge's position in the crosswalk, and without those that have none."""
     positions, source = positions_in(table.ids, known), table.source
@@ -150,7 +152,8 @@ def _matched(
             f"No gauge has a basin: {source.name} has {examples(table.ids)}, and {where} "
             f"{examples(shown)}. {' '.join([*warnings, advice])}"
         )
-    if len(lost := table.ids.filter(positions < 0).drop_null().unique()):
+    is_lost = (positions < 0) & (positions_in(table.ids, refused) < 0)
+    if len(lost := table.ids.filter(is_lost).drop_null().unique()):
         source = source.noting(
             f"Left out {counted(len(lost), 'gauge')} of {source.name} with no basin in the input: "
             f"{listing(lost.to_pylist(), 5)}."

@@ -99,6 +99,33 @@ def test_a_saved_model_runs_without_the_pump_that_it_left_out(with_steady_pump):
     np.testing.assert_allclose(again["head_sim"], model.frame["head_sim"], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("steady", "beside", "structure"),
+    [("pump_b", ["pumping"], "soil+theis"), ("pump_b", [], "auto"), ("river", [], "auto")],
+)
+def test_a_saved_model_takes_the_files_that_it_was_calibrated_with(
+    pumped, steady, beside, structure
+):
+    table = pumped[["date", "head", "rain", "evaporation", *beside]][:1500]
+    files = [table, table[["date"]].assign(**{steady: 9})]
+    model = run("calibrate", files, QUICK, structure=structure)
+    again = run("calibrate", files, model=model).frame
+    np.testing.assert_allclose(again["head_sim"], model.frame["head_sim"], atol=1e-6)
+
+
+def test_a_new_rate_in_a_steady_pumps_own_file_stops_a_saved_model(with_steady_pump):
+    table, model = with_steady_pump
+    files = [table.drop(columns="pump_b"), table[["date"]].assign(pump_b=2000)]
+    with pytest.raises(InputError, match="no drawdown for 'pump_b'"):
+        run("calibrate", files, model=model)
+
+
+def test_a_steady_pump_does_not_stand_in_for_the_saved_models_own(with_steady_pump):
+    table, model = with_steady_pump
+    with pytest.raises(InputError, match="no pumping for 'pump_a'"):
+        run("calibrate", table.drop(columns="pump_a"), model=model)
+
+
 @pytest.mark.parametrize("is_saved", [False, True])
 def test_cuts_stop_at_a_running_pump_that_the_model_lacks(with_steady_pump, is_saved):
     table, model = with_steady_pump

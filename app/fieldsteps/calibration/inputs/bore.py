@@ -17,7 +17,7 @@ from fieldsteps.calibration.inputs.heads import Heads, read_heads
 from fieldsteps.calibration.inputs.members import SHARED, Members
 from fieldsteps.calibration.inputs.plausible import require_possible
 from fieldsteps.calibration.inputs.pumps import Distances, read_pumps, unread_pumps, unused_pumps
-from fieldsteps.calibration.inputs.roles import AIR_PRESSURE, remembered
+from fieldsteps.calibration.inputs.roles import remembered, saved_key
 from fieldsteps.calibration.inputs.series import Daily, daily_means
 from fieldsteps.calibration.inputs.series_reader import Finder, SeriesReader
 from fieldsteps.calibration.inputs.units import SUMMED
@@ -205,7 +205,7 @@ def _to_remember(reader: SeriesReader) -> tuple[dict[str, str], dict[str, str]]:
     """The column and the unit of each series that was used, as ``Remembered`` has them."""
     columns, units = {}, dict.fromkeys(SUMMED, "mm")
     for (role, name), series in reader.used.items():
-        key = f"driver:{AIR_PRESSURE}" if role == "air_pressure" else role + f":{name}" * bool(name)
+        key = saved_key(role, name)
         if series.choices[0].terms.members:
             continue
         is_long = role == "pumping" and series.shares[0].part.source.layout.get("pump")

@@ -133,7 +133,9 @@ def _chosen(reader: SeriesReader, saved: Distances | None) -> dict[str, str]:
         raise reader.absent("pumping")
     # A lone bore of a long table may also go by its column's name.
     columns = [c.columns[0] for p in reader.table.parts for c in p.source.layout.every("pumping")]
-    if len(wanted) == 1 == len(bores) and (saved or next(iter(wanted)) in columns):
+    # A bore that the saved model did without cannot be its own under another name.
+    may_be_renamed = saved and not set(bores) & set(reader.remembered.names(_UNUSED))
+    if len(wanted) == 1 == len(bores) and (may_be_renamed or next(iter(wanted)) in columns):
         return dict(zip(wanted, bores, strict=True))
     # A model with one pump calls it "pumping", and keeps the bore's own name with its columns.
     if saved and list(saved) == ["pumping"]:

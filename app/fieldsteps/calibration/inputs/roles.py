@@ -94,6 +94,13 @@ BORES = Reader(
 SERIES = [role.name for role in BORES.roles if role.quantity] + ["driver", "air_pressure"]
 
 
+def saved_key(role: str, name: str | None) -> str:
+    """A series' key among a saved model's columns and units."""
+    if role == "air_pressure":
+        return f"driver:{AIR_PRESSURE}"
+    return f"{role}:{name}" if name else role
+
+
 class Remembered(NamedTuple):
     """How a saved model's own input was read, as ``model.json`` has it.
 

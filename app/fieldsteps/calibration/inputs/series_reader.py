@@ -18,7 +18,7 @@ from fieldsteps.calibration.inputs.plausible import (
     refuse_codes,
     wrong_unit,
 )
-from fieldsteps.calibration.inputs.roles import AIR_PRESSURE, BORES, SERIES, Remembered
+from fieldsteps.calibration.inputs.roles import BORES, SERIES, Remembered, saved_key
 from fieldsteps.calibration.inputs.series import (
     Readings,
     alternate_series,
@@ -211,10 +211,11 @@ class SeriesReader:
         return "To use it, list its column in drivers"
 
     def _was_tried(self, part: Part) -> bool:
-        """Whether the saved model's calibration had this weather too, and found no use for it."""
-        keys = [c.role.replace("air_pressure", f"driver:{AIR_PRESSURE}") for c in part.series]
-        weather = {*TEMPERATURES, f"driver:{AIR_PRESSURE}"} & self.remembered.columns.keys()
-        return bool(keys) and weather.issuperset(keys)
+        """Whether the saved model's calibration had these series too, and found no use for them."""
+        roles = {choice.role for choice in part.series}
+        keys = {saved_key(role, name) for role in roles for _, name in self._columns(part, role)}
+        tried = self.remembered.columns.keys() - {"head", *SUMMED}
+        return bool(keys) and keys <= tried
 
     def _columns(self, part: Part, role: str) -> Iterator[tuple[Choice, str | None]]:
         """A file's columns of a role, each with its own name. A long table has one for many."""

@@ -3,11 +3,20 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import stats
 
 from benchmarks.calibration_data import fit, read_wells
 from benchmarks.simulated_bores import simulate_bore as planted_bore
-from data.simulate_bore import TRUTH, respond, simulate_bore, simulate_well_field
+from data.simulate_bore import (
+    TRUTH,
+    respond,
+    simulate_bore,
+    simulate_weather,
+    simulate_well_field,
+    soil_drainage,
+)
 from fieldsteps import InputError, run
 from fieldsteps.calibration.engine.screening import on_floor
 
@@ -76,6 +85,21 @@ def test_a_dry_bores_floor_is_a_limit_and_not_a_level():
 
 def test_a_coarse_gauge_is_not_a_dry_bore(bore):
     assert not run("calibrate", bore.round({"head": 1}), **QUICK).frame["outlier"].any()
+
+
+@pytest.mark.parametrize("rest", [39.99, 40.02])
+def test_flat_summers_that_pass_for_dry_are_named_and_hardly_change_the_fit(rest):
+    random = np.random.default_rng(2)
+    bore = simulate_weather(3650, random)
+    winter = np.cos(2 * np.pi * (bore["date"].dt.day_of_year - 15) / 365.25)
+    bore["rain"] *= (0.35 + 0.9 * winter).clip(lower=0)
+    bore["evaporation"] *= 1.8
+    drainage = soil_drainage(bore["rain"], bore["evaporation"], TRUTH)
+    truth = rest + respond(drainage, stats.gamma(1.5, scale=25).cdf)
+    bore["head"] = pd.Series(truth + random.normal(0, 0.015, len(bore))).round(1)[730::7]
+    as_dry, as_levels = (run("calibrate", bore, QUICK, keep_outliers=x) for x in [False, True])
+    assert "never dry, set keep_outliers" in " ".join(as_dry.summary["warnings"])
+    assert (as_dry.frame["head_sim"] - as_levels.frame["head_sim"])[730:].abs().max() < 0.02
 
 
 @pytest.mark.parametrize("kind", ["a logger's noise", "a tape's error", "one slip"])

@@ -74,11 +74,14 @@ def screen(record: BoreRecord, settings: CalibrationSettings, warnings: list[str
     if is_dry.any():
         floor = np.median(readings.values[is_dry]) / record.heads.scale.metres
         fate = (
-            "" if is_kept else " The water is taken to be no higher, unless keep_outliers is set."
+            "They are fitted as true levels, since keep_outliers is set."
+            if is_kept
+            else "They are taken to mean only that the water was no higher. If the bore was never "
+            "dry, set keep_outliers to fit them as true levels."
         )
         warnings.append(
             f"{readings.label} sticks at its lowest level, {floor:g}, in {is_dry.mean():.0%} of "
-            f"the readings, as in a dry bore. They are flagged in 'outlier'.{fate}"
+            f"the readings, as in a dry bore. These are flagged in 'outlier'. {fate}"
         )
     is_outlier = is_spike | is_dry
     dry, doubted = (readings[flags & (not is_kept)] for flags in [is_dry, is_newest])

@@ -9,7 +9,7 @@ import pytest
 
 from fieldsteps import InputError, cluster_avian
 from fieldsteps.runners.apps import APPS
-from fieldsteps.runners.appspec import TABLES, appspec
+from fieldsteps.runners.appspec import TABLES, appspec, labelled
 from fieldsteps.runners.moveapps import run_step, step_settings
 
 
@@ -182,3 +182,9 @@ def test_a_log_and_an_area_are_uploads(collection, platform, tmp_path):
     assert set(result.get_trajectory("sim05").df["bird_status"]) == {"retired"}
     stops = pd.read_csv(tmp_path / "clusters.csv").dropna(subset="stop")
     assert len(stops) > 1 and stops["lat"].between(-19.2, -19).all()
+
+
+def test_a_label_beside_its_setting_is_given_once():
+    message = "Turn on Infer behaviour (infer_behaviour), or turn behavsystem off."
+    reworded = 'Turn on "Infer behaviour", or turn "Use behaviour" off.'
+    assert labelled(APPS["avian"], message) == reworded

@@ -47,6 +47,9 @@ def step_fields(app: App) -> dict[str, FieldInfo]:
 def labelled(app: App, message: str) -> str:
     """A message with each setting called by its label, which is all that MoveApps shows."""
     fields = step_fields(app)
+    # A message that already has the label beside the name would give it twice.
+    for name, field in fields.items():
+        message = message.replace(f"{field.title} ({name})", name)
 
     def label(found: re.Match[str]) -> str:
         cue, name = found["cue"] or "", found["name"]

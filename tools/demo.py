@@ -27,7 +27,7 @@ RUNS = [
     ),
     (
         "network",
-        "Ten bores on one map, each with its status and outlook.",
+        "Ten bores on one map, with their status and outlook. B10 is too new to be fitted.",
         "calibrate data/network/heads.csv data/network/weather.csv -o out/network/heads.csv "
         "--bore-column bore --locations data/network/locations.csv",
     ),

@@ -43,6 +43,8 @@ def test_flags_override_the_settings_file(folder, capsys):
         ("tracks.csv -o o.csv --d 1.5", "Setting d is '1.5'"),
         ("tracks.csv -o o.csv --clusterwindo 3", "Did you mean --clusterwindow?"),
         ("tracks.csv -o o.csv --settings tracks.csv", "not valid JSON"),
+        ("tracks.csv -o o.csv --settings a.json --settings b.json", "has a.json and b.json"),
+        ("tracks.csv -o o.csv --known-sites a.csv --known_sites b.csv", "takes one file"),
     ],
 )
 def test_a_mistake_gives_a_message_and_no_file(folder, capsys, arguments, words):

@@ -85,6 +85,15 @@ def test_a_track_id_that_numbers_the_rows_stops_the_run(sites):
     assert sites(files, "--track-column", "ring", after="Set track_column to 'ring'") == [SITE]
 
 
+def test_row_numbers_are_no_birds_even_if_no_column_rivals_them():
+    times = pd.date_range("2024-05-20", periods=240, freq="10min", tz="UTC")
+    fixes = pd.DataFrame({"track_id": range(240), "time": times, "lon": 31.2, "lat": -22.4})
+    with pytest.raises(InputError, match="or to none"):
+        run("avian", fixes)
+    assert len(run("avian", fixes, track_column="none").tables["birds"]) == 1
+    assert len(run("avian", fixes[:40]).tables["birds"]) == 40
+
+
 def test_a_timed_track_in_kml(sites):
     times = "".join(f"<when>2024-05-20T0{h}:00:00Z</when>" for h in range(4, 8))
     text = (

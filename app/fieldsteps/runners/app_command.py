@@ -22,6 +22,15 @@ _READING = re.compile(
 )
 
 
+class _OneFile(argparse.Action):
+    """argparse would keep the last file, and leave the others unread without a word."""
+
+    def __call__(self, parser: Any, options: Any, file: Any, flag: str | None = None) -> None:
+        if (earlier := getattr(options, self.dest, None)) not in (None, file):
+            raise InputError(f"{flag} takes one file, but has {earlier} and {file}. Join them.")
+        setattr(options, self.dest, file)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     app = APPS[parser.get_default("subcommand")]
     parser.usage = (
@@ -47,7 +56,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_settings(parser: argparse.ArgumentParser, app: App) -> None:
-    parser.add_argument("--settings", type=Path, metavar="FILE", help="JSON; flags override it")
+    parser.add_argument(
+        "--settings", action=_OneFile, type=Path, metavar="FILE", help="JSON; flags override it"
+    )
     main, reading, further = (
         parser.add_argument_group(title)
         for title in ["main settings", "if a file is not read as it should be", "further settings"]
@@ -107,8 +118,9 @@ def _looks(field: FieldInfo) -> dict[str, Any]:
     looks: dict[str, Any] = {"help": words.replace("%", "%%")}
     if is_switch(field):
         return looks | {"action": argparse.BooleanOptionalAction}
-    other = "FILE" if Path in kinds(field) else "VALUE"
-    return looks | {"metavar": "|".join(choices(field)) or other}
+    if Path in kinds(field):
+        return looks | {"action": _OneFile, "metavar": "FILE"}
+    return looks | {"metavar": "|".join(choices(field)) or "VALUE"}
 
 
 def _flag_value(text: str | bool) -> Any:

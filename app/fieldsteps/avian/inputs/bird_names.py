@@ -20,6 +20,8 @@ from fieldsteps.files.values import read_labels
 
 #: The value of ``track_column`` that makes each file a bird.
 EACH_FILE = "file"
+#: A day's download may have one fix of each bird, but hardly of more birds than this.
+_MOST_LONE_FIXES = 200
 NAME_IN_FORMAT = 'in the setting format, as in files = "ada_*.csv" and bird = { name = "Ada" }'
 
 
@@ -78,13 +80,20 @@ def require_filled(source: Source, birds: Labels) -> None:
 
 
 def _require_best_column(source: Source, choice: Choice, birds: Labels, times: Times) -> None:
-    """Stop if the column seems to hold species or row numbers, and another could be the bird."""
+    """Stop if the column seems to hold row numbers, or species while another could be the bird."""
     animals, tracks, vague = _usual_names()
     [chosen, *_] = choice.columns
     others = [name for name in source.named(*tracks, *vague) if name != chosen]
     first = source.column(chosen).iloc[:10_000]
-    if others and len(first) > 3 and first.is_unique and holds_numbers(first):
-        raise _rivals(source, chosen, "differs in every row", others[0])
+    if first.is_unique and holds_numbers(first):
+        if others and len(first) > 3:
+            raise _rivals(source, chosen, "differs in every row", others[0])
+        if len(first) > _MOST_LONE_FIXES:
+            raise InputError(
+                f"Column {chosen!r} of {source.name} differs in every row, so it may only number "
+                "them. Set track_column to the column that names the birds, or to none if all "
+                "the fixes are of one bird."
+            )
     rivals = source.named(*tracks)[:1] if chosen in source.named(*animals) else []
     for other in others if choice.terms.vague else rivals:
         column = source.column(other)

@@ -67,6 +67,8 @@ def test_imprecise_positions_of_a_sitting_bird_do_not_pass_for_flight():
     nest = pd.DataFrame({"bird": "a", "time": times, "lon": 14 + errors[0], "lat": errors[1] - 19})
     with pytest.raises(InputError, match="too imprecise"):
         cluster_avian(nest)
+    with pytest.raises(InputError, match="too imprecise"):
+        cluster_avian(nest.assign(**{"ground-speed": 0.0}))
     assert cluster_avian(nest, {"behavsystem": False})["clust_id"].notna().mean() > 0.5
     flight = cluster_avian(nest.assign(**{"ground-speed": 10 + errors[0]}))
     assert set(flight["behav"]) == {"STravelling"}

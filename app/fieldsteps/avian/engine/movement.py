@@ -73,12 +73,17 @@ def _step(
     return _SHORT if metres <= travelcut * np.sqrt(_STRAIGHT_WALK * seconds) else _SLOW
 
 
-def by_speed(movement: np.ndarray, speeds: Singles, birds: Codes) -> np.ndarray:
-    """Let the tag's own speed (m/s) decide where it has one. One that never varies is none."""
+def has_speed(speeds: Singles, birds: Codes) -> Flags:
+    """Which fixes have a speed from their tag. One that never varies is none."""
     starts = np.flatnonzero(np.diff(birds, prepend=-2))
     varies = np.fmax.reduceat(speeds, starts) > np.fmin.reduceat(speeds, starts)
-    has_speed = np.repeat(varies, np.diff(starts, append=len(birds))) & ~np.isnan(speeds)
-    return np.where(has_speed, np.where(speeds > _FLYING, TRAVELLING, STATIONARY), movement)
+    return np.repeat(varies, np.diff(starts, append=len(birds))) & ~np.isnan(speeds)
+
+
+def by_speed(movement: np.ndarray, speeds: Singles, birds: Codes) -> np.ndarray:
+    """Let the tag's own speed (m/s) decide where it has one."""
+    measured = np.where(speeds > _FLYING, TRAVELLING, STATIONARY)
+    return np.where(has_speed(speeds, birds), measured, movement)
 
 
 def shared_places(points: Floats, chosen: Flags, reach: float) -> tuple[Integers, Integers]:

@@ -52,13 +52,13 @@ def require_enough_stops(given: Fixes, inferred: Fixes, settings: AvianSettings)
     is_left_out = inferred.behaviours.among("STravelling", "Unknown")
     if given.behaviours:
         is_left_out &= given.behaviours.codes < 0
-    if given.speeds is not None:
-        is_left_out &= np.isnan(given.speeds)
+    if given.speeds is not None and len(is_left_out):
+        is_left_out &= ~movement.has_speed(given.speeds, given.tracks.codes)
     count, total = is_left_out.sum(), len(is_left_out)
     if count > _MOST_LEFT_OUT * total and np.ptp(given.times) >= settings.clusterwindow * DAY:
         raise InputError(
             f"There is no behav column, and inferring it would leave out {count:,} of {total:,} "
             "fixes. They may be too sparse to tell stops from flight, or too imprecise, as Argos "
-            "positions are. To cluster all fixes, turn behavsystem off. To leave those out, turn "
-            "on infer_behaviour."
+            "positions are. To cluster all fixes, turn behavsystem off. If that many really are "
+            "of flight, turn on infer_behaviour."
         )

@@ -317,6 +317,40 @@ def test_a_shorter_table_is_found_however_its_dates_are_spelt(record_of, spellin
         assert_same(record_of(beside(WEATHER, heads), own), record_of({}))
 
 
+def test_dates_that_follow_their_series_are_not_given_to_the_next(record_of):
+    def backwards(table, name):
+        serial = (table["date"] - pd.Timestamp("1899-12-30")).dt.days.astype("Int64")
+        return table.drop(columns="date").assign(**{name: serial})
+
+    heads, pumping = backwards(DIPS, "dipped"), backwards(LONG, "metered")
+    advice(record_of, beside(WEATHER, heads, pumping), says="move each table's dates")
+    tables = beside(WEATHER[["date"]], heads, WEATHER[["rain", "pet"]])
+    advice(record_of, tables, says="move each table's dates")
+
+
+def test_a_second_table_may_end_in_a_column_of_sample_numbers(record_of):
+    heads = DIPS.rename(columns={"date": "dipped"}).assign(sample=5000 + DIPS.index)
+    own = advice(record_of, beside(WEATHER, heads), says=r"side_by_side = \[.*\]")
+    assert_same(record_of(beside(WEATHER, heads), own), record_of({}))
+
+
+@pytest.mark.parametrize("heads", [HEADS[:1400:14], HEADS[400:1400]])
+def test_heads_joined_by_date_may_bring_their_serial_numbers(record_of, heads):
+    numbered = heads.assign(record=5000 + np.arange(len(heads)))
+    found = record_of(beside(WEATHER.merge(numbered, how="left")))
+    assert_same(found, record_of({"heads.csv": heads}))
+
+
+@pytest.mark.parametrize("rows", [1200, len(HEADS)])
+@pytest.mark.parametrize("cell", [lambda x: [x, 2.0], lambda x: {"a": x}, np.float64.tobytes])
+def test_lists_and_bytes_beside_the_heads_are_passed_over(tmp_path, rows, cell):
+    plain = WEATHER.merge(HEADS[:rows], how="left")
+    raw = pd.Series([cell(x) for x in np.random.default_rng(1).random(rows)])
+    plain.assign(raw=raw).to_parquet(tmp_path / "bore.parquet")
+    for table in (tmp_path / "bore.parquet", plain.assign(raw=raw)):
+        assert_same(read_files([table]), read_files([plain]))
+
+
 @pytest.mark.parametrize("column", ["copy", "volts", "count"])
 def test_a_loggers_own_columns_may_end_with_its_heads(record_of, column):
     heads = HEADS[:1200]

@@ -46,6 +46,13 @@ def text_in_chunks(column: pd.Series) -> pa.Array | pa.ChunkedArray:
     return pa.array(column.array) if column.dtype == TEXT else as_arrow_text(column)
 
 
+def is_plain(column: pd.Series) -> bool:
+    """Whether the cells are single values, and no shapes, lists, mappings or bytes."""
+    if column.dtype.name == "geometry" or is_nested(column):
+        return False
+    return pd.api.types.infer_dtype(column) != "bytes"
+
+
 def is_nested(column: pd.Series) -> bool:
     """Whether the cells are lists or mappings."""
     if isinstance(column.dtype, pd.ArrowDtype):

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fieldsteps.arrays import Floats, Integers, Times
 from fieldsteps.errors import InputError, counted, listing
+from fieldsteps.files.cells import is_plain
 
 DAY = np.timedelta64(1, "D")
 
@@ -122,7 +123,7 @@ def without_repeats(
 def label_columns(table: pd.DataFrame, readings: Readings) -> Iterator[tuple[Any, Integers, Any]]:
     """The columns that sort the readings into groups: each one's name, codes and labels."""
     for name, column in table.items():
-        if column.dtype.kind == "M" or column.dtype.name == "geometry":
+        if column.dtype.kind == "M" or not is_plain(column):
             continue
         cells = column.iloc[readings.rows]
         codes, labels = pd.factorize(cells.astype(str) if cells.dtype == object else cells)

@@ -13,7 +13,7 @@ from fieldsteps.calibration.inputs.roles import BORES, SERIES
 from fieldsteps.calibration.inputs.series import DAY
 from fieldsteps.calibration.settings import CalibrationSettings
 from fieldsteps.errors import InputError
-from fieldsteps.files.cells import CellError, as_arrow_text, mostly_match, sample, tidy
+from fieldsteps.files.cells import CellError, as_arrow_text, is_plain, mostly_match, sample, tidy
 from fieldsteps.files.formats import stated_by
 from fieldsteps.files.layout import HEADER, OWN_FORMAT, SETTING, Choice
 from fieldsteps.files.names import NAMES, words
@@ -30,6 +30,8 @@ _TIME_NAMES = [*NAMES["time"]["usual"], *NAMES["date_parts"]["year"]]
 _TYPOS = 2
 #: A column with more cells than this that are no dates is taken for something else.
 _MOST_BAD_DATES = 10
+#: A table that stands beside another starts within so many rows of the header.
+_TOP_ROWS = 10
 
 
 def tables_within(sources: Sequence[Source], settings: CalibrationSettings) -> list[Source]:
@@ -106,7 +108,7 @@ def refuse_second_table(source: Source, time: Choice) -> None:
     taken = {name for choice in layout.choices for name in choice.columns}
     named = {name for way in every_way(source) for name in way.columns.values()}
     named.update(source.named(*_TIME_NAMES), filter(_is_called_date, source.table.columns))
-    free = [n for n, x in source.table.items() if n not in taken and x.dtype.name != "geometry"]
+    free = [name for name, column in source.table.items() if name not in taken and is_plain(column)]
     shorter = _dates_of_shorter_tables(source, time, series, free)
     named.update(shorter)
     # By the column of dates that starts each table: its first series.
@@ -126,11 +128,13 @@ def refuse_second_table(source: Source, time: Choice) -> None:
     if not others:
         return
     times = read_times(source, replace(time, how=HEADER), "local").times
+    header = [*source.table.columns]
     for dates, name in others.items():
         if _are_other_days(source, dates, times, dates in shorter or _is_called_date(dates)):
             starts = json.dumps([*map(str, tables)], ensure_ascii=False)
             remedy = f"put side_by_side = {starts} in the setting format"
-            if dates not in tables:
+            # Split there, dates that follow their series would go to the next one.
+            if dates not in tables or header.index(name) < header.index(dates):
                 remedy = "move each table's dates to its left"
             raise InputError(
                 f"In {source.name}, {name!r} may belong to the dates in {dates!r}, which are not "
@@ -147,12 +151,18 @@ def _dates_of_shorter_tables(
     def last_row(name: Hashable) -> int:
         return int(np.flatnonzero(_filled(source, name)).max(initial=-1))
 
-    candidates = [name for name in free if _could_be_dates(source.column(name))]
+    candidates = [n for n in free if _could_be_dates(source.column(n)) and _is_at_top(source, n)]
     if not candidates or not time.columns:
         return {}
     ends = {last_row(name): name for name in source.table.columns[::-1] if name in series}
     ends = {row: name for row, name in ends.items() if row < last_row(time.columns[0])}
     return {name: ends[row] for name in candidates if (row := last_row(name)) in ends}
+
+
+def _is_at_top(source: Source, name: Hashable) -> bool:
+    """A table of its own fills the first rows. One that was joined by date is spread over them."""
+    rows = np.flatnonzero(_filled(source, name))
+    return bool(rows[0] < _TOP_ROWS and 2 * len(rows) > rows[-1] - rows[0])
 
 
 def _could_be_dates(column: pd.Series) -> bool:

@@ -54,6 +54,12 @@ def test_a_mistake_gives_a_message_and_no_file(folder, capsys, arguments, words)
     assert {path.name: path.read_bytes() for path in folder.iterdir()} == {"tracks.csv": before}
 
 
+def test_one_file_may_be_named_twice(folder):
+    (folder / "f.toml").write_text('bird = "track_id"\n')
+    arguments = "avian tracks.csv -o o.csv --format f.toml --format ./f.toml"
+    assert main(arguments.split()) == 0
+
+
 @pytest.mark.parametrize("arguments", [[], *([name] for name in APPS)])
 def test_help_imports_nothing_heavy(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "fieldsteps", *arguments, "--help"]

@@ -8,6 +8,7 @@ import pytest
 
 import fieldsteps
 from fieldsteps import AvianSettings, InputError, cluster_avian
+from fieldsteps.runners.command import main
 
 STALL = "No newer fix since the previous run: the last is from 2024-05-03 03:00 UTC."
 
@@ -59,6 +60,15 @@ def test_fixes_too_sparse_to_infer_from_are_not_silently_left_out(visits):
     assert set(cluster_avian(nest, {"behavsystem": False})["clust_id"]) == {"A.1"}
     assert set(cluster_avian(nest, {"infer_behaviour": True})["behav"]) == {"Unknown"}
     assert set(cluster_avian(nest[:1])["behav"]) == {"Unknown"}
+
+
+def test_inspect_foresees_that_the_fixes_are_too_sparse(visits, tmp_path, capsys):
+    nest = visits(*(("a", day, 0) for day in range(0, 20, 2)))[::4].drop(columns="behav")
+    nest.to_csv(path := tmp_path / "nest.csv", index=False)
+    main(["inspect", "avian", str(path)])
+    assert "sparse" in capsys.readouterr().out
+    assert main(["inspect", "avian", str(path), "--no-behavsystem"]) == 0
+    assert "sparse" not in capsys.readouterr().out
 
 
 def test_imprecise_positions_of_a_sitting_bird_do_not_pass_for_flight():

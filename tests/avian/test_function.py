@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+import fieldsteps
 from fieldsteps import AvianSettings, InputError, cluster_avian
 
 
@@ -60,6 +61,12 @@ def test_other_shapes_of_table_give_the_same_labels(tracks):
     ]
     for frame in shapes:
         assert labels(frame) == labels(tracks)
+
+
+def test_birds_that_are_named_by_lists_are_told_apart(visits):
+    fixes = visits(("a", 0, 0), ("b", 0, 20))
+    listed = fixes.assign(track_id=[[name] for name in fixes["track_id"]])
+    assert fieldsteps.run("avian", listed).tables["birds"]["bird"].nunique() == 2
 
 
 def test_unusable_rows_stay_unlabelled_and_are_counted(visits, tmp_path):

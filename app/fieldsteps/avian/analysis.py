@@ -24,18 +24,15 @@ from fieldsteps.outcome import Outcome
 class _Prepared(NamedTuple):
     source: Source
     record: TrackRecord
+    #: The record's fixes, with any inferred behaviour.
+    fixes: Fixes
     notes: FieldNotes
     #: With ``infer_behaviour`` as the input has decided it.
     settings: AvianSettings
 
 
 def analyse(tracks: Tracks, settings: AvianSettings) -> Outcome[AvianResult]:
-    is_unasked = tracks.infers and settings.infer_behaviour is None
-    source, record, notes, settings = _prepare(tracks, settings)
-    fixes = infer_behaviour(record.fixes, settings)
-    # A daily run goes on regardless, since its alarms need no behaviour.
-    if is_unasked and record.previous is None:
-        require_enough_stops(record.fixes, fixes, settings)
+    source, record, fixes, notes, settings = _prepare(tracks, settings)
     register = name_clusters(fixes, record, cluster_fixes(fixes, record, settings), settings)
 
     cluster_of_row = fixes.for_rows(register.sites.cluster_of, len(source))
@@ -69,7 +66,8 @@ def _prepare(tracks: Tracks, settings: AvianSettings) -> _Prepared:
     for side in notes.sources:
         source = source.noting(*side.warnings, layouts=side.layouts)
     source = source.noting(*require_format_used(settings, source.layouts))
-    if tracks.infers and settings.infer_behaviour is None:
+    is_unasked = tracks.infers and settings.infer_behaviour is None
+    if is_unasked:
         source = source.noting(
             "Where there was no behav column, stops were told from flight by the birds' speed."
         )
@@ -77,7 +75,12 @@ def _prepare(tracks: Tracks, settings: AvianSettings) -> _Prepared:
     # Inferred behaviour is not saved, so the earlier run's fixes need it again.
     has_inferred = bool(previous and previous.settings.get("infer_behaviour"))
     settings = settings.inferring(tracks.infers or settings.infers(has_behav=not has_inferred))
-    return _Prepared(source, make_record(today, previous, settings), notes, settings)
+    record = make_record(today, previous, settings)
+    fixes = infer_behaviour(record.fixes, settings)
+    # A daily run goes on regardless, since its alarms need no behaviour.
+    if is_unasked and record.previous is None:
+        require_enough_stops(record.fixes, fixes, settings)
+    return _Prepared(source, record, fixes, notes, settings)
 
 
 def _status_column(tracks: Tracks, result: AvianResult) -> Any:

@@ -26,7 +26,8 @@ class _OneFile(argparse.Action):
     """argparse would keep the last file, and leave the others unread without a word."""
 
     def __call__(self, parser: Any, options: Any, file: Any, flag: str | None = None) -> None:
-        if (earlier := getattr(options, self.dest, None)) not in (None, file):
+        earlier = getattr(options, self.dest, None)
+        if earlier is not None and Path(earlier) != Path(file):
             raise InputError(f"{flag} takes one file, but has {earlier} and {file}. Join them.")
         setattr(options, self.dest, file)
 

@@ -85,7 +85,7 @@ def _require_best_column(source: Source, choice: Choice, birds: Labels, times: T
     [chosen, *_] = choice.columns
     others = [name for name in source.named(*tracks, *vague) if name != chosen]
     first = source.column(chosen).iloc[:10_000]
-    if first.is_unique and holds_numbers(first):
+    if holds_numbers(first) and first.is_unique:
         if others and len(first) > 3:
             raise _rivals(source, chosen, "differs in every row", others[0])
         if len(first) > _MOST_LONE_FIXES:

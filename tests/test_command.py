@@ -45,6 +45,7 @@ def test_flags_override_the_settings_file(folder, capsys):
         ("tracks.csv -o o.csv --settings tracks.csv", "not valid JSON"),
         ("tracks.csv -o o.csv --settings a.json --settings b.json", "has a.json and b.json"),
         ("tracks.csv -o o.csv --known-sites a.csv --known_sites b.csv", "takes one file"),
+        ("tracks.csv -o o.csv --previous a --previous b", "Leave one out"),
     ],
 )
 def test_a_mistake_gives_a_message_and_no_file(folder, capsys, arguments, words):
@@ -56,7 +57,15 @@ def test_a_mistake_gives_a_message_and_no_file(folder, capsys, arguments, words)
 
 def test_one_file_may_be_named_twice(folder):
     (folder / "f.toml").write_text('bird = "track_id"\n')
-    arguments = "avian tracks.csv -o o.csv --format f.toml --format ./f.toml"
+    arguments = "avian tracks.csv -o o.csv --format f.toml --format"
+    for again in ("./f.toml", str(folder / "f.toml")):
+        assert main([*arguments.split(), again]) == 0
+
+
+@pytest.mark.parametrize("files", [("null", "f.toml"), ("absent.toml", "null")])
+def test_null_is_no_second_file(folder, files):
+    (folder / "f.toml").write_text('bird = "track_id"\n')
+    arguments = "avian tracks.csv -o o.csv --format {} --format {}".format(*files)
     assert main(arguments.split()) == 0
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import re
 import sys
 from functools import partial
@@ -27,8 +28,11 @@ class _OneFile(argparse.Action):
 
     def __call__(self, parser: Any, options: Any, file: Any, flag: str | None = None) -> None:
         earlier = getattr(options, self.dest, None)
-        if earlier is not None and Path(earlier) != Path(file):
-            raise InputError(f"{flag} takes one file, but has {earlier} and {file}. Join them.")
+        if len({os.path.realpath(x) for x in (earlier, file) if x not in (None, "null")}) > 1:
+            raise InputError(
+                f"{flag} takes one file, but has {earlier} and {file}. Leave one out or, if they "
+                "are tables or formats, put both in one file."
+            )
         setattr(options, self.dest, file)
 
 

@@ -328,6 +328,26 @@ def test_dates_that_follow_their_series_are_not_given_to_the_next(record_of):
     advice(record_of, tables, says="move each table's dates")
 
 
+def test_a_first_table_with_its_dates_to_the_right_is_not_split_there(record_of):
+    dips = pd.concat([DIPS[:5], DIPS[4:]], ignore_index=True).rename(columns={"date": "dipped"})
+    tables = [WEATHER, dips, LONG.rename(columns={"date": "metered"})]
+    backwards = [table.iloc[:, ::-1] for table in tables]
+    advice(record_of, beside(*backwards), says="move each table's dates")
+    own = advice(record_of, beside(*tables), says=r"side_by_side = \[.*\]")
+    assert_same(record_of(beside(*tables), own), record_of({"pumping.csv": LONG}))
+
+
+@pytest.mark.parametrize(
+    "rows", [DIPS.index + 12, DIPS.index * 3, DIPS.index + 100 * (DIPS.index > 40)]
+)
+def test_a_second_table_may_start_lower_or_have_empty_rows(record_of, rows):
+    heads = DIPS.rename(columns={"date": "dipped"}).set_axis(rows)
+    advice(record_of, beside(WEATHER, heads[["head", "dipped"]]), says="move each table's dates")
+    heads["dipped"] = (heads["dipped"] - pd.Timestamp("1899-12-30")).dt.days.astype("Int64")
+    own = advice(record_of, beside(WEATHER, heads), says=r"side_by_side = \[.*\]")
+    assert_same(record_of(beside(WEATHER, heads), own), record_of({}))
+
+
 def test_a_second_table_may_end_in_a_column_of_sample_numbers(record_of):
     heads = DIPS.rename(columns={"date": "dipped"}).assign(sample=5000 + DIPS.index)
     own = advice(record_of, beside(WEATHER, heads), says=r"side_by_side = \[.*\]")

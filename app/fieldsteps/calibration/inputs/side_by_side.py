@@ -134,7 +134,11 @@ def refuse_second_table(source: Source, time: Choice) -> None:
             starts = json.dumps([*map(str, tables)], ensure_ascii=False)
             remedy = f"put side_by_side = {starts} in the setting format"
             # Split there, dates that follow their series would go to the next one.
-            if dates not in tables or header.index(name) < header.index(dates):
+            pairs = [*tables.items(), (dates, name)]
+            if dates not in tables or any(
+                start is not None and header.index(first) < header.index(start)
+                for start, first in pairs
+            ):
                 remedy = "move each table's dates to its left"
             raise InputError(
                 f"In {source.name}, {name!r} may belong to the dates in {dates!r}, which are not "
@@ -151,12 +155,23 @@ def _dates_of_shorter_tables(
     def last_row(name: Hashable) -> int:
         return int(np.flatnonzero(_filled(source, name)).max(initial=-1))
 
-    candidates = [n for n in free if _could_be_dates(source.column(n)) and _is_at_top(source, n)]
+    candidates = [name for name in free if _could_be_dates(source.column(name))]
     if not candidates or not time.columns:
         return {}
     ends = {last_row(name): name for name in source.table.columns[::-1] if name in series}
     ends = {row: name for row, name in ends.items() if row < last_row(time.columns[0])}
-    return {name: ends[row] for name in candidates if (row := last_row(name)) in ends}
+    return {
+        name: ends[row]
+        for name in candidates
+        if (row := last_row(name)) in ends
+        and (_is_at_top(source, name) or _is_in_period(source, name, time))
+    }
+
+
+def _is_in_period(source: Source, name: Hashable, time: Choice) -> bool:
+    """Whether a column reads as dates of the file's own period, as record numbers seldom do."""
+    times = pd.Series(read_times(source, replace(time, how=HEADER), "local").times)
+    return bool(pd.Series(_days(source, name)).between(times.min(), times.max()).any())
 
 
 def _is_at_top(source: Source, name: Hashable) -> bool:

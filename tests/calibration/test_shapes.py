@@ -371,6 +371,23 @@ def test_lists_and_bytes_beside_the_heads_are_passed_over(tmp_path, rows, cell):
         assert_same(read_files([table]), read_files([plain]))
 
 
+@pytest.mark.parametrize("names", [[b"A1", b"B2"], [b"\xff", b"\xfe"], [["A1"], ["B2"]]])
+def test_bores_that_are_named_by_bytes_or_lists_are_not_merged(tmp_path, names):
+    which = DIPS.index % 2
+    two = DIPS.assign(head=DIPS["head"] + 5 * which, bore=[names[n] for n in which])
+    two.to_parquet(tmp_path / "heads.parquet")
+    for table in (tmp_path / "heads.parquet", two):
+        advice(read_files, [table, WEATHER], says="names several bores")
+
+
+def test_rows_that_are_marked_by_bytes_are_picked_as_advised(tmp_path):
+    which = DIPS.index % 2
+    two = DIPS.assign(head=DIPS["head"] + 5 * which, kind=[[b"A1", b"B2"][n] for n in which])
+    own = advice(read_files, [two, WEATHER], says=r"head = \{.*\}")
+    [path] = saved(tmp_path, {"own.toml": own})
+    assert_same(read_files([two, WEATHER], format=path), read_files([DIPS[::2], WEATHER]))
+
+
 @pytest.mark.parametrize("column", ["copy", "volts", "count"])
 def test_a_loggers_own_columns_may_end_with_its_heads(record_of, column):
     heads = HEADS[:1200]

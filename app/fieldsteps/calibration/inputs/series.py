@@ -10,6 +10,7 @@ import pandas as pd
 from fieldsteps.arrays import Floats, Integers, Times
 from fieldsteps.errors import InputError, counted, listing
 from fieldsteps.files.cells import is_plain
+from fieldsteps.files.labels import text_labels
 
 DAY = np.timedelta64(1, "D")
 
@@ -123,9 +124,12 @@ def without_repeats(
 def label_columns(table: pd.DataFrame, readings: Readings) -> Iterator[tuple[Any, Integers, Any]]:
     """The columns that sort the readings into groups: each one's name, codes and labels."""
     for name, column in table.items():
-        if column.dtype.kind == "M" or not is_plain(column):
+        if column.dtype.kind == "M" or column.dtype.name == "geometry":
             continue
         cells = column.iloc[readings.rows]
+        if not is_plain(cells):
+            text = text_labels(cells)
+            cells = pd.Series([*text.names, None]).take(text.codes)
         codes, labels = pd.factorize(cells.astype(str) if cells.dtype == object else cells)
         if 1 < len(labels) <= len(readings) / 4 and not _are_measured(labels):
             yield name, codes, labels

@@ -348,6 +348,21 @@ def test_a_second_table_may_start_lower_or_have_empty_rows(record_of, rows):
     assert_same(record_of(beside(WEATHER, heads), own), record_of({}))
 
 
+@pytest.mark.parametrize(
+    "dips",
+    [
+        pd.concat([DIPS[:5], DIPS[4:]], ignore_index=True),
+        DIPS.assign(head=DIPS["head"][:-1]),
+        DIPS.assign(head=DIPS["head"][:-6]),
+        DIPS.assign(date=DIPS["date"][:-1]),
+    ],
+    ids=["dipped twice", "dry at last", "dry for long", "last date forgotten"],
+)
+def test_untidy_heads_never_take_the_dates_to_their_left(record_of, dips):
+    heads = dips.rename(columns={"date": "dipped"})[["head", "dipped"]]
+    advice(record_of, beside(WEATHER, heads), says="move each table's dates")
+
+
 def test_a_second_table_may_end_in_a_column_of_sample_numbers(record_of):
     heads = DIPS.rename(columns={"date": "dipped"}).assign(sample=5000 + DIPS.index)
     own = advice(record_of, beside(WEATHER, heads), says=r"side_by_side = \[.*\]")
@@ -359,6 +374,15 @@ def test_heads_joined_by_date_may_bring_their_serial_numbers(record_of, heads):
     numbered = heads.assign(record=5000 + np.arange(len(heads)))
     found = record_of(beside(WEATHER.merge(numbered, how="left")))
     assert_same(found, record_of({"heads.csv": heads}))
+
+
+@pytest.mark.parametrize("period", ["D", "M", "Y"])
+def test_joined_heads_may_bring_dates_that_repeat_or_are_their_rows_own(record_of, period):
+    dips = DIPS[:-3].assign(visit=DIPS["date"].dt.to_period(period).dt.start_time)
+    dips["surveyed"] = DIPS["date"][3]
+    joined = WEATHER.merge(dips, how="left")
+    plain = joined.drop(columns=["visit", "surveyed"])
+    assert_same(record_of(beside(joined)), record_of(beside(plain)))
 
 
 @pytest.mark.parametrize("rows", [1200, len(HEADS)])

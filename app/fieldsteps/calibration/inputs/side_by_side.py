@@ -150,22 +150,28 @@ def refuse_second_table(source: Source, time: Choice) -> None:
 def _dates_of_shorter_tables(
     source: Source, time: Choice, series: set[Hashable], free: list[Hashable]
 ) -> dict[Hashable, Hashable]:
-    """Unread columns that could be dates in any spelling, each with a series that ends with it."""
-
-    def last_row(name: Hashable) -> int:
-        return int(np.flatnonzero(_filled(source, name)).max(initial=-1))
-
+    """Unread columns that could be dates in any spelling, each with a series in its rows."""
     candidates = [name for name in free if _could_be_dates(source.column(name))]
     if not candidates or not time.columns:
         return {}
-    ends = {last_row(name): name for name in source.table.columns[::-1] if name in series}
-    ends = {row: name for row, name in ends.items() if row < last_row(time.columns[0])}
-    return {
-        name: ends[row]
-        for name in candidates
-        if (row := last_row(name)) in ends
-        and (_is_at_top(source, name) or _is_in_period(source, name, time))
-    }
+    end = _last_row(_filled(source, time.columns[0]))
+    looked_at = [name for name in source.table.columns if name in series or name in candidates]
+    short = {name: rows for name in looked_at if _last_row(rows := _filled(source, name)) < end}
+    found = {}
+    for dates in (name for name in candidates if name in short):
+        own = [name for name in short if name in series and _go_together(short[name], short[dates])]
+        if own and (_is_at_top(short[dates]) or _is_in_period(source, dates, time)):
+            found[dates] = own[0]
+    return found
+
+
+def _last_row(filled: Flags) -> int:
+    return int(np.flatnonzero(filled).max(initial=-1))
+
+
+def _go_together(one: Flags, other: Flags) -> bool:
+    """Whether two columns end on one row, or share most rows, as when the last dips were dry."""
+    return _last_row(one) == _last_row(other) or bool(2 * (one & other).sum() > (one | other).sum())
 
 
 def _is_in_period(source: Source, name: Hashable, time: Choice) -> bool:
@@ -174,17 +180,19 @@ def _is_in_period(source: Source, name: Hashable, time: Choice) -> bool:
     return bool(pd.Series(_days(source, name)).between(times.min(), times.max()).any())
 
 
-def _is_at_top(source: Source, name: Hashable) -> bool:
+def _is_at_top(filled: Flags) -> bool:
     """A table of its own fills the first rows. One that was joined by date is spread over them."""
-    rows = np.flatnonzero(_filled(source, name))
+    rows = np.flatnonzero(filled)
     return bool(rows[0] < _TOP_ROWS and 2 * len(rows) > rows[-1] - rows[0])
 
 
 def _could_be_dates(column: pd.Series) -> bool:
-    """Whether each cell is new and has room for a date. Plain numbers must also be in order."""
+    """Whether the cells are dates, or are all new with room for one. Numbers must be in order."""
     cells = sample(column)
-    if len(cells) <= _TYPOS or len(cells.unique()) < len(cells):
+    if len(cells) <= _TYPOS:
         return False
+    if len(cells.unique()) < len(cells):
+        return mostly_match(cells, _DATES)
     numbers = pd.to_numeric(pd.Series(cells.to_pylist()), errors="coerce")
     if numbers.isna().any():
         return mostly_match(cells, r"\D*(\d\D*){4,}")

@@ -355,12 +355,45 @@ def test_a_second_table_may_start_lower_or_have_empty_rows(record_of, rows):
         DIPS.assign(head=DIPS["head"][:-1]),
         DIPS.assign(head=DIPS["head"][:-6]),
         DIPS.assign(date=DIPS["date"][:-1]),
+        DIPS.assign(head=DIPS["head"].where(DIPS["date"].dt.month.between(5, 9))),
+        pd.concat([DIPS, DIPS]).sort_index(ignore_index=True),
+        DIPS.set_axis(WEATHER.index[-len(DIPS) :]),
     ],
-    ids=["dipped twice", "dry at last", "dry for long", "last date forgotten"],
+    ids=[
+        *["dipped twice", "dry at last", "dry for long", "last date forgotten"],
+        *["mostly dry", "always dipped twice", "ending with the weather"],
+    ],
 )
 def test_untidy_heads_never_take_the_dates_to_their_left(record_of, dips):
     heads = dips.rename(columns={"date": "dipped"})[["head", "dipped"]]
     advice(record_of, beside(WEATHER, heads), says="move each table's dates")
+
+
+@pytest.mark.parametrize("start", [[0, 1, 2, 2, 3], [0, 1, 3, 2]], ids=["repeated", "swapped"])
+def test_a_second_table_may_have_untidy_serial_dates(record_of, start):
+    dips = DIPS.iloc[[*start, *range(4, len(DIPS))]].reset_index(drop=True)
+    serials = (dips["date"] - pd.Timestamp("1899-12-30")).dt.days.astype("Int64")
+    table = beside(WEATHER, dips.assign(date=serials).rename(columns={"date": "dipped"}))
+    own = advice(record_of, table, says=r"side_by_side = \[.*\]")
+    assert_same(record_of(table, own), record_of({"heads.csv": dips}))
+
+
+def test_weather_that_ends_early_is_not_taken_for_the_second_table(record_of):
+    heads = HEADS[200:].reset_index(drop=True).rename(columns={"date": "dipped"})
+    weather = WEATHER.assign(pet=WEATHER["pet"][:-5])
+    advice(record_of, beside(weather, heads), says=r"'head' may belong.*side_by_side = \[.*\]")
+
+
+def test_joined_heads_may_bring_a_month_first_copy_of_their_dates(record_of):
+    heads = HEADS[HEADS["date"].dt.day == 1][12:]
+    joined = WEATHER.merge(heads.assign(dipped=heads["date"].dt.strftime("%m/%d/%Y")), how="left")
+    assert_same(record_of(beside(joined)), record_of({"heads.csv": heads}))
+
+
+def test_a_meter_that_ends_before_the_heads_is_not_their_dates(record_of):
+    table = WEATHER.assign(head=HEADS["head"][:-3])
+    metered = table.assign(meter=pd.Series(1000 + 3 * table.index[:-200]))
+    assert_same(record_of(beside(metered)), record_of(beside(table)))
 
 
 def test_a_second_table_may_end_in_a_column_of_sample_numbers(record_of):
@@ -393,6 +426,13 @@ def test_lists_and_bytes_beside_the_heads_are_passed_over(tmp_path, rows, cell):
     plain.assign(raw=raw).to_parquet(tmp_path / "bore.parquet")
     for table in (tmp_path / "bore.parquet", plain.assign(raw=raw)):
         assert_same(read_files([table]), read_files([plain]))
+
+
+def test_categories_of_bytes_beside_the_heads_are_passed_over(tmp_path):
+    plain = WEATHER.merge(HEADS)
+    flags = pd.Categorical([[b"A1", b"\xff"][row % 2] for row in plain.index])
+    plain.assign(flags=flags).to_parquet(tmp_path / "bore.parquet")
+    assert_same(read_files([tmp_path / "bore.parquet"]), read_files([plain]))
 
 
 @pytest.mark.parametrize("names", [[b"A1", b"B2"], [b"\xff", b"\xfe"], [["A1"], ["B2"]]])

@@ -31,10 +31,10 @@ class CellError(InputError):
 
 def as_arrow_text(column: pd.Series) -> pa.Array:
     """The column's cells as Arrow text, with nulls where pandas has missing values."""
-    if is_nested(column):
+    if _holds_bytes(column):
+        column = column.astype(object).map(bytes.hex, na_action="ignore")
+    elif is_nested(column):
         column = pd.Series([_as_json(cell) for cell in column.tolist()], dtype=object)
-    elif column.dtype == object and pd.api.types.infer_dtype(column) == "bytes":
-        column = column.map(bytes.hex, na_action="ignore")
     if column.dtype != TEXT:
         column = column.astype(pd.StringDtype("pyarrow"))
     text = pa.array(column.array).cast(pa.large_string())
@@ -50,7 +50,12 @@ def is_plain(column: pd.Series) -> bool:
     """Whether the cells are single values, and no shapes, lists, mappings or bytes."""
     if column.dtype.name == "geometry" or is_nested(column):
         return False
-    return pd.api.types.infer_dtype(column) != "bytes"
+    return not _holds_bytes(column)
+
+
+def _holds_bytes(column: pd.Series) -> bool:
+    cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return pd.api.types.infer_dtype(cells) == "bytes"
 
 
 def is_nested(column: pd.Series) -> bool:

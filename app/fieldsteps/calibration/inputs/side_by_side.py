@@ -25,11 +25,14 @@ from fieldsteps.files.time_columns import every_way
 from fieldsteps.files.times import MOMENT, MONTH, SHORT_MONTH, read_clock
 
 _DATES = f"{MOMENT}|{MONTH}|{SHORT_MONTH}"
+_ORDERS = ("day-first", "month-first")
 _TIME_NAMES = [*NAMES["time"]["usual"], *NAMES["date_parts"]["year"]]
 #: A copy of the dates may differ from them in so many rows.
 _TYPOS = 2
 #: A column with more cells than this that are no dates is taken for something else.
 _MOST_BAD_DATES = 10
+#: A table has fewer readings than this for each of its dates. A row's week comes more often.
+_REPEATS = 5
 #: A table that stands beside another starts within so many rows of the header.
 _TOP_ROWS = 10
 
@@ -130,7 +133,7 @@ def refuse_second_table(source: Source, time: Choice) -> None:
     times = read_times(source, replace(time, how=HEADER), "local").times
     header = [*source.table.columns]
     for dates, name in others.items():
-        if _are_other_days(source, dates, times, dates in shorter or _is_called_date(dates)):
+        if all(_are_other_days(source, dates, times, dates in shorter, order) for order in _ORDERS):
             starts = json.dumps([*map(str, tables)], ensure_ascii=False)
             remedy = f"put side_by_side = {starts} in the setting format"
             # Split there, dates that follow their series would go to the next one.
@@ -154,24 +157,29 @@ def _dates_of_shorter_tables(
     candidates = [name for name in free if _could_be_dates(source.column(name))]
     if not candidates or not time.columns:
         return {}
-    end = _last_row(_filled(source, time.columns[0]))
-    looked_at = [name for name in source.table.columns if name in series or name in candidates]
-    short = {name: rows for name in looked_at if _last_row(rows := _filled(source, name)) < end}
+    first, last = _ends(_filled(source, time.columns[0]))
+    short = {}
+    for name in (name for name in source.table.columns if name in series or name in candidates):
+        rows = _filled(source, name)
+        start, end = _ends(rows)
+        if rows.any() and (end < last or start >= first + _TOP_ROWS):
+            short[name] = rows
     found = {}
     for dates in (name for name in candidates if name in short):
-        own = [name for name in short if name in series and _go_together(short[name], short[dates])]
+        own = [name for name in short if name in series and _is_dated(short[name], short[dates])]
         if own and (_is_at_top(short[dates]) or _is_in_period(source, dates, time)):
             found[dates] = own[0]
     return found
 
 
-def _last_row(filled: Flags) -> int:
-    return int(np.flatnonzero(filled).max(initial=-1))
+def _ends(filled: Flags) -> tuple[int, int]:
+    rows = np.flatnonzero(filled)
+    return int(rows.min(initial=len(filled))), int(rows.max(initial=-1))
 
 
-def _go_together(one: Flags, other: Flags) -> bool:
-    """Whether two columns end on one row, or share most rows, as when the last dips were dry."""
-    return _last_row(one) == _last_row(other) or bool(2 * (one & other).sum() > (one | other).sum())
+def _is_dated(series: Flags, dates: Flags) -> bool:
+    """Whether a series keeps to the rows of these dates. A date may lack a value, if it was dry."""
+    return _ends(series) == _ends(dates) or bool((series & ~dates).sum() <= _TYPOS)
 
 
 def _is_in_period(source: Source, name: Hashable, time: Choice) -> bool:
@@ -187,16 +195,16 @@ def _is_at_top(filled: Flags) -> bool:
 
 
 def _could_be_dates(column: pd.Series) -> bool:
-    """Whether the cells are dates, or are all new with room for one. Numbers must be in order."""
+    """Whether the cells seldom repeat and have room for a date. Numbers must mostly be in order."""
     cells = sample(column)
-    if len(cells) <= _TYPOS:
+    distinct = cells.unique()
+    if len(distinct) <= _TYPOS or len(cells) >= _REPEATS * len(distinct):
         return False
-    if len(cells.unique()) < len(cells):
-        return mostly_match(cells, _DATES)
-    numbers = pd.to_numeric(pd.Series(cells.to_pylist()), errors="coerce")
+    numbers = pd.to_numeric(pd.Series(distinct.to_pylist()), errors="coerce")
     if numbers.isna().any():
         return mostly_match(cells, r"\D*(\d\D*){4,}")
-    is_sorted = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    steps = np.diff(numbers.to_numpy(float))
+    is_sorted = min((steps > 0).sum(), (steps < 0).sum()) <= min(_TYPOS, len(steps) // 10)
     return bool(is_sorted and numbers.min() >= 1000)
 
 
@@ -210,22 +218,25 @@ def _is_clock(source: Source, name: Hashable) -> bool:
     return not mostly_match(sample(source.column(name)), _DATES)
 
 
-def _are_other_days(source: Source, name: Hashable, times: Times, is_likely: bool) -> bool:
+def _are_other_days(
+    source: Source, name: Hashable, times: Times, is_shorter: bool, order: str
+) -> bool:
     """Dates that come again and again, such as each row's month, are no table's own."""
-    days = _days(source, name)
+    days = _days(source, name, order)
+    repeats = _REPEATS if is_shorter and _is_at_top(_filled(source, name)) else 2
     if np.isnat(days).all():
         # Likely dates may be in a spelling that the format has yet to give.
         cells = sample(source.column(name))
-        return is_likely and len(cells) < 2 * len(cells.unique())
+        return (is_shorter or _is_called_date(name)) and len(cells) < repeats * len(cells.unique())
     are_known = ~np.isnat(days) & ~np.isnat(times)
     days, times = days[are_known], times[are_known]
     # A row's own month or year starts before its date.
     unit = next(u for u in ("Y", "M", "us") if (days == days.astype(f"M8[{u}]")).all())
     are_far = (days < (times - DAY).astype(f"M8[{unit}]")) | (days > times + DAY)
-    return bool(are_far.sum() > _TYPOS and len(days) < 2 * len(np.unique(days)))
+    return bool(are_far.sum() > _TYPOS and len(days) < repeats * len(np.unique(days)))
 
 
-def _days(source: Source, name: Hashable) -> Times:
+def _days(source: Source, name: Hashable, order: str = "day-first") -> Times:
     """The dates that start at this column, as far as they can be read."""
     column = source.column(name)
     column = column.where(column.astype(str).str.contains(r"\d"))
@@ -238,7 +249,7 @@ def _days(source: Source, name: Hashable) -> Times:
             return read_times(replace(source, frame=parts), choice, "local").times
     for _ in range(_MOST_BAD_DATES):
         try:
-            return read_clock(column, None, "day-first").shown
+            return read_clock(column, None, order).shown
         except CellError as error:
             column = column.mask(column == column.iloc[error.row])
     return np.full(len(column), np.datetime64("NaT", "us"))

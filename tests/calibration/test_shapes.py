@@ -358,10 +358,15 @@ def test_a_second_table_may_start_lower_or_have_empty_rows(record_of, rows):
         DIPS.assign(head=DIPS["head"].where(DIPS["date"].dt.month.between(5, 9))),
         pd.concat([DIPS, DIPS]).sort_index(ignore_index=True),
         DIPS.set_axis(WEATHER.index[-len(DIPS) :]),
+        DIPS.assign(date=DIPS["date"][:-3]),
+        pd.concat([DIPS] * 6).sort_index(ignore_index=True),
+        pd.concat([DIPS] * 2).sort_index().set_axis(range(15, 15 + 2 * len(DIPS))),
+        DIPS.assign(date=DIPS["date"].dt.strftime("%d%m%Y")),
     ],
     ids=[
         *["dipped twice", "dry at last", "dry for long", "last date forgotten"],
         *["mostly dry", "always dipped twice", "ending with the weather"],
+        *["three dates forgotten", "six readings a visit", "twice and lower", "packed"],
     ],
 )
 def test_untidy_heads_never_take_the_dates_to_their_left(record_of, dips):
@@ -369,7 +374,7 @@ def test_untidy_heads_never_take_the_dates_to_their_left(record_of, dips):
     advice(record_of, beside(WEATHER, heads), says="move each table's dates")
 
 
-@pytest.mark.parametrize("start", [[0, 1, 2, 2, 3], [0, 1, 3, 2]], ids=["repeated", "swapped"])
+@pytest.mark.parametrize("start", [[0, 1, 2, 2, 3], [0, 1, 3, 2], [3, 2, 1, 0]])
 def test_a_second_table_may_have_untidy_serial_dates(record_of, start):
     dips = DIPS.iloc[[*start, *range(4, len(DIPS))]].reset_index(drop=True)
     serials = (dips["date"] - pd.Timestamp("1899-12-30")).dt.days.astype("Int64")
@@ -388,6 +393,22 @@ def test_joined_heads_may_bring_a_month_first_copy_of_their_dates(record_of):
     heads = HEADS[HEADS["date"].dt.day == 1][12:]
     joined = WEATHER.merge(heads.assign(dipped=heads["date"].dt.strftime("%m/%d/%Y")), how="left")
     assert_same(record_of(beside(joined)), record_of({"heads.csv": heads}))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        lambda row: f"{9 + row % 8:02}:{row % 59:02}",
+        lambda row: f"{600 + row % 701 / 10}" if row else "ERR",
+        lambda row: f"11,{row * 37 % 1999:04}",
+        lambda row: (DAYS[row] + pd.offsets.YearBegin(-1, month=10)).date(),
+    ],
+    ids=["clock", "conductivity", "decimal comma", "water year"],
+)
+def test_a_column_that_ends_with_the_heads_need_not_be_their_dates(record_of, cell):
+    plain = WEATHER.assign(head=HEADS["head"][:-60])
+    extra = pd.Series([str(cell(row)) for row in plain.index[:-60]])
+    assert_same(record_of(beside(plain.assign(extra=extra))), record_of(beside(plain)))
 
 
 def test_a_meter_that_ends_before_the_heads_is_not_their_dates(record_of):

@@ -1,7 +1,7 @@
 """Tables that stand side by side in one file, each with its own dates."""
 
 import json
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -31,8 +31,6 @@ _TIME_NAMES = [*NAMES["time"]["usual"], *NAMES["date_parts"]["year"]]
 _TYPOS = 2
 #: A column with more cells than this that are no dates is taken for something else.
 _MOST_BAD_DATES = 10
-#: A table has fewer readings than this for each of its dates. A row's week comes more often.
-_REPEATS = 5
 #: A table that stands beside another starts within so many rows of the header.
 _TOP_ROWS = 10
 
@@ -154,21 +152,33 @@ def _dates_of_shorter_tables(
     source: Source, time: Choice, series: set[Hashable], free: list[Hashable]
 ) -> dict[Hashable, Hashable]:
     """Unread columns that could be dates in any spelling, each with a series in its rows."""
-    candidates = [name for name in free if _could_be_dates(source.column(name))]
-    if not candidates or not time.columns:
+    if not free or not time.columns:
         return {}
     first, last = _ends(_filled(source, time.columns[0]))
-    short = {}
-    for name in (name for name in source.table.columns if name in series or name in candidates):
-        rows = _filled(source, name)
-        start, end = _ends(rows)
-        if rows.any() and (end < last or start >= first + _TOP_ROWS):
-            short[name] = rows
+
+    def shorter(names: Container[Hashable]) -> dict[Hashable, Flags]:
+        filled = {name: _filled(source, name) for name in source.table.columns if name in names}
+        ends = {name: _ends(rows) for name, rows in filled.items() if rows.any()}
+        return {n: filled[n] for n, (a, b) in ends.items() if a >= first + _TOP_ROWS or b < last}
+
+    if not (values := shorter(series)):
+        return {}
+    times = pd.Series(read_times(source, replace(time, how=HEADER), "local").times)
     found = {}
-    for dates in (name for name in candidates if name in short):
-        own = [name for name in short if name in series and _is_dated(short[name], short[dates])]
-        if own and (_is_at_top(short[dates]) or _is_in_period(source, dates, time)):
-            found[dates] = own[0]
+    for dates, rows in shorter(free).items():
+        name = max(values, key=lambda name: _overlap(values[name], rows))
+        own = values[name]
+        undated, ends_too = (own & ~rows).sum(), _ends(own)[1] == _ends(rows)[1]
+        in_period = pd.Series(_days(source, dates)).between(times.min(), times.max()).sum()
+        if 2 * in_period > rows.sum():
+            is_table = ends_too or 2 * undated < own.sum()
+        else:
+            # Cells that only might be dates must keep closely to the rows of their series.
+            is_close = ends_too or (_overlap(own, rows) > 0.5 and undated <= _MOST_BAD_DATES)
+            is_placed = in_period > 0 or _is_at_top(rows)
+            is_table = is_close and is_placed and _could_be_dates(source.column(dates))
+        if is_table:
+            found[dates] = name
     return found
 
 
@@ -177,15 +187,8 @@ def _ends(filled: Flags) -> tuple[int, int]:
     return int(rows.min(initial=len(filled))), int(rows.max(initial=-1))
 
 
-def _is_dated(series: Flags, dates: Flags) -> bool:
-    """Whether a series keeps to the rows of these dates. A date may lack a value, if it was dry."""
-    return _ends(series) == _ends(dates) or bool((series & ~dates).sum() <= _TYPOS)
-
-
-def _is_in_period(source: Source, name: Hashable, time: Choice) -> bool:
-    """Whether a column reads as dates of the file's own period, as record numbers seldom do."""
-    times = pd.Series(read_times(source, replace(time, how=HEADER), "local").times)
-    return bool(pd.Series(_days(source, name)).between(times.min(), times.max()).any())
+def _overlap(one: Flags, other: Flags) -> float:
+    return float((one & other).sum() / (one | other).sum())
 
 
 def _is_at_top(filled: Flags) -> bool:
@@ -195,17 +198,18 @@ def _is_at_top(filled: Flags) -> bool:
 
 
 def _could_be_dates(column: pd.Series) -> bool:
-    """Whether the cells seldom repeat and have room for a date. Numbers must mostly be in order."""
+    """Whether the cells are dates, or are all new with room for one. Short numbers are in order."""
     cells = sample(column)
-    distinct = cells.unique()
-    if len(distinct) <= _TYPOS or len(cells) >= _REPEATS * len(distinct):
+    if len(cells) <= _TYPOS:
         return False
-    numbers = pd.to_numeric(pd.Series(distinct.to_pylist()), errors="coerce")
-    if numbers.isna().any():
+    if len(cells.unique()) < len(cells):
+        return mostly_match(cells, _DATES)
+    with_points = pd.Series(cells.to_pylist()).str.replace(",", ".")
+    numbers = pd.to_numeric(with_points, errors="coerce").dropna()
+    if 2 * len(numbers) < len(cells):
         return mostly_match(cells, r"\D*(\d\D*){4,}")
-    steps = np.diff(numbers.to_numpy(float))
-    is_sorted = min((steps > 0).sum(), (steps < 0).sum()) <= min(_TYPOS, len(steps) // 10)
-    return bool(is_sorted and numbers.min() >= 1000)
+    is_sorted = numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing
+    return bool(is_sorted and numbers.min() >= 1000) or mostly_match(cells, r"\d{7,8}")
 
 
 def _is_called_date(name: Hashable) -> bool:
@@ -221,19 +225,22 @@ def _is_clock(source: Source, name: Hashable) -> bool:
 def _are_other_days(
     source: Source, name: Hashable, times: Times, is_shorter: bool, order: str
 ) -> bool:
-    """Dates that come again and again, such as each row's month, are no table's own."""
+    """Whether a column's dates are neither those of their rows, nor a period that holds them."""
     days = _days(source, name, order)
-    repeats = _REPEATS if is_shorter and _is_at_top(_filled(source, name)) else 2
     if np.isnat(days).all():
         # Likely dates may be in a spelling that the format has yet to give.
         cells = sample(source.column(name))
-        return (is_shorter or _is_called_date(name)) and len(cells) < repeats * len(cells.unique())
+        return (is_shorter or _is_called_date(name)) and len(cells) < 2 * len(cells.unique())
     are_known = ~np.isnat(days) & ~np.isnat(times)
     days, times = days[are_known], times[are_known]
     # A row's own month or year starts before its date.
     unit = next(u for u in ("Y", "M", "us") if (days == days.astype(f"M8[{u}]")).all())
     are_far = (days < (times - DAY).astype(f"M8[{unit}]")) | (days > times + DAY)
-    return bool(are_far.sum() > _TYPOS and len(days) < repeats * len(np.unique(days)))
+    distinct, place = np.unique(days, return_inverse=True)
+    if len(days) >= 2 * len(distinct):
+        # A repeated date may name a week or a water year. Its rows then lie between its neighbours.
+        are_far &= abs(np.searchsorted(distinct, times) - place - 0.5) > 1
+    return bool(are_far.sum() > _TYPOS)
 
 
 def _days(source: Source, name: Hashable, order: str = "day-first") -> Times:

@@ -411,6 +411,27 @@ def test_a_column_that_ends_with_the_heads_need_not_be_their_dates(record_of, ce
     assert_same(record_of(beside(plain.assign(extra=extra))), record_of(beside(plain)))
 
 
+def test_a_water_year_between_the_series_is_no_second_table(record_of):
+    years = DAYS.year - (DAYS.month < 10) - 7
+    weather = WEATHER.assign(water_year=[f"{year}/{(year + 1) % 100:02}" for year in years])
+    found = record_of(beside(weather.merge(HEADS)))
+    assert_same(found, record_of(beside(WEATHER.merge(HEADS))))
+
+
+def test_a_logger_with_a_gap_keeps_its_dates_beside_weather_that_ends_early(record_of):
+    heads = HEADS[200:].reset_index(drop=True).rename(columns={"date": "dipped"})
+    heads.loc[300:500, "head"] = np.nan
+    weather = WEATHER.assign(pet=WEATHER["pet"][:-5])
+    advice(record_of, beside(weather, heads), says=r"'head' may belong.*side_by_side = \[.*\]")
+
+
+def test_seasonal_dips_that_mostly_predate_the_weather_keep_their_dates(record_of):
+    months = pd.date_range("1990-01-01", "2013-12-01", freq="MS")
+    heads = pd.DataFrame({"head": 50 + months.month / 10, "dipped": months})
+    heads["head"] = heads["head"].where(heads["dipped"].dt.month.between(5, 9))
+    advice(record_of, beside(WEATHER, heads), says="move each table's dates")
+
+
 def test_a_meter_that_ends_before_the_heads_is_not_their_dates(record_of):
     table = WEATHER.assign(head=HEADS["head"][:-3])
     metered = table.assign(meter=pd.Series(1000 + 3 * table.index[:-200]))

@@ -31,6 +31,8 @@ _TIME_NAMES = [*NAMES["time"]["usual"], *NAMES["date_parts"]["year"]]
 _TYPOS = 2
 #: A column with more cells than this that are no dates is taken for something else.
 _MOST_BAD_DATES = 10
+#: Dates that each fill so many rows are labels, such as the water year 2002/03.
+_LABEL_ROWS = 28
 #: A table that stands beside another starts within so many rows of the header.
 _TOP_ROWS = 10
 
@@ -166,15 +168,19 @@ def _dates_of_shorter_tables(
     times = pd.Series(read_times(source, replace(time, how=HEADER), "local").times)
     found = {}
     for dates, rows in shorter(free).items():
-        name = max(values, key=lambda name: _overlap(values[name], rows))
+        end = _ends(rows)[1]
+        name = max(values, key=lambda n: (_ends(values[n])[1] == end, _overlap(values[n], rows)))
         own = values[name]
-        undated, ends_too = (own & ~rows).sum(), _ends(own)[1] == _ends(rows)[1]
+        ends_too = _ends(own)[1] == end
         in_period = pd.Series(_days(source, dates)).between(times.min(), times.max()).sum()
-        if 2 * in_period > rows.sum():
-            is_table = ends_too or 2 * undated < own.sum()
+        if 2 * in_period > rows.sum() or (
+            in_period and mostly_match(sample(source.column(dates)), _DATES)
+        ):
+            is_table = ends_too or 2 * (own & rows).sum() > own.sum()
         else:
             # Cells that only might be dates must keep closely to the rows of their series.
-            is_close = ends_too or (_overlap(own, rows) > 0.5 and undated <= _MOST_BAD_DATES)
+            beyond = own[end + 1 :].sum()
+            is_close = ends_too or (_overlap(own, rows) > 0.5 and beyond <= _MOST_BAD_DATES)
             is_placed = in_period > 0 or _is_at_top(rows)
             is_table = is_close and is_placed and _could_be_dates(source.column(dates))
         if is_table:
@@ -237,8 +243,10 @@ def _are_other_days(
     unit = next(u for u in ("Y", "M", "us") if (days == days.astype(f"M8[{u}]")).all())
     are_far = (days < (times - DAY).astype(f"M8[{unit}]")) | (days > times + DAY)
     distinct, place = np.unique(days, return_inverse=True)
+    if len(days) >= _LABEL_ROWS * len(distinct):
+        return False
     if len(days) >= 2 * len(distinct):
-        # A repeated date may name a week or a water year. Its rows then lie between its neighbours.
+        # A repeated date may name a week or a month. Its rows then lie between its neighbours.
         are_far &= abs(np.searchsorted(distinct, times) - place - 0.5) > 1
     return bool(are_far.sum() > _TYPOS)
 
